@@ -1,0 +1,1 @@
+//! Builds sources into a bundle.

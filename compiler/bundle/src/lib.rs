@@ -1,0 +1,1 @@
+//! A built program, as one file.

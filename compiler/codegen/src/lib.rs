@@ -1,0 +1,1 @@
+//! Specialises kernels and writes them as PTX or C.

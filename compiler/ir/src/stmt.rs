@@ -1,0 +1,363 @@
+//! Statements.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Expr, KernelId, Label, LocalId, Reduction, Space, Span, Ty, VarId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Stmt {
+    Assign(VarId, Expr),
+    Store {
+        addr: Expr,
+        value: Expr,
+        space: Space,
+        at: Span,
+    },
+    /// An indivisible update of a 4- or 8-byte cell. `old` receives what it held.
+    Atomic {
+        op: AtomicOp,
+        addr: Expr,
+        value: Expr,
+        old: Option<VarId>,
+        at: Span,
+    },
+    If {
+        cond: Expr,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    For(Box<For>),
+    /// Repeats until an `Exit` leaves it.
+    Loop {
+        body: Vec<Stmt>,
+        at: Span,
+    },
+    Block {
+        label: Label,
+        body: Vec<Stmt>,
+    },
+    /// Goes on after the enclosing `Block` with this label.
+    Exit(Label),
+    /// A call of the [`Routine`](crate::Routine) with this symbol. Linking inlines them all.
+    Call {
+        symbol: String,
+        args: Vec<Expr>,
+        result: Option<VarId>,
+        at: Span,
+    },
+    /// Only in a construct, before the passes.
+    Region(Box<Region>),
+    /// Only in a construct.
+    Host(Box<HostOp>),
+    /// Only in code scheduled for a GPU.
+    Simt(Simt),
+}
+
+/// Runs `body` with the `I64` variable `index` at 0, 1, … `count - 1`. The count is an `I64`
+/// that is evaluated once, and may be negative. The body begins by computing the user's own loop
+/// variable from `index`, and never assigns `index`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct For {
+    pub index: VarId,
+    pub count: Expr,
+    pub body: Vec<Stmt>,
+    pub info: LoopInfo,
+}
+
+/// What the source says of a loop.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LoopInfo {
+    /// The user's loop variable.
+    pub name: String,
+    pub at: Span,
+    pub schedule: Schedule,
+    pub privates: Privates,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Schedule {
+    /// No directive, `auto`, or a plain `loop` under `kernels`: the compiler decides.
+    #[default]
+    Auto,
+    /// The user promises independent iterations. Every loop under `collapse` or `tile` says so.
+    Independent,
+    Seq,
+}
+
+/// The `private`, `firstprivate` and `reduction` clauses of a loop or region.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Privates {
+    pub vars: Vec<VarId>,
+    /// Arrays that are named private here, or declared in the body.
+    pub locals: Vec<LocalId>,
+    pub reductions: Vec<Reduction>,
+}
+
+/// A compute region. It means what its body means when run in order, by one thread.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Region {
+    pub kind: RegionKind,
+    pub at: Span,
+    pub privates: Privates,
+    pub body: Vec<Stmt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum RegionKind {
+    Parallel,
+    Kernels,
+    Serial,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum HostOp {
+    /// Makes a section present, or counts one more reference to it.
+    Enter {
+        section: Section,
+        action: DataAction,
+        counter: Counter,
+    },
+    /// Drops a reference, or with `finalize` all dynamic ones. The last frees the device's copy.
+    Exit {
+        section: Section,
+        copy_out: bool,
+        counter: Counter,
+        finalize: bool,
+    },
+    Update {
+        section: Section,
+        to: Direction,
+        if_present: bool,
+    },
+    /// Work finishes in the order issued, so one `Wait` serves every queue.
+    Wait,
+    /// Runs a kernel with the current values of its parameters, and combines the result of each
+    /// of its reductions into that variable.
+    Launch(KernelId),
+    /// Points a variable at device memory that lasts until the construct ends: an array that is
+    /// declared in a region and used by several of its kernels.
+    Scratch {
+        pointer: VarId,
+        bytes: Expr,
+        at: Span,
+    },
+}
+
+/// What entering does with a section that is not yet present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum DataAction {
+    /// `copy` and `copyin`.
+    CopyIn,
+    /// `create` and `copyout`.
+    Create,
+    /// `present`: an error.
+    Require,
+    /// `no_create`: nothing.
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Counter {
+    /// A clause on a data or compute construct.
+    Structured,
+    /// `enter data` and `exit data`.
+    Dynamic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Direction {
+    Host,
+    Device,
+}
+
+/// Part of a host array.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Section {
+    /// The variable as the user wrote it, without subscripts.
+    pub name: String,
+    pub at: Span,
+    /// The address of element zero.
+    pub base: Expr,
+    /// `None` for a struct.
+    pub element: Option<Ty>,
+    pub element_bytes: u64,
+    /// Outermost first. A pointer named without a section has none: `present(p)` and `delete(p)`
+    /// then mean the mapping that `p` points into.
+    pub dims: Vec<Dim>,
+    /// No clause names it. It is then no error if only a part of it is present.
+    pub implicit: bool,
+}
+
+/// All three are `I64`: `start` and `length` in elements of this dimension, `stride` in bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Dim {
+    pub start: Expr,
+    pub length: Expr,
+    pub stride: Expr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AtomicOp {
+    Add,
+    /// `Min` to `Xor` take integers only.
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    Exchange,
+    /// Stores if the cell holds these bits.
+    CompareExchange(Expr),
+}
+
+/// What only threads of a GPU can do.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Simt {
+    /// Reads `value` from another lane. All 32 lanes of the warp must take part.
+    Shuffle {
+        to: VarId,
+        value: Expr,
+        mode: ShuffleMode,
+        lanes: u32,
+    },
+    Barrier,
+    /// Two or four adjacent cells, aligned to their whole size, which is at most 16 bytes.
+    LoadVector {
+        to: Vec<VarId>,
+        addr: Expr,
+        space: Space,
+    },
+    StoreVector {
+        addr: Expr,
+        values: Vec<Expr>,
+        space: Space,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ShuffleMode {
+    /// From the lane that many below.
+    Up,
+    Down,
+    Xor,
+}
+
+/// One body for `exprs` and `exprs_mut`, which differ only in how they borrow.
+macro_rules! own_exprs {
+    ($stmt:expr, $($mut:tt)?) => {
+        match $stmt {
+            Stmt::Assign(_, value) | Stmt::If { cond: value, .. } => vec![value],
+            Stmt::Atomic { op: AtomicOp::CompareExchange(expected), addr, value, .. } => {
+                vec![addr, expected, value]
+            }
+            Stmt::Store { addr, value, .. } | Stmt::Atomic { addr, value, .. } => vec![addr, value],
+            Stmt::For(counted) => vec![&$($mut)? counted.count],
+            Stmt::Call { args, .. } => args.into_iter().collect(),
+            Stmt::Host(op) => match &$($mut)? **op {
+                HostOp::Enter { section, .. }
+                | HostOp::Exit { section, .. }
+                | HostOp::Update { section, .. } => {
+                    let Section { base, dims, .. } = section;
+                    let bounds = dims
+                        .into_iter()
+                        .flat_map(|Dim { start, length, stride }| [start, length, stride]);
+                    std::iter::once(base).chain(bounds).collect()
+                }
+                HostOp::Scratch { bytes, .. } => vec![bytes],
+                HostOp::Wait | HostOp::Launch(_) => vec![],
+            },
+            Stmt::Simt(Simt::Shuffle { value, .. } | Simt::LoadVector { addr: value, .. }) => {
+                vec![value]
+            }
+            Stmt::Simt(Simt::StoreVector { addr, values, .. }) => {
+                std::iter::once(addr).chain(values).collect()
+            }
+            Stmt::Loop { .. }
+            | Stmt::Block { .. }
+            | Stmt::Exit(_)
+            | Stmt::Region(_)
+            | Stmt::Simt(Simt::Barrier) => vec![],
+        }
+    };
+}
+
+macro_rules! own_bodies {
+    ($stmt:expr, $($mut:tt)?) => {
+        match $stmt {
+            Stmt::If { then, otherwise, .. } => vec![then, otherwise],
+            Stmt::For(counted) => vec![&$($mut)? counted.body],
+            Stmt::Loop { body, .. } | Stmt::Block { body, .. } => vec![body],
+            Stmt::Region(region) => vec![&$($mut)? region.body],
+            _ => vec![],
+        }
+    };
+}
+
+impl Stmt {
+    pub fn store(addr: Expr, value: Expr, at: Span) -> Stmt {
+        Stmt::Store { addr, value, space: Space::Any, at }
+    }
+
+    pub fn when(cond: Expr, then: Vec<Stmt>) -> Stmt {
+        Stmt::If { cond, then, otherwise: Vec::new() }
+    }
+
+    pub fn host(op: HostOp) -> Stmt {
+        Stmt::Host(Box::new(op))
+    }
+
+    /// The expressions of this statement, without those of the statements inside it.
+    pub fn exprs(&self) -> Vec<&Expr> {
+        own_exprs!(self,)
+    }
+
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        own_exprs!(self, mut)
+    }
+
+    pub fn bodies(&self) -> Vec<&Vec<Stmt>> {
+        own_bodies!(self,)
+    }
+
+    pub fn bodies_mut(&mut self) -> Vec<&mut Vec<Stmt>> {
+        own_bodies!(self, mut)
+    }
+
+    /// The variables that this statement itself sets. A launch's are in its kernel.
+    pub fn assigned(&self) -> &[VarId] {
+        match self {
+            Stmt::Assign(var, _) | Stmt::Simt(Simt::Shuffle { to: var, .. }) => {
+                std::slice::from_ref(var)
+            }
+            Stmt::Atomic { old: var, .. } | Stmt::Call { result: var, .. } => var.as_slice(),
+            Stmt::For(counted) => std::slice::from_ref(&counted.index),
+            Stmt::Simt(Simt::LoadVector { to, .. }) => to,
+            Stmt::Host(op) => match &**op {
+                HostOp::Scratch { pointer, .. } => std::slice::from_ref(pointer),
+                _ => &[],
+            },
+            _ => &[],
+        }
+    }
+}
+
+/// Visits every statement at any depth, parents first.
+pub fn walk<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
+    for stmt in body {
+        visit(stmt);
+        stmt.bodies().into_iter().for_each(|inner| walk(inner, visit));
+    }
+}
+
+/// Visits every statement at any depth, the inner ones first.
+pub fn walk_mut(body: &mut [Stmt], visit: &mut impl FnMut(&mut Stmt)) {
+    for stmt in body {
+        stmt.bodies_mut().into_iter().for_each(|inner| walk_mut(inner, visit));
+        visit(stmt);
+    }
+}
+
+/// Visits every node of every expression.
+pub fn walk_exprs<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Expr)) {
+    walk(body, &mut |stmt| stmt.exprs().into_iter().for_each(|expr| expr.walk(visit)));
+}

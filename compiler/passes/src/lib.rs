@@ -1,0 +1,1 @@
+//! Turns compute regions into kernels, and explains them.

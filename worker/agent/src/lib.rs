@@ -1,0 +1,1 @@
+//! Claims jobs, and compiles and runs them confined.

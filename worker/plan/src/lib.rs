@@ -1,0 +1,1 @@
+//! Decides which rank computes what, and which bytes travel.
