@@ -32,5 +32,5 @@ pub use stmt::{
     AtomicOp, Counter, DataAction, Dim, Direction, For, HostOp, LoopInfo, Privates, Region,
     RegionKind, Schedule, Section, ShuffleMode, Simt, Stmt, walk, walk_exprs, walk_mut,
 };
-pub use validate::validate;
+pub use validate::{validate, validate_kernel, validate_unit};
 pub use value::{Ty, Value};
