@@ -1,0 +1,96 @@
+//! PTX for the GPU.
+
+mod nest;
+mod ptx;
+mod strip;
+
+use halocline_ir::{Expr, Kernel, Stmt, walk, walk_exprs};
+
+pub use nest::Mapping;
+
+use crate::specialise::Specialised;
+
+/// The size of a launch. Blocks are one-dimensional.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub grid: [u32; 3],
+    pub threads: u32,
+    pub shared_bytes: u32,
+}
+
+/// A module for any launch of the kernel, with [`Mapping::generic`]. `None` if the size of a
+/// private array is only known at launch.
+pub fn generic_ptx(kernel: &Kernel) -> Option<String> {
+    ptx::write(&nest::schedule(kernel, &Mapping::generic(kernel), None), nest::THREADS, 0)
+}
+
+/// The mappings worth timing, the likeliest first. `parallel` says which axes may run in any order.
+pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
+    let Specialised { kernel, extents, accesses, .. } = specialised;
+    let order = crate::loop_order(specialised, parallel);
+    let dims: Vec<usize> =
+        order.iter().rev().copied().filter(|&axis| parallel[axis]).take(3).collect();
+    let skew = dims.first().and_then(|&x| {
+        let contiguous =
+            accesses.iter().filter(|access| access.strides[x] == access.ty.bytes().into());
+        let lead = contiguous.max_by_key(|access| access.writes)?;
+        (extents[x] >= 256).then(|| (lead.offset / lead.strides[x]) & 31)
+    });
+
+    // Rows multiply the registers, so a large body gets few. Interleaved copies would share a
+    // private array, and gain nothing around a loop.
+    let (mut loads, mut plain) = (0, true);
+    walk_exprs(&kernel.body, &mut |expr| {
+        loads += i64::from(matches!(expr, Expr::Load { .. }));
+        plain &= !matches!(expr, Expr::Local(_));
+    });
+    walk(&kernel.body, &mut |stmt| plain &= !matches!(stmt, Stmt::For(_) | Stmt::Loop { .. }));
+    plain &= parallel.iter().all(|&is| is)
+        && (0..extents.len()).all(|axis| !specialised.is_ragged(axis));
+    let cells = crate::specialise::volume(&specialised.domain());
+    let most_rows = match dims.last() {
+        Some(&last) if plain && kernel.body.len() < 600 && loads > 0 => {
+            let along =
+                extents[last] / if dims.len() == 1 { 2 * i64::from(nest::THREADS) } else { 2 };
+            // A small grid needs its threads more than it needs the sharing.
+            along.min((cells >> 16).clamp(2, 16) as i64)
+        }
+        _ => 1,
+    };
+    let choices: &[(i64, u32)] = match (dims.len(), loads) {
+        (1, _) => &[(4, 8), (8, 8)],
+        (2, ..=8) => &[(4, 8), (8, 8), (2, 8)],
+        (2, _) => &[(2, 8), (1, 8), (4, 7)],
+        (_, ..=10) => &[(8, 6), (4, 6), (4, 7)],
+        _ => &[(4, 6), (8, 5), (2, 6)],
+    };
+    let mut mappings: Vec<Mapping> = Vec::new();
+    for &(rows, widest) in choices {
+        let block = Some(Mapping::block_for(dims.iter().map(|&axis| extents[axis]), widest));
+        let rows = rows.min(most_rows).max(1);
+        let mapping = Mapping {
+            order: order.clone(),
+            dims: dims.clone(),
+            block,
+            rows,
+            skew,
+            ..Mapping::generic(kernel)
+        };
+        if !mappings.contains(&mapping) {
+            mappings.push(mapping);
+        }
+    }
+    mappings
+}
+
+pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<String> {
+    let function = match (mapping.dims.last(), mapping.block) {
+        (Some(&axis), Some(block)) if mapping.rows > 1 => {
+            let spacing = if mapping.dims.len() == 1 { 1 << block[0] } else { 1 };
+            let (single, strip) = strip::build(specialised, axis, mapping.rows, spacing);
+            nest::schedule(&single, mapping, Some(&strip))
+        }
+        _ => nest::schedule(&specialised.kernel, mapping, None),
+    };
+    ptx::write(&function, nest::THREADS, 0)
+}

@@ -1,0 +1,221 @@
+//! A kernel as a grid of GPU threads.
+//!
+//! Up to three axes are dealt out along x, y and z, each by a loop that strides over the whole
+//! grid. So any grid is correct, and an axis that is given one thread runs in order.
+
+use std::ops::Range;
+
+use halocline_ir::{Expr, Kernel, Schedule, ThreadIndex, Ty};
+
+use super::Geometry;
+use super::strip::Strip;
+use crate::code::{Code, Function, Reg, all, ge, lt};
+use crate::convention::{NestParams, iteration};
+use crate::reduce::{Accumulator, Style, TERMS_BETWEEN_FLUSHES, is_magnitude, slots};
+
+pub const THREADS: u32 = 256;
+
+/// How the iterations of a nest are dealt out to threads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Mapping {
+    /// The axes, from the outermost loop to the innermost.
+    pub order: Vec<usize>,
+    /// The axis along x, y and z.
+    pub dims: Vec<usize>,
+    /// The threads of a block along x, y and z, as powers of two; `None` if the launch says.
+    pub block: Option<[u32; 3]>,
+    /// Iterations that a thread runs at once along the last of `dims`.
+    pub rows: i64,
+    /// With this added to the index along x, a multiple of 32 starts a line of memory.
+    pub skew: Option<i64>,
+    /// Each block ends in atomic additions, so there should not be many more than run at once.
+    pub sums: bool,
+    pub reductions: u32,
+}
+
+impl Mapping {
+    pub fn generic(kernel: &Kernel) -> Mapping {
+        let order: Vec<usize> = (0..kernel.axes.len()).collect();
+        let dims = order.iter().rev().take(3).copied().collect();
+        let is_extreme =
+            |op| matches!(op, halocline_ir::ReduceOp::Max | halocline_ir::ReduceOp::Min);
+        let sums = kernel.reductions.iter().any(|reduction| !is_extreme(reduction.op));
+        let reductions = kernel.reductions.len() as u32;
+        Mapping { order, dims, block: None, rows: 1, skew: None, sums, reductions }
+    }
+
+    /// The block that suits these extents along x, y and z, with at most 2^`widest` along x.
+    pub fn block_for(extents: impl Iterator<Item = i64>, widest: u32) -> [u32; 3] {
+        let (mut block, mut left) = ([0; 3], THREADS.ilog2());
+        for (dim, extent) in extents.enumerate() {
+            let wanted = (extent.clamp(1, THREADS.into()) as u32).next_power_of_two().ilog2();
+            block[dim] = wanted.min(left).min(if dim == 0 { widest } else { left });
+            left -= block[dim];
+        }
+        block
+    }
+
+    /// The grid for the iterations in `part`, and the word that tells generic code of its block.
+    pub fn geometry(
+        &self,
+        part: &[Range<i64>],
+        parallel: &[bool],
+        processors: u32,
+    ) -> (Geometry, u64) {
+        let extent = |dim: usize| match self.dims.get(dim) {
+            Some(&axis) if parallel[axis] => {
+                let lead =
+                    self.skew.filter(|_| dim == 0).map_or(0, |skew| (part[axis].start + skew) & 31);
+                part[axis].end - part[axis].start + lead
+            }
+            _ => 1,
+        };
+        let block =
+            self.block.unwrap_or_else(|| Mapping::block_for((0..3).map(extent), THREADS.ilog2()));
+        let mut blocks_left = if self.sums { 16 * u64::from(processors) } else { 1 << 30 };
+        let grid = [0, 1, 2].map(|dim| {
+            let rows = if dim + 1 == self.dims.len() { self.rows } else { 1 };
+            let wanted = (extent(dim) as u64).div_ceil((rows as u64) << block[dim]);
+            let blocks = wanted.min(blocks_left).min(if dim == 0 { 1 << 30 } else { 65535 }).max(1);
+            blocks_left /= blocks;
+            blocks as u32
+        });
+        let shared_bytes = self.reductions * shared_bytes_per_reduction();
+        let shape = block[0] | block[1] << 8 | block[2] << 16;
+        (Geometry { grid, threads: THREADS, shared_bytes }, shape.into())
+    }
+}
+
+fn shared_bytes_per_reduction() -> u32 {
+    THREADS / 32 * Accumulator::SHARED_BYTES_PER_WARP
+}
+
+struct Nest<'a> {
+    kernel: &'a Kernel,
+    mapping: &'a Mapping,
+    strip: Option<&'a Strip>,
+    params: NestParams,
+    accumulators: Vec<Accumulator>,
+    unflushed: Reg,
+    /// Along x, y and z: this thread's place in its block, and the block's size.
+    threads: Vec<(Reg, Reg)>,
+}
+
+/// With a strip, `kernel` and `strip.kernel` must share one frame.
+pub fn schedule(kernel: &Kernel, mapping: &Mapping, strip: Option<&Strip>) -> Function {
+    let mut code = Code::within(kernel.frame.clone());
+    let params = NestParams::declare(&mut code, kernel);
+    let accumulators = (slots(kernel).into_iter().zip(&kernel.reductions))
+        .map(|(slot, sum)| {
+            Accumulator::new(&mut code, slot, Style::Gpu, is_magnitude(&kernel.body, sum.var))
+        })
+        .collect();
+    let unflushed = code.var(Expr::int(Ty::I32, 0));
+
+    let rest = code.var(Expr::Thread(ThreadIndex::Thread, 0));
+    let threads = (0..mapping.dims.len())
+        .map(|dim| {
+            let bits = code.var(match mapping.block {
+                Some(block) => Expr::int(Ty::U32, block[dim].into()),
+                None => params.threads >> (8 * dim as i64) & 0xff,
+            });
+            let size = code.var(Expr::int(Ty::U32, 1) << bits);
+            let place = code.var((rest & (size - 1)).cast(Ty::I64));
+            code.set(rest, rest >> bits);
+            (place, code.var(size.cast(Ty::I64)))
+        })
+        .collect();
+
+    let nest = Nest { kernel, mapping, strip, params, accumulators, unflushed, threads };
+    // Threads beyond the block's shape only take part in the reductions.
+    code.when(lt(rest, 1), |code| nest.level(code, 0, &[]));
+    for (index, sum) in (0..).zip(&nest.accumulators) {
+        sum.flush_block(
+            &mut code,
+            nest.params.results,
+            THREADS / 32,
+            index * shared_bytes_per_reduction(),
+        );
+    }
+    code.finish(&kernel.name)
+}
+
+impl Nest<'_> {
+    /// `ends` holds the end of each enclosing loop.
+    fn level(&self, code: &mut Code, depth: usize, ends: &[Reg]) {
+        let Some(&axis) = self.mapping.order.get(depth) else { return self.innermost(code, ends) };
+        let index = code.reg(self.kernel.axes[axis].index);
+        let (start, end) = (self.params.starts[axis], self.params.end(code, self.kernel, axis));
+        let step = match self.mapping.dims.iter().position(|&mapped| mapped == axis) {
+            Some(dim) => {
+                let (place, size) = self.threads[dim];
+                let rows = if dim + 1 == self.mapping.dims.len() { self.mapping.rows } else { 1 };
+                let of_grid = |what| Expr::Thread(what, dim as u8).cast(Ty::I64) * size * rows;
+                let first = match self.mapping.skew {
+                    Some(skew) if dim == 0 => start - ((start + skew) & 31),
+                    _ => start.get(),
+                };
+                // Along x, neighbouring threads keep neighbouring cells.
+                code.set(
+                    index,
+                    first + of_grid(ThreadIndex::Block) + place * if dim == 0 { 1 } else { rows },
+                );
+                of_grid(ThreadIndex::GridSize)
+            }
+            None => {
+                code.set(index, start);
+                Expr::i64(1)
+            }
+        };
+        code.repeat(lt(index, end), |code| {
+            self.level(code, depth + 1, &[ends, &[end]].concat());
+            code.set(index, index + step);
+        });
+    }
+
+    fn innermost(&self, code: &mut Code, ends: &[Reg]) {
+        let index_of = |axis: usize| Reg { var: self.kernel.axes[axis].index, ty: Ty::I64 };
+        let started = all(self.mapping.skew.map(|_| {
+            let axis = self.mapping.dims[0];
+            ge(index_of(axis), self.params.starts[axis])
+        }));
+        match self.strip {
+            None => code.when(started, |code| self.run(code, self.kernel)),
+            Some(strip) => {
+                let depth = self.mapping.order.iter().position(|&axis| axis == strip.axis);
+                let (index, end) =
+                    (index_of(strip.axis), ends[depth.expect("every axis has a loop")]);
+                let whole =
+                    started.clone() & lt(index + (self.mapping.rows - 1) * strip.spacing, end);
+                code.branch(
+                    whole,
+                    |code| self.run(code, &strip.kernel),
+                    |code| {
+                        let first = code.var(index);
+                        code.count(Expr::i64(self.mapping.rows), Schedule::Seq, |code, row| {
+                            code.set(index, first + row * strip.spacing);
+                            code.when(started & lt(index, end), |code| self.run(code, self.kernel));
+                        });
+                        code.set(index, first);
+                    },
+                );
+            }
+        }
+        let sums: Vec<_> = self.accumulators.iter().filter(|sum| sum.is_binned()).collect();
+        if !sums.is_empty() {
+            code.set(self.unflushed, self.unflushed + self.mapping.rows);
+            code.when(ge(self.unflushed, TERMS_BETWEEN_FLUSHES), |code| {
+                sums.iter().for_each(|sum| sum.flush(code, self.params.results));
+                code.set(self.unflushed, 0);
+            });
+        }
+    }
+
+    /// A strip lists the reductions once for each of its rows.
+    fn run(&self, code: &mut Code, kernel: &Kernel) {
+        iteration(code, kernel);
+        for (reduction, sum) in kernel.reductions.iter().zip(self.accumulators.iter().cycle()) {
+            sum.add(code, code.frame.read(reduction.var));
+        }
+    }
+}

@@ -1,0 +1,534 @@
+//! Prints scheduled code as PTX, one arm per operation.
+//!
+//! An integer narrower than 32 bits lives in a 32-bit register, extended as its type says.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use halocline_ir::{
+    AtomicOp, BinOp, CmpOp, Expr, LocalId, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, UnOp,
+    Value, VarId, walk_exprs,
+};
+
+use crate::code::Function;
+
+/// The name of the dynamic shared memory.
+const SHARED: &str = "shared_memory";
+
+/// A whole module, or `None` if the size of a private array is not a constant.
+/// `blocks_per_processor` asks the assembler to leave registers for that many blocks.
+pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Option<String> {
+    let mut locals = Vec::new();
+    walk_exprs(&function.body, &mut |expr| match expr {
+        Expr::Local(local) if !locals.contains(local) => locals.push(*local),
+        _ => {}
+    });
+    let mut writer = Writer {
+        function,
+        text: String::new(),
+        registers: [0; 5],
+        vars: HashMap::new(),
+        labels: 0,
+        blocks: HashMap::new(),
+        has_locals: !locals.is_empty(),
+    };
+    for (index, &param) in function.params.iter().enumerate() {
+        writer.read_param(index, param);
+    }
+    writer.body(&function.body);
+
+    let params: Vec<_> =
+        (0..function.params.len()).map(|i| format!("\t.param .u64 p{i}")).collect();
+    let mut text = format!(
+        ".version 8.0\n.target sm_70\n.address_size 64\n\n\
+         .extern .shared .align 16 .b8 {SHARED}[];\n\n\
+         .visible .entry {}(\n{}\n)\n.maxntid {threads}, 1, 1\n",
+        function.name,
+        params.join(",\n")
+    );
+    if blocks_per_processor > 0 {
+        let _ = writeln!(text, ".minnctapersm {blocks_per_processor}");
+    }
+    text.push_str("{\n");
+    for ((kind, prefix), count) in CLASSES.iter().zip(writer.registers) {
+        let _ = writeln!(text, "\t.reg .{kind} %{prefix}<{}>;", count + 1);
+    }
+    for LocalId(local) in locals {
+        let bytes = function.frame.locals[local as usize].bytes.constant()?.as_i64().max(1);
+        let _ = writeln!(text, "\t.local .align 16 .b8 local{local}[{bytes}];");
+    }
+    Some(text + &writer.text + "\tret;\n}\n")
+}
+
+const CLASSES: [(&str, &str); 5] =
+    [("pred", "p"), ("b32", "r"), ("b64", "rd"), ("f32", "f"), ("f64", "fd")];
+
+fn class(ty: Ty) -> usize {
+    match ty {
+        Ty::Bool => 0,
+        Ty::F32 => 3,
+        Ty::F64 => 4,
+        _ if ty.bytes() == 8 => 2,
+        _ => 1,
+    }
+}
+
+fn untyped(ty: Ty) -> &'static str {
+    CLASSES[class(ty)].0
+}
+
+/// The type as memory holds it.
+fn exact(ty: Ty) -> &'static str {
+    match ty {
+        Ty::Bool | Ty::U8 => "u8",
+        Ty::I8 => "s8",
+        Ty::I16 => "s16",
+        Ty::U16 => "u16",
+        Ty::I32 => "s32",
+        Ty::U32 => "u32",
+        Ty::I64 => "s64",
+        Ty::U64 | Ty::Ptr => "u64",
+        Ty::F32 => "f32",
+        Ty::F64 => "f64",
+    }
+}
+
+/// The type as a register holds it.
+fn typed(ty: Ty) -> &'static str {
+    match ty.bytes() {
+        1 | 2 if ty.is_signed() => "s32",
+        1 | 2 => "u32",
+        _ => exact(ty),
+    }
+}
+
+fn immediate(value: Value) -> String {
+    match value.ty() {
+        Ty::F32 => format!("0f{:08X}", value.bits()),
+        Ty::F64 => format!("0d{:016X}", value.bits()),
+        _ if value.as_i64() == i64::MIN => format!("0x{:X}", value.bits()),
+        _ => value.as_i64().to_string(),
+    }
+}
+
+struct Writer<'a> {
+    function: &'a Function,
+    text: String,
+    registers: [u32; 5],
+    vars: HashMap<VarId, String>,
+    labels: u32,
+    /// The PTX label after each open block; a body may be scheduled more than once.
+    blocks: HashMap<u32, String>,
+    has_locals: bool,
+}
+
+macro_rules! emit {
+    ($writer:expr, $($format:tt)*) => {{
+        let _ = writeln!($writer.text, "\t{};", format_args!($($format)*));
+    }};
+}
+
+impl Writer<'_> {
+    fn fresh(&mut self, ty: Ty) -> String {
+        let class = class(ty);
+        self.registers[class] += 1;
+        format!("%{}{}", CLASSES[class].1, self.registers[class])
+    }
+
+    fn var(&mut self, var: VarId) -> String {
+        if !self.vars.contains_key(&var) {
+            let register = self.fresh(self.function.frame.ty(var));
+            self.vars.insert(var, register);
+        }
+        self.vars[&var].clone()
+    }
+
+    fn new_label(&mut self) -> String {
+        self.labels += 1;
+        format!("L{}", self.labels)
+    }
+
+    fn place(&mut self, label: &str) {
+        let _ = writeln!(self.text, "{label}:");
+    }
+
+    fn read_param(&mut self, index: usize, param: VarId) {
+        let (ty, word, to) = (self.function.frame.ty(param), self.fresh(Ty::U64), self.var(param));
+        emit!(self, "ld.param.u64 {word}, [p{index}]");
+        if ty == Ty::F32 {
+            let low = self.fresh(Ty::U32);
+            emit!(self, "cvt.u32.u64 {low}, {word}");
+            emit!(self, "mov.b32 {to}, {low}");
+        } else if ty == Ty::F64 {
+            emit!(self, "mov.b64 {to}, {word}");
+        } else {
+            self.cast(&to, ty, &word, Ty::U64);
+        }
+    }
+
+    fn body(&mut self, body: &[Stmt]) {
+        body.iter().for_each(|stmt| self.stmt(stmt));
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        match stmt {
+            Stmt::Assign(var, value) => {
+                let to = self.var(*var);
+                self.compute(&to, value);
+            }
+            Stmt::Store { addr, value, space, .. } => {
+                let stored =
+                    if value.ty() == Ty::Bool { &value.clone().cast(Ty::U8) } else { value };
+                let (from, addr) = (self.register(stored), self.address(addr, *space));
+                let space = self.space(*space);
+                emit!(self, "st{space}.{} {addr}, {from}", exact(value.ty()));
+            }
+            Stmt::Atomic { op, addr, value, old, .. } => self.atomic(op, addr, value, *old),
+            Stmt::If { cond, then, otherwise } => self.branch(cond, then, otherwise),
+            Stmt::For(counted) => {
+                let (index, count) = (self.var(counted.index), self.fresh(Ty::I64));
+                let (top, end, done) = (self.new_label(), self.new_label(), self.fresh(Ty::Bool));
+                self.compute(&count, &counted.count);
+                emit!(self, "mov.b64 {index}, 0");
+                self.place(&top);
+                emit!(self, "setp.ge.s64 {done}, {index}, {count}");
+                emit!(self, "@{done} bra {end}");
+                self.body(&counted.body);
+                emit!(self, "add.s64 {index}, {index}, 1");
+                emit!(self, "bra {top}");
+                self.place(&end);
+            }
+            Stmt::Loop { body, .. } => {
+                let top = self.new_label();
+                self.place(&top);
+                self.body(body);
+                emit!(self, "bra {top}");
+            }
+            Stmt::Block { label, body } => {
+                let end = self.new_label();
+                self.blocks.insert(label.0, end.clone());
+                self.body(body);
+                self.place(&end);
+            }
+            Stmt::Exit(label) => emit!(self, "bra {}", self.blocks[&label.0]),
+            Stmt::Simt(simt) => self.simt(simt),
+            Stmt::Call { .. } | Stmt::Region(_) | Stmt::Host(_) => {
+                unreachable!("a validated kernel holds no call, region or host operation")
+            }
+        }
+    }
+
+    fn branch(&mut self, cond: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
+        let cond = self.register(cond);
+        if let ([Stmt::Exit(label)], []) = (then, otherwise) {
+            return emit!(self, "@{cond} bra {}", self.blocks[&label.0]);
+        }
+        let (other, end) = (self.new_label(), self.new_label());
+        emit!(self, "@!{cond} bra {other}");
+        self.body(then);
+        if !otherwise.is_empty() {
+            emit!(self, "bra {end}");
+        }
+        self.place(&other);
+        if !otherwise.is_empty() {
+            self.body(otherwise);
+            self.place(&end);
+        }
+    }
+
+    fn atomic(&mut self, op: &AtomicOp, addr: &Expr, value: &Expr, old: Option<VarId>) {
+        let ty = value.ty();
+        let (addr, mut operands) = (self.address(addr, Space::Any), self.register(value));
+        let bits = if ty.bytes() == 8 { "b64" } else { "b32" };
+        let (name, kind) = match op {
+            AtomicOp::Add if ty.is_float() => ("add", exact(ty)),
+            AtomicOp::Add => ("add", exact(ty.unsigned())),
+            AtomicOp::Min => ("min", exact(ty)),
+            AtomicOp::Max => ("max", exact(ty)),
+            AtomicOp::And => ("and", bits),
+            AtomicOp::Or => ("or", bits),
+            AtomicOp::Xor => ("xor", bits),
+            AtomicOp::Exchange => ("exch", bits),
+            AtomicOp::CompareExchange(expected) => {
+                operands = format!("{}, {operands}", self.register(expected));
+                ("cas", bits)
+            }
+        };
+        let space = self.space(Space::Any);
+        if old.is_none() && !matches!(op, AtomicOp::Exchange | AtomicOp::CompareExchange(_)) {
+            return emit!(self, "red{space}.{name}.{kind} {addr}, {operands}");
+        }
+        let to = match old {
+            Some(var) => self.var(var),
+            None => self.fresh(ty),
+        };
+        emit!(self, "atom{space}.{name}.{kind} {to}, {addr}, {operands}");
+    }
+
+    fn simt(&mut self, simt: &Simt) {
+        match simt {
+            Simt::Barrier => emit!(self, "bar.sync 0"),
+            Simt::Shuffle { to, value, mode, lanes } => {
+                let (ty, to) = (value.ty(), self.var(*to));
+                let (mode, clamp) = match mode {
+                    ShuffleMode::Up => ("up", 0),
+                    ShuffleMode::Down => ("down", 31),
+                    ShuffleMode::Xor => ("bfly", 31),
+                };
+                let shuffle = |writer: &mut Self, to: &str, from: &str| {
+                    emit!(writer, "shfl.sync.{mode}.b32 {to}, {from}, {lanes}, {clamp}, -1");
+                };
+                if ty == Ty::Bool {
+                    let (from, moved) =
+                        (self.register(&value.clone().cast(Ty::U32)), self.fresh(Ty::U32));
+                    shuffle(self, &moved, &from);
+                    self.cast(&to, ty, &moved, Ty::U32);
+                } else if ty.bytes() == 8 {
+                    let from = self.register(value);
+                    let [low, high, new_low, new_high] = [(); 4].map(|()| self.fresh(Ty::U32));
+                    emit!(self, "mov.b64 {{{low}, {high}}}, {from}");
+                    shuffle(self, &new_low, &low);
+                    shuffle(self, &new_high, &high);
+                    emit!(self, "mov.b64 {to}, {{{new_low}, {new_high}}}");
+                } else {
+                    let from = self.register(value);
+                    shuffle(self, &to, &from);
+                }
+            }
+            Simt::LoadVector { to, addr, space } => {
+                let ty = exact(self.function.frame.ty(to[0]));
+                let cells: Vec<_> = to.iter().map(|&var| self.var(var)).collect();
+                let (addr, space) = (self.address(addr, *space), self.space(*space));
+                emit!(self, "ld{space}.v{}.{ty} {{{}}}, {addr}", cells.len(), cells.join(", "));
+            }
+            Simt::StoreVector { addr, values, space } => {
+                let ty = exact(values[0].ty());
+                let cells: Vec<_> = values.iter().map(|value| self.register(value)).collect();
+                let (addr, space) = (self.address(addr, *space), self.space(*space));
+                emit!(self, "st{space}.v{}.{ty} {addr}, {{{}}}", cells.len(), cells.join(", "));
+            }
+        }
+    }
+
+    fn space(&self, space: Space) -> &'static str {
+        match space {
+            Space::Any if self.has_locals => "",
+            Space::Any | Space::Global => ".global",
+            Space::ReadOnly => ".global.nc",
+            Space::Shared => ".shared",
+        }
+    }
+
+    fn address(&mut self, addr: &Expr, space: Space) -> String {
+        let small = |bytes: &Expr| bytes.as_const().and_then(|c| i32::try_from(c.as_i64()).ok());
+        let (base, bytes) = match addr {
+            Expr::Offset(base, bytes) | Expr::Binary(BinOp::Add, base, bytes) => {
+                small(bytes).map_or((addr, 0), |bytes| (&**base, bytes))
+            }
+            _ => (addr, 0),
+        };
+        let mut base = self.register(base);
+        if space == Space::Shared {
+            let (start, sum) = (self.fresh(Ty::U32), self.fresh(Ty::U32));
+            emit!(self, "mov.u32 {start}, {SHARED}");
+            emit!(self, "add.u32 {sum}, {start}, {base}");
+            base = sum;
+        }
+        if bytes == 0 { format!("[{base}]") } else { format!("[{base}+{bytes}]") }
+    }
+
+    fn register(&mut self, expr: &Expr) -> String {
+        if let Expr::Var(var, _) = expr {
+            return self.var(*var);
+        }
+        let to = self.fresh(expr.ty());
+        self.compute(&to, expr);
+        to
+    }
+
+    fn operand(&mut self, expr: &Expr) -> String {
+        match expr {
+            Expr::Const(value) if value.ty() != Ty::Bool => immediate(*value),
+            _ => self.register(expr),
+        }
+    }
+
+    /// Every arm reads all its operands before it writes `to`, which may be one of them.
+    fn compute(&mut self, to: &str, expr: &Expr) {
+        let ty = expr.ty();
+        match expr {
+            Expr::Const(value) if ty == Ty::Bool => {
+                emit!(self, "setp.ne.u32 {to}, {}, 0", value.bits());
+            }
+            Expr::Const(_) | Expr::Var(..) => {
+                let from = self.operand(expr);
+                emit!(self, "mov.{} {to}, {from}", untyped(ty));
+            }
+            Expr::Local(local) => {
+                emit!(self, "mov.u64 {to}, local{}", local.0);
+                emit!(self, "cvta.local.u64 {to}, {to}");
+            }
+            Expr::Offset(base, bytes) => {
+                let (base, bytes) = (self.register(base), self.operand(bytes));
+                emit!(self, "add.s64 {to}, {base}, {bytes}");
+            }
+            Expr::Load { addr, space, .. } => {
+                let (addr, space) = (self.address(addr, *space), self.space(*space));
+                if ty == Ty::Bool {
+                    let byte = self.fresh(Ty::U8);
+                    emit!(self, "ld{space}.u8 {byte}, {addr}");
+                    self.cast(to, ty, &byte, Ty::U8);
+                } else {
+                    emit!(self, "ld{space}.{} {to}, {addr}", exact(ty));
+                }
+            }
+            Expr::Unary(op, a) => self.unary(to, *op, a),
+            Expr::Binary(op, a, b) => self.binary(to, *op, a, b),
+            Expr::Compare(op, a, b) if a.ty() == Ty::Bool => {
+                let widen = |truth: &Expr| truth.clone().cast(Ty::U32);
+                self.compute(to, &widen(a).compare(*op, widen(b)));
+            }
+            Expr::Compare(op, a, b) => {
+                let test = match op {
+                    CmpOp::Eq => "eq",
+                    CmpOp::Ne if a.ty().is_float() => "neu",
+                    CmpOp::Ne => "ne",
+                    CmpOp::Lt => "lt",
+                    CmpOp::Le => "le",
+                    CmpOp::Gt => "gt",
+                    CmpOp::Ge => "ge",
+                };
+                let (kind, a, b) = (typed(a.ty()), self.operand(a), self.operand(b));
+                emit!(self, "setp.{test}.{kind} {to}, {a}, {b}");
+            }
+            Expr::Cast(_, a) => {
+                let from = self.register(a);
+                self.cast(to, ty, &from, a.ty());
+            }
+            Expr::Bitcast(_, a) if ty.is_float() || a.ty().is_float() => {
+                let from = self.register(a);
+                emit!(self, "mov.b{} {to}, {from}", ty.bytes() * 8);
+            }
+            Expr::Bitcast(_, a) => self.compute(to, &Expr::Cast(ty, a.clone())),
+            Expr::Select(cond, a, b) => self.select(to, cond, a, b),
+            Expr::Fma(a, b, c) => {
+                let (a, b, c) = (self.operand(a), self.operand(b), self.operand(c));
+                emit!(self, "fma.rn.{} {to}, {a}, {b}, {c}", typed(ty));
+            }
+            Expr::Thread(index, dim) => {
+                let name = match index {
+                    ThreadIndex::Thread => "tid",
+                    ThreadIndex::BlockSize => "ntid",
+                    ThreadIndex::Block => "ctaid",
+                    ThreadIndex::GridSize => "nctaid",
+                };
+                emit!(self, "mov.u32 {to}, %{name}.{}", ["x", "y", "z"][usize::from(*dim)]);
+            }
+        }
+    }
+
+    fn select(&mut self, to: &str, cond: &Expr, a: &Expr, b: &Expr) {
+        let (ty, cond) = (a.ty(), self.register(cond));
+        if ty != Ty::Bool && !a.may_trap() && !b.may_trap() {
+            let (a, b) = (self.operand(a), self.operand(b));
+            return emit!(self, "selp.{} {to}, {a}, {b}, {cond}", untyped(ty));
+        }
+        let (other, end) = (self.new_label(), self.new_label());
+        emit!(self, "@!{cond} bra {other}");
+        self.compute(to, a);
+        emit!(self, "bra {end}");
+        self.place(&other);
+        self.compute(to, b);
+        self.place(&end);
+    }
+
+    fn unary(&mut self, to: &str, op: UnOp, a: &Expr) {
+        let (ty, a) = (a.ty(), self.register(a));
+        let kind = typed(ty);
+        let signed = kind.replace('u', "s");
+        match op {
+            UnOp::Neg => emit!(self, "neg.{signed} {to}, {a}"),
+            UnOp::Not => emit!(self, "not.{} {to}, {a}", untyped(ty)),
+            UnOp::Abs if kind == signed => emit!(self, "abs.{kind} {to}, {a}"),
+            UnOp::Abs => emit!(self, "mov.{} {to}, {a}", untyped(ty)),
+            UnOp::Sqrt => emit!(self, "sqrt.rn.{kind} {to}, {a}"),
+            UnOp::Floor => emit!(self, "cvt.rmi.{kind}.{kind} {to}, {a}"),
+            UnOp::Ceil => emit!(self, "cvt.rpi.{kind}.{kind} {to}, {a}"),
+            UnOp::Trunc => emit!(self, "cvt.rzi.{kind}.{kind} {to}, {a}"),
+            UnOp::Rint => emit!(self, "cvt.rni.{kind}.{kind} {to}, {a}"),
+        }
+        self.extend(to, ty);
+    }
+
+    fn binary(&mut self, to: &str, op: BinOp, a: &Expr, b: &Expr) {
+        let ty = b.ty();
+        let first = self.operand(a);
+        let second = match op {
+            BinOp::Shl | BinOp::Shr => match b.as_const() {
+                Some(count) => immediate(count.cast(Ty::U32)),
+                None => self.register(&b.clone().cast(Ty::U32)),
+            },
+            _ => self.operand(b),
+        };
+        // Without `.rn` the assembler may contract a product and a sum, and change the bits.
+        let (name, kind) = match (op, ty.is_float()) {
+            (BinOp::Add, true) => ("add.rn", typed(ty)),
+            (BinOp::Sub, true) => ("sub.rn", typed(ty)),
+            (BinOp::Mul, true) => ("mul.rn", typed(ty)),
+            (BinOp::Div, true) => ("div.rn", typed(ty)),
+            (BinOp::Add, _) => ("add", typed(ty)),
+            (BinOp::Sub, _) => ("sub", typed(ty)),
+            (BinOp::Mul, _) => ("mul.lo", typed(ty)),
+            (BinOp::Div, _) => ("div", typed(ty)),
+            (BinOp::Rem, _) => ("rem", typed(ty)),
+            (BinOp::Min, _) => ("min", typed(ty)),
+            (BinOp::Max, _) => ("max", typed(ty)),
+            (BinOp::And, _) => ("and", untyped(ty)),
+            (BinOp::Or, _) => ("or", untyped(ty)),
+            (BinOp::Xor, _) => ("xor", untyped(ty)),
+            (BinOp::Shl, _) => ("shl", untyped(ty)),
+            (BinOp::Shr, _) => ("shr", typed(ty)),
+        };
+        emit!(self, "{name}.{kind} {to}, {first}, {second}");
+        self.extend(to, ty);
+    }
+
+    /// Restores the upper bits of a narrow integer's register.
+    fn extend(&mut self, register: &str, ty: Ty) {
+        if ty.is_int() && ty.bytes() < 4 {
+            emit!(self, "cvt.{}.{} {register}, {register}", typed(ty), exact(ty));
+        }
+    }
+
+    fn cast(&mut self, to: &str, ty: Ty, from: &str, from_ty: Ty) {
+        let (kind, from_kind) = (typed(ty), typed(from_ty));
+        let number = |ty, number| immediate(Value::int(ty, number));
+        match (from_ty, ty) {
+            _ if class(ty) == class(from_ty) => emit!(self, "mov.{} {to}, {from}", untyped(ty)),
+            (Ty::F32 | Ty::F64, Ty::Bool) => {
+                emit!(self, "setp.neu.{from_kind} {to}, {from}, {}", number(from_ty, 0));
+            }
+            (_, Ty::Bool) => emit!(self, "setp.ne.{from_kind} {to}, {from}, 0"),
+            (Ty::Bool, _) => {
+                emit!(
+                    self,
+                    "selp.{} {to}, {}, {}, {from}",
+                    untyped(ty),
+                    number(ty, 1),
+                    number(ty, 0)
+                );
+            }
+            (Ty::F32, Ty::F64) => emit!(self, "cvt.f64.f32 {to}, {from}"),
+            (_, Ty::F32 | Ty::F64) => emit!(self, "cvt.rn.{kind}.{from_kind} {to}, {from}"),
+            // Through a signed 64-bit integer, as the host does, so small negatives wrap alike.
+            (Ty::F32 | Ty::F64, Ty::U8 | Ty::U16 | Ty::U32) => {
+                let wide = self.fresh(Ty::I64);
+                emit!(self, "cvt.rzi.s64.{from_kind} {wide}, {from}");
+                emit!(self, "cvt.u32.u64 {to}, {wide}");
+            }
+            (Ty::F32 | Ty::F64, _) => emit!(self, "cvt.rzi.{kind}.{from_kind} {to}, {from}"),
+            _ => emit!(self, "cvt.{kind}.{from_kind} {to}, {from}"),
+        }
+        self.extend(to, ty);
+    }
+}

@@ -1,0 +1,232 @@
+//! The code that gathers a thread's terms and merges them into a slot.
+
+use halocline_ir::{
+    AtomicOp, BinOp, Expr, ReduceOp, ShuffleMode, Simt, Space, Span, Stmt, ThreadIndex, Ty, UnOp,
+    VarId, walk,
+};
+
+use super::binned::Bins;
+use super::{Slot, reflect_negatives, signed_twin};
+use crate::code::{Code, Reg, eq, gt, load, lt, ne, store};
+
+/// Which form of a floating maximum or minimum is cheapest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Gpu,
+    /// C compilers vectorise an integer maximum, and a floating one only with fast-math.
+    Cpu,
+}
+
+#[derive(Clone, Copy)]
+pub struct Accumulator {
+    slot: Slot,
+    /// No term is negative, not even -0.
+    magnitudes: bool,
+    state: State,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Plain(Reg),
+    /// A float as a signed integer of the same order.
+    Ordered(Reg),
+    Binned(Bins),
+}
+
+/// Whether `var` only ever holds an absolute value, the identity of a maximum, or a NaN.
+pub fn is_magnitude(body: &[Stmt], var: VarId) -> bool {
+    fn holds(body: &[Stmt], value: &Expr, depth: u32) -> bool {
+        match value {
+            Expr::Unary(UnOp::Abs, _) => true,
+            Expr::Const(c) => c.as_f64().is_sign_positive() || c.as_f64() == f64::NEG_INFINITY,
+            Expr::Select(_, a, b) | Expr::Binary(BinOp::Max, a, b) => {
+                holds(body, a, depth) && holds(body, b, depth)
+            }
+            Expr::Var(var, _) if depth > 0 => {
+                let (mut found, mut all) = (false, true);
+                walk(body, &mut |stmt| {
+                    if stmt.assigned().contains(var) {
+                        found = true;
+                        all &=
+                            matches!(stmt, Stmt::Assign(_, value) if holds(body, value, depth - 1));
+                    }
+                });
+                found && all
+            }
+            _ => false,
+        }
+    }
+    holds(body, &Expr::Var(var, Ty::F64), 6)
+}
+
+impl Accumulator {
+    pub fn new(code: &mut Code, slot: Slot, style: Style, magnitudes: bool) -> Accumulator {
+        let identity = Expr::Const(slot.op.identity(slot.ty));
+        let extreme = slot.ty.is_float() && matches!(slot.op, ReduceOp::Max | ReduceOp::Min);
+        let state = if slot.is_binned() {
+            State::Binned(Bins::new(code))
+        } else if extreme && style == Style::Cpu {
+            State::Ordered(code.var(reflect_negatives(identity.bitcast(signed_twin(slot.ty)))))
+        } else {
+            State::Plain(code.var(identity))
+        };
+        Accumulator { slot, magnitudes: magnitudes && extreme && slot.op == ReduceOp::Max, state }
+    }
+
+    pub fn is_binned(&self) -> bool {
+        self.slot.is_binned()
+    }
+
+    pub fn add(&self, code: &mut Code, term: Expr) {
+        self.add_if(code, None, term);
+    }
+
+    pub fn add_if(&self, code: &mut Code, counts: Option<Expr>, term: Expr) {
+        let Slot { op, ty, .. } = self.slot;
+        let identity = Expr::Const(op.identity(ty));
+        let term = code.var(term);
+        if let (State::Plain(so_far), true, Ty::F64) = (self.state, self.magnitudes, ty) {
+            // The GPU has no instruction for a double's maximum, and with one zero this is exact.
+            let larger = counts.into_iter().fold(gt(term, so_far), |a, b| a & b);
+            return code.set(so_far, larger.select(term.get(), so_far.get()));
+        }
+        if let Some(counts) = counts {
+            code.set(term, counts.select(term.get(), identity.clone()));
+        }
+        match self.state {
+            State::Plain(so_far) => code.set(so_far, op.combine(so_far.get(), term.get())),
+            State::Ordered(so_far) => {
+                let beats = if op == ReduceOp::Max {
+                    gt(term, identity.clone())
+                } else {
+                    lt(term, identity.clone())
+                };
+                let bits = code.var(beats.select(term.get(), identity).bitcast(so_far.ty));
+                // The identity is the one negative value among magnitudes, and `flush` mends it.
+                let key = if self.magnitudes { bits.get() } else { reflect_negatives(bits.get()) };
+                code.set(so_far, op.combine(so_far.get(), key));
+            }
+            State::Binned(bins) => bins.add(code, term.get()),
+        }
+    }
+
+    /// Adds `count` doubles from memory to a floating sum.
+    pub fn add_all(&self, code: &mut Code, terms: &Expr, count: Reg) {
+        if let State::Binned(bins) = self.state {
+            bins.add_all(code, terms, count);
+        }
+    }
+
+    /// Forgets the terms so far.
+    pub fn clear(&self, code: &mut Code) {
+        let identity = Expr::Const(self.slot.op.identity(self.slot.ty));
+        match self.state {
+            State::Plain(so_far) => code.set(so_far, identity),
+            State::Ordered(so_far) => {
+                code.set(so_far, reflect_negatives(identity.bitcast(so_far.ty)))
+            }
+            State::Binned(bins) => {
+                for reg in bins.counts.into_iter().chain([bins.top, bins.flags]) {
+                    code.set(reg, 0);
+                }
+                bins.raise(code, bins.top.get());
+            }
+        }
+    }
+
+    /// Merges this thread's part into the results. A floating sum may go on afterwards.
+    pub fn flush(&self, code: &mut Code, results: Reg) {
+        let Slot { op, ty, word } = self.slot;
+        let addr = results.get().offset(Expr::i64(8 * word as i64));
+        let value = match self.state {
+            State::Binned(bins) => return bins.flush(code, addr),
+            State::Plain(value) => value.get(),
+            State::Ordered(key) if self.magnitudes => {
+                lt(key, 0).select(op.identity(ty).into(), key.get().bitcast(ty))
+            }
+            State::Ordered(key) => reflect_negatives(key.get()).bitcast(ty),
+        };
+        let value = code.var(value);
+        let word = code.var(self.slot.encode(value.get()));
+        let at = Span::default();
+        match self.slot.word_op() {
+            Some(op) => code.when(ne(word, 0), |code| {
+                code.push(Stmt::Atomic { op, addr, value: word.get(), old: None, at });
+            }),
+            None => {
+                let (expected, seen) =
+                    (code.var(Expr::int(Ty::U64, 1)), code.var(Expr::int(Ty::U64, 0)));
+                code.repeat(ne(expected, seen) & ne(word, 0), |code| {
+                    code.set(expected, seen);
+                    let op = AtomicOp::CompareExchange(expected.get());
+                    let value = self.slot.merged(expected.get(), word.get());
+                    code.push(Stmt::Atomic { op, addr, value, old: Some(seen.var), at });
+                });
+            }
+        }
+    }
+
+    /// Bytes of shared memory that `flush_block` uses for each warp.
+    pub const SHARED_BYTES_PER_WARP: u32 = 40;
+
+    /// Merges the parts of a block's `warps` warps, and has one thread flush them. Every thread
+    /// must come here. `shared` is an offset that no other call uses.
+    pub fn flush_block(&self, code: &mut Code, results: Reg, warps: u32, shared: u32) {
+        let thread = code.var(Expr::Thread(ThreadIndex::Thread, 0));
+        self.merge_lanes(code, 32);
+        if warps > 1 {
+            let regs = match self.state {
+                State::Plain(value) | State::Ordered(value) => vec![value],
+                State::Binned(bins) => {
+                    bins.counts.into_iter().chain([bins.top, bins.flags]).collect()
+                }
+            };
+            let place = |warp: Expr, part: i64| {
+                warp * i64::from(Self::SHARED_BYTES_PER_WARP) + (i64::from(shared) + 8 * part)
+            };
+            code.when(eq(thread & 31, 0), |code| {
+                for (part, reg) in (0..).zip(&regs) {
+                    code.push(store(place(thread >> 5, part), reg.get(), Space::Shared));
+                }
+            });
+            code.push(Stmt::Simt(Simt::Barrier));
+            code.when(lt(thread, 32), |code| {
+                self.clear(code);
+                code.when(lt(thread, i64::from(warps)), |code| {
+                    for (part, &reg) in (0..).zip(&regs) {
+                        code.set(reg, load(reg.ty, place(thread.get(), part), Space::Shared));
+                    }
+                });
+                self.merge_lanes(code, warps.next_power_of_two());
+            });
+        }
+        code.when(eq(thread, 0), |code| self.flush(code, results));
+    }
+
+    /// Leaves the merged parts of each group of `lanes` lanes in all of them.
+    fn merge_lanes(&self, code: &mut Code, lanes: u32) {
+        let butterfly = |code: &mut Code, reg: Reg, op: ReduceOp| {
+            for step in 0..lanes.ilog2() {
+                let other = code.unset(reg.ty);
+                let (value, mode) = (reg.get(), ShuffleMode::Xor);
+                code.push(Stmt::Simt(Simt::Shuffle {
+                    to: other.var,
+                    value,
+                    mode,
+                    lanes: 1 << step,
+                }));
+                code.set(reg, op.combine(reg.get(), other.get()));
+            }
+        };
+        match self.state {
+            State::Plain(value) | State::Ordered(value) => butterfly(code, value, self.slot.op),
+            State::Binned(bins) => {
+                let top = code.var(bins.top);
+                butterfly(code, top, ReduceOp::Max);
+                bins.raise(code, top.get());
+                butterfly(code, bins.flags, ReduceOp::BitOr);
+                bins.counts.into_iter().for_each(|count| butterfly(code, count, ReduceOp::Sum));
+            }
+        }
+    }
+}

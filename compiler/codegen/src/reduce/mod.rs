@@ -1,0 +1,207 @@
+//! Reductions: the words that a kernel leaves behind, and what they mean.
+//!
+//! Each reduction owns a run of 64-bit words that start as zero, so every encoding here makes
+//! zero the identity. Threads, launches and ranks merge into the words in any order, and the
+//! result does not depend on it.
+
+mod accumulator;
+mod binned;
+
+use halocline_ir::{AtomicOp, Expr, Kernel, ReduceOp, Ty, Value};
+
+pub(crate) use accumulator::{Accumulator, Style, is_magnitude};
+pub(crate) use binned::TERMS_BETWEEN_FLUSHES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slot {
+    pub op: ReduceOp,
+    pub ty: Ty,
+    /// The first of its words.
+    pub word: usize,
+}
+
+/// The slots of a kernel's reductions, side by side.
+pub fn slots(kernel: &Kernel) -> Vec<Slot> {
+    let mut slots: Vec<Slot> = Vec::new();
+    for reduction in &kernel.reductions {
+        let word = words_of(&slots);
+        slots.push(Slot::new(reduction.op, kernel.frame.ty(reduction.var), word));
+    }
+    slots
+}
+
+pub fn words_of(slots: &[Slot]) -> usize {
+    slots.last().map_or(0, |slot| slot.word + slot.words())
+}
+
+impl Slot {
+    pub fn new(op: ReduceOp, ty: Ty, word: usize) -> Slot {
+        let op = match op {
+            ReduceOp::Sum | ReduceOp::Max if ty == Ty::Bool => ReduceOp::Any,
+            ReduceOp::Product | ReduceOp::Min if ty == Ty::Bool => ReduceOp::All,
+            op => op,
+        };
+        Slot { op, ty, word }
+    }
+
+    pub fn is_binned(self) -> bool {
+        self.op == ReduceOp::Sum && self.ty.is_float()
+    }
+
+    /// A floating product rounds differently in any other order.
+    pub fn needs_serial_order(self) -> bool {
+        self.op == ReduceOp::Product && self.ty.is_float()
+    }
+
+    pub fn words(self) -> usize {
+        if self.is_binned() { binned::WORDS } else { 1 }
+    }
+
+    /// How two encoded words merge. A product has no such operation.
+    fn word_op(self) -> Option<AtomicOp> {
+        match self.op {
+            ReduceOp::Sum => Some(AtomicOp::Add),
+            ReduceOp::Max | ReduceOp::Min => Some(AtomicOp::Max),
+            ReduceOp::BitXor => Some(AtomicOp::Xor),
+            ReduceOp::BitAnd | ReduceOp::BitOr | ReduceOp::All | ReduceOp::Any => {
+                Some(AtomicOp::Or)
+            }
+            ReduceOp::Product => None,
+        }
+    }
+
+    /// The `U64` word for a value.
+    fn encode(self, value: Expr) -> Expr {
+        let identity = Expr::Const(self.op.identity(self.ty));
+        match self.op {
+            ReduceOp::Max => rank_of(value) - rank_of(identity),
+            ReduceOp::Min => rank_of(identity) - rank_of(value),
+            ReduceOp::All => (!value.cast(Ty::Bool)).cast(Ty::U64),
+            ReduceOp::Any => value.cast(Ty::Bool).cast(Ty::U64),
+            _ => bits_of(value) ^ bits_of(identity),
+        }
+    }
+
+    /// The value for a `U64` word.
+    fn decode(self, word: Expr) -> Expr {
+        let identity = Expr::Const(self.op.identity(self.ty));
+        match self.op {
+            ReduceOp::Max => from_rank(self.ty, rank_of(identity) + word),
+            ReduceOp::Min => from_rank(self.ty, rank_of(identity) - word),
+            ReduceOp::All => (!word.cast(Ty::Bool)).cast(self.ty),
+            ReduceOp::Any => word.cast(Ty::Bool).cast(self.ty),
+            _ => from_bits(self.ty, word ^ bits_of(identity)),
+        }
+    }
+
+    fn merged(self, a: Expr, b: Expr) -> Expr {
+        match self.word_op() {
+            Some(AtomicOp::Add) => a + b,
+            Some(AtomicOp::Max) => crate::code::max(a, b),
+            Some(AtomicOp::Xor) => a ^ b,
+            Some(_) => a | b,
+            None => self.encode(self.decode(a) * self.decode(b)),
+        }
+    }
+
+    /// Merges this slot's words of another rank into `into`.
+    pub fn merge(self, into: &mut [u64], from: &[u64]) {
+        let (into, from) = (&mut into[self.word..], &from[self.word..]);
+        if self.is_binned() {
+            binned::merge(into, from);
+        } else {
+            into[0] = value_of(self.merged(word(into[0]), word(from[0]))).bits();
+        }
+    }
+
+    /// The variable's value after the loop, given the one before it.
+    pub fn result(self, incoming: Value, words: &[u64]) -> Value {
+        let words = &words[self.word..];
+        if self.is_binned() {
+            return Value::float(self.ty, incoming.as_f64() + binned::total(words));
+        }
+        // No term counted: a NaN that came in stays, as it does in the serial loop.
+        if words[0] == 0 && self.ty.is_float() && matches!(self.op, ReduceOp::Max | ReduceOp::Min) {
+            return incoming;
+        }
+        value_of(self.op.combine(incoming.into(), self.decode(word(words[0]))))
+    }
+}
+
+fn word(bits: u64) -> Expr {
+    Value::from_bits(Ty::U64, bits).into()
+}
+
+fn value_of(expr: Expr) -> Value {
+    expr.constant().expect("encodings use constants only, and no division")
+}
+
+fn bits_of(value: Expr) -> Expr {
+    let ty = value.ty();
+    if ty.is_float() { value.bitcast(ty.unsigned()) } else { value }.cast(Ty::U64)
+}
+
+fn from_bits(ty: Ty, word: Expr) -> Expr {
+    if ty.is_float() { word.cast(ty.unsigned()).bitcast(ty) } else { word.cast(ty) }
+}
+
+fn signed_twin(float: Ty) -> Ty {
+    if float == Ty::F32 { Ty::I32 } else { Ty::I64 }
+}
+
+/// Turns the bits of a float into a signed integer of the same order, and back.
+fn reflect_negatives(bits: Expr) -> Expr {
+    let ty = bits.ty();
+    let magnitude = Expr::int(ty, ty.int_range().1 as i64);
+    bits.clone() ^ ((bits >> i64::from(ty.bytes() * 8 - 1)) & magnitude)
+}
+
+/// A `U64` whose wrapping differences follow the order of the values.
+fn rank_of(value: Expr) -> Expr {
+    let ty = value.ty();
+    if ty.is_float() { reflect_negatives(value.bitcast(signed_twin(ty))) } else { value }
+        .cast(Ty::U64)
+}
+
+fn from_rank(ty: Ty, rank: Expr) -> Expr {
+    if ty.is_float() {
+        reflect_negatives(rank.cast(signed_twin(ty))).bitcast(ty)
+    } else {
+        rank.cast(ty)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reduce(op: ReduceOp, terms: &[Value]) -> Value {
+        let slot = Slot::new(op, terms[0].ty(), 0);
+        let mut words = [0];
+        for &term in &terms[1..] {
+            slot.merge(&mut words, &[value_of(slot.encode(term.into())).bits()]);
+        }
+        slot.result(terms[0], &words)
+    }
+
+    #[test]
+    fn merged_words_give_what_the_operator_gives() {
+        use ReduceOp::*;
+        for ty in [Ty::I8, Ty::U16, Ty::I32, Ty::U32, Ty::I64, Ty::U64] {
+            for op in [Sum, Product, Max, Min, BitAnd, BitOr, BitXor, All, Any] {
+                let terms = [5, -3, 77, -100, 13].map(|number| Value::int(ty, number));
+                let direct = terms.map(Expr::from).into_iter().reduce(|a, b| op.combine(a, b));
+                assert_eq!(reduce(op, &terms), value_of(direct.unwrap()), "{op:?} on {ty:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn floats_keep_their_order_across_zero() {
+        for ty in [Ty::F32, Ty::F64] {
+            let terms = [-4.0, -7.5, -0.0, -1e-30].map(|number| Value::float(ty, number));
+            assert_eq!(reduce(ReduceOp::Max, &terms), terms[2]);
+            assert_eq!(reduce(ReduceOp::Min, &terms), terms[1]);
+        }
+    }
+}

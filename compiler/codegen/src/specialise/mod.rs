@@ -1,0 +1,120 @@
+//! Fills a kernel in with the numbers of one launch.
+//!
+//! Before: `for q in 0..Q { f[q] = from[(q*ny + y - cy[q])*nx + x] }`
+//! After:  nine loads at constant offsets from one address, and no private array.
+//!
+//! The kernel is run symbolically. That yields the specialised code and, as a by-product, every
+//! access as a function of the iteration: what the runtime splits and fuses by.
+
+mod affine;
+mod control;
+mod facts;
+mod memory;
+mod roles;
+mod symbolic;
+mod tidy;
+
+use std::collections::BTreeSet;
+
+use halocline_ir::{Kernel, Ty, Value};
+
+pub use affine::{Affine, IndexBox, coalesce, contains, hull, intersect, volume};
+pub use facts::Facts;
+pub use roles::{Role, roles};
+
+use crate::access::Access;
+
+/// What a launch says of one parameter.
+#[derive(Clone, Copy, Debug)]
+pub enum Arg<'a> {
+    /// The code may depend on this value.
+    Fixed(Value),
+    /// The value is passed when the code runs.
+    Free,
+    /// Pointers into one buffer have the same `buffer`. `table` is the whole buffer, if its
+    /// contents are known.
+    Pointer { buffer: usize, offset: i64, table: Option<&'a [u8]> },
+}
+
+/// A cell of a table that became one more parameter, so that the code serves whatever it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TableCell {
+    pub buffer: usize,
+    pub offset: usize,
+    pub ty: Ty,
+}
+
+impl TableCell {
+    pub fn read(&self, table: &[u8]) -> Option<Value> {
+        let bytes = table.get(self.offset..self.offset.checked_add(self.ty.bytes() as usize)?)?;
+        let mut word = [0; 8];
+        word[..bytes.len()].copy_from_slice(bytes);
+        Some(Value::from_bits(self.ty, u64::from_le_bytes(word)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Specialised {
+    /// Takes the original's parameters, and then one for each table cell.
+    pub kernel: Kernel,
+    /// The greatest count of each axis.
+    pub extents: Vec<i64>,
+    pub accesses: Vec<Access>,
+    /// The buffer and offset of each parameter that points into one.
+    pub pointers: Vec<Option<(usize, i64)>>,
+    pub facts: Facts,
+}
+
+impl Specialised {
+    pub fn domain(&self) -> IndexBox {
+        self.extents.iter().map(|&extent| 0..extent).collect()
+    }
+
+    /// Whether the count of an axis depends on the outer ones.
+    pub fn is_ragged(&self, axis: usize) -> bool {
+        self.kernel.axes[axis].count.as_const().is_none()
+    }
+
+    /// The arguments that specialise a kernel with the same parameters for the same buffers.
+    pub(crate) fn args(&self) -> Vec<Arg<'static>> {
+        let arg = |pointer: &Option<(usize, i64)>| match *pointer {
+            Some((buffer, offset)) => Arg::Pointer { buffer, offset, table: None },
+            None => Arg::Free,
+        };
+        self.pointers.iter().map(arg).collect()
+    }
+}
+
+pub fn specialise(kernel: &Kernel, args: &[Arg]) -> (Specialised, Vec<TableCell>) {
+    let mut args = args.to_vec();
+    // The first run finds out which buffers are written. Those are no tables.
+    let (mut first, mut cells, written) = loop {
+        let (first, cells) = symbolic::run(kernel, &args, None);
+        let written = written_buffers(&first);
+        let mut assumed_too_much = false;
+        for arg in &mut args {
+            if let Arg::Pointer { buffer, table: table @ Some(_), .. } = arg
+                && written.contains(buffer)
+            {
+                *table = None;
+                assumed_too_much = true;
+            }
+        }
+        if !assumed_too_much {
+            break (first, cells, written);
+        }
+    };
+    tidy::promote_locals(&mut first.kernel);
+    args.resize(first.kernel.params.len(), Arg::Free);
+    let (second, more_cells) = symbolic::run(&first.kernel, &args, Some(&written));
+    cells.extend(more_cells);
+    (second, cells)
+}
+
+fn written_buffers(specialised: &Specialised) -> BTreeSet<usize> {
+    let writes = || specialised.accesses.iter().filter(|access| access.writes);
+    if writes().any(|access| access.buffer.is_none()) {
+        return specialised.pointers.iter().flatten().map(|pointer| pointer.0).collect();
+    }
+    writes().filter_map(|access| access.buffer).collect()
+}
