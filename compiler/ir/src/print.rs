@@ -197,6 +197,9 @@ impl Frame {
                 let flags = flag(*if_present, "if_present");
                 format!("update {} {}{flags}", lower(to), self.section(section))
             }
+            HostOp::Apart { pointers: [a, b], result } => {
+                format!("{} = apart({}, {})", self.var(*result), self.show(a), self.show(b))
+            }
             HostOp::Wait => "wait".into(),
             HostOp::Launch(kernel) => format!("launch #{}", kernel.0),
             HostOp::Scratch { pointer, bytes, .. } => {

@@ -141,6 +141,12 @@ pub enum HostOp {
         bytes: Expr,
         at: Span,
     },
+    /// Sets the `Bool` variable `result`: false if both pointers lead into one device buffer.
+    /// It chooses between kernels that are right only for separate arrays, and their fallback.
+    Apart {
+        pointers: [Expr; 2],
+        result: VarId,
+    },
 }
 
 /// What entering does with a section that is not yet present.
@@ -264,6 +270,7 @@ macro_rules! own_exprs {
                     std::iter::once(base).chain(bounds).collect()
                 }
                 HostOp::Scratch { bytes, .. } => vec![bytes],
+                HostOp::Apart { pointers: [a, b], .. } => vec![a, b],
                 HostOp::Wait | HostOp::Launch(_) => vec![],
             },
             Stmt::Simt(Simt::Shuffle { value, .. } | Simt::LoadVector { addr: value, .. }) => {
@@ -334,6 +341,7 @@ impl Stmt {
             Stmt::Simt(Simt::LoadVector { to, .. }) => to,
             Stmt::Host(op) => match &**op {
                 HostOp::Scratch { pointer, .. } => std::slice::from_ref(pointer),
+                HostOp::Apart { result, .. } => std::slice::from_ref(result),
                 _ => &[],
             },
             _ => &[],

@@ -245,6 +245,10 @@ impl<'a> Checker<'a> {
                     .flat_map(|dim| [&dim.start, &dim.length, &dim.stride])
                     .try_for_each(|bound| self.typed(bound, Ty::I64))
             }
+            HostOp::Apart { pointers, result } => {
+                require!(self.var(*result)? == Ty::Bool, "the result is a bool");
+                pointers.iter().try_for_each(|pointer| self.typed(pointer, Ty::Ptr))
+            }
             HostOp::Wait => Ok(()),
             HostOp::Launch(id) => {
                 let kernel = self.kernels.get(id.index()).ok_or("no such kernel")?;
