@@ -37,6 +37,7 @@ pub fn validate_unit(unit: &Unit) -> Checked {
         let mut checker = Checker::new(&routine.frame, Place::Region, &[]);
         (checker.declared(routine.params.iter().chain(&routine.result)))
             .and_then(|()| checker.body(&routine.body))
+            .and_then(|()| distinct_indices(&routine.body))
             .map_err(|why| format!("in the routine {}: {why}", routine.name))?;
     }
     unit.constructs.iter().try_for_each(|construct| check_construct(construct, Place::Source, &[]))
@@ -67,9 +68,23 @@ fn check_construct(construct: &Construct, place: Place, kernels: &[Kernel]) -> C
         for output in &construct.outputs {
             require!(construct.inputs.contains(output), "the output %{} is no input", output.0);
         }
-        checker.body(&construct.body)
+        checker.body(&construct.body)?;
+        if place == Place::Source { distinct_indices(&construct.body) } else { Ok(()) }
     };
     check().map_err(|why| format!("in the construct at {}: {why}", construct.at))
+}
+
+/// The passes know a loop by its index.
+fn distinct_indices(body: &[Stmt]) -> Checked {
+    let (mut seen, mut verdict) = (BTreeSet::new(), Ok(()));
+    walk(body, &mut |stmt| {
+        if let Stmt::For(counted) = stmt
+            && !seen.insert(counted.index)
+        {
+            verdict = Err(format!("two loops have the index %{}", counted.index.0));
+        }
+    });
+    verdict
 }
 
 fn check_kernel(kernel: &Kernel, place: Place) -> Checked {

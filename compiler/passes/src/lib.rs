@@ -1,24 +1,22 @@
 //! Turns compute regions into kernels, and explains them.
+//!
+//! `pipeline.rs` lists the passes. They keep what a region means when it runs in order, and
+//! know nothing of devices: each axis that they choose is tested again at every launch.
 
+mod analysis;
+mod contract;
+mod explain;
+mod flow;
+mod gather_updates;
+mod inline;
+mod narrow;
+mod pipeline;
+mod privatise;
+mod prune;
 mod report;
+mod size_locals;
+mod split;
+mod tidy;
 
-use halocline_ir::{Diagnostic, Program, Unit};
-
+pub use pipeline::{Linked, Options, link};
 pub use report::{RegionReport, Remark, Report, Topic};
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    /// Contract `a * b + c` into one rounding.
-    pub fma: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Linked {
-    pub program: Program,
-    pub report: Report,
-    pub warnings: Vec<Diagnostic>,
-}
-
-pub fn link(_units: Vec<Unit>, _options: &Options) -> Result<Linked, Vec<Diagnostic>> {
-    Err(vec![Diagnostic::internal("the passes are not written yet")])
-}

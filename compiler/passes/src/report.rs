@@ -1,5 +1,6 @@
 //! What the compiler made of each directive, line by line.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use halocline_ir::Span;
@@ -52,10 +53,18 @@ impl Remark {
 }
 
 impl Report {
-    /// Puts a region in its place, and its remarks in the order of their lines.
+    /// Puts a region in its place, and its remarks in the order of their lines. The two ends of a
+    /// data region become one entry.
     pub fn add(&mut self, mut region: RegionReport) {
+        let is_same =
+            |other: &RegionReport| other.at == region.at && other.function == region.function;
+        if let Some(place) = self.regions.iter().position(is_same) {
+            let later = std::mem::replace(&mut region, self.regions.remove(place));
+            region.remarks.extend(later.remarks);
+        }
+        let mut seen = BTreeSet::new();
+        region.remarks.retain(|remark| seen.insert((remark.at.clone(), remark.text.clone())));
         region.remarks.sort_by_key(|remark| (remark.at.line, remark.topic));
-        region.remarks.dedup();
         let place = self.regions.partition_point(|other| other.at <= region.at);
         self.regions.insert(place, region);
     }

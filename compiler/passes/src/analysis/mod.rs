@@ -1,0 +1,9 @@
+//! What can be known of a region before it runs. Nothing here changes its meaning.
+
+pub mod access;
+pub mod coverage;
+mod dependence;
+pub mod poly;
+pub mod reach;
+pub mod reduction;
+pub mod verdict;

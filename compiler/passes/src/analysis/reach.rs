@@ -1,0 +1,95 @@
+//! Works out how far around each cell a kernel reaches into each array, for the report.
+
+use std::collections::BTreeMap;
+
+use halocline_ir::{For, Kernel, LoopInfo, Stmt, VarId};
+
+use super::access::{Access, Accesses, Origin};
+use super::poly::Poly;
+
+/// Beyond this, an offset is a place in the array and not a neighbour.
+const FARTHEST: i128 = 16;
+
+/// The least and greatest offset from the loop variable of each axis; `None` where the access
+/// does not move with that axis.
+pub type Reach = Vec<Option<(i128, i128)>>;
+
+pub struct ArrayReach {
+    pub array: String,
+    pub is_write: bool,
+    /// `None` if some access is no stencil.
+    pub reach: Option<Reach>,
+}
+
+pub fn reaches(kernel: &Kernel) -> Vec<ArrayReach> {
+    let nest = kernel.axes.iter().rfold(kernel.body.clone(), |body, axis| {
+        let info = LoopInfo { name: axis.name.clone(), ..LoopInfo::default() };
+        vec![Stmt::For(Box::new(For { index: axis.index, count: axis.count.clone(), body, info }))]
+    });
+    let found = Accesses::of(&nest, &kernel.frame);
+    let axes: Vec<VarId> = kernel.axes.iter().map(|axis| axis.index).collect();
+    let mut arrays: BTreeMap<(bool, String), Option<Reach>> = BTreeMap::new();
+    for access in
+        found.all.iter().filter(|each| !matches!(found.atom(each.base).origin, Origin::Local(_)))
+    {
+        let reach = reach(&found, &axes, access);
+        let key = (access.stored.is_some(), found.describe(access.base));
+        let all = arrays.entry(key).or_insert_with(|| reach.clone());
+        *all = all.take().zip(reach).and_then(|(all, one)| {
+            let widen = |pair| match pair {
+                (Some((a, b)), Some((c, d))) => Some(Some((i128::min(a, c), i128::max(b, d)))),
+                (None, None) => Some(None),
+                _ => None,
+            };
+            all.into_iter().zip(one).map(widen).collect()
+        });
+    }
+    arrays
+        .into_iter()
+        .map(|((is_write, array), reach)| ArrayReach { array, is_write, reach })
+        .collect()
+}
+
+fn reach(found: &Accesses, axes: &[VarId], access: &Access) -> Option<Reach> {
+    // Inner axes first, since an inner variable may start from an outer one.
+    let mut rest = access.offset.clone();
+    let mut strides = Vec::new();
+    for (position, axis) in axes.iter().enumerate().rev() {
+        let facts = &found.loops[axis];
+        let variable = facts.variable.clone().unwrap_or_else(|| facts.index.into());
+        let (stride, uneven) = rest.split(facts.index).0.divide(&variable.split(facts.index).0);
+        rest = &rest - &(&stride * &variable);
+        if !uneven.is_zero() {
+            return None;
+        } else if !stride.is_zero() {
+            strides.push((position, stride));
+        }
+    }
+    let moves = |poly: &Poly| axes.iter().any(|&axis| found.varies(poly, axis));
+    if moves(&rest) || moves(&access.base.into()) {
+        return None;
+    }
+    strides.sort_by_key(|(_, stride)| std::cmp::Reverse(stride.magnitude()));
+    let mut reach = vec![None; axes.len()];
+    for (position, stride) in strides {
+        let offset;
+        (offset, rest) = rest.divide(&stride);
+        reach[position] = Some(extent(found, &access.loops[axes.len()..], offset)?);
+    }
+    Some(reach)
+}
+
+/// The range of an offset over the serial loops of a kernel's body.
+fn extent(found: &Accesses, loops: &[VarId], mut offset: Poly) -> Option<(i128, i128)> {
+    let (mut low, mut high) = (0, 0);
+    for facts in loops.iter().map(|index| &found.loops[index]) {
+        let stride;
+        (stride, offset) = offset.split(facts.index);
+        if !stride.is_zero() {
+            let travel = stride.constant()?.checked_mul(facts.count.constant()? - 1)?;
+            (low, high) = (low + travel.min(0), high + travel.max(0));
+        }
+    }
+    let (low, high) = (low + offset.constant()?, high + offset.constant()?);
+    (-FARTHEST <= low && high <= FARTHEST).then_some((low, high))
+}

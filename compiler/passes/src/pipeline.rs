@@ -1,0 +1,87 @@
+//! Every pass, in order.
+
+use halocline_ir::{Construct, Diagnostic, Program, Unit, validate, validate_unit};
+
+use crate::contract::contract;
+use crate::gather_updates::gather_updates;
+use crate::inline::{Routines, inline};
+use crate::narrow::narrow;
+use crate::privatise::privatise;
+use crate::prune::prune;
+use crate::size_locals::size_locals;
+use crate::split::split;
+use crate::tidy::tidy;
+use crate::{RegionReport, Report, explain};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Contract `a * b + c` into one rounding.
+    pub fma: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Linked {
+    pub program: Program,
+    pub report: Report,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// Makes one program of all its files. A failure lists every fault found, and the warnings too.
+pub fn link(units: Vec<Unit>, options: &Options) -> Result<Linked, Vec<Diagnostic>> {
+    let broken =
+        |maker: &str, why| vec![Diagnostic::internal(format!("{maker} made bad IR: {why}"))];
+    units.iter().try_for_each(validate_unit).map_err(|why| broken("the front end", why))?;
+    let (constructs, routines): (Vec<_>, Vec<_>) =
+        units.into_iter().map(|unit| (unit.constructs, unit.routines)).unzip();
+    let routines: Routines =
+        routines.iter().flatten().map(|each| (&each.symbol[..], each)).collect();
+
+    let mut linked = Linked::default();
+    for construct in constructs.into_iter().flatten() {
+        if let Err(fault) = lower(construct, &routines, &mut linked) {
+            linked.warnings.push(fault);
+        }
+    }
+    // A routine shows its faults in each region that calls it.
+    linked.warnings.dedup();
+    if linked.warnings.iter().any(Diagnostic::is_fatal) {
+        return Err(linked.warnings);
+    }
+    // Last, because the search for reductions knows sums as sums.
+    if options.fma {
+        linked.program.kernels.iter_mut().for_each(contract);
+    }
+    validate(&linked.program).map_err(|why| broken("a pass", why))?;
+    Ok(linked)
+}
+
+fn lower(
+    mut construct: Construct,
+    routines: &Routines,
+    linked: &mut Linked,
+) -> Result<(), Diagnostic> {
+    let Linked { program, report, warnings } = linked;
+    let outputs = construct.outputs.iter().copied().collect();
+    let mut remarks = explain::copies(&construct.body, &construct.at);
+
+    inline(&mut construct, routines)?;
+    tidy(&mut construct.body);
+    // Before the first pruning, which cannot see what a size reads.
+    size_locals(&mut construct)?;
+    prune(&mut construct.body, &outputs, &[]);
+    gather_updates(&mut construct.body, &construct.frame);
+    // After gathering, which brings a widening and its narrowing together.
+    narrow(&mut construct.body);
+    prune(&mut construct.body, &outputs, &[]);
+    privatise(&mut construct, &mut remarks);
+    split(&mut construct, &mut program.kernels, &mut remarks, warnings);
+    tidy(&mut construct.body);
+    prune(&mut construct.body, &outputs, &program.kernels);
+
+    if !remarks.is_empty() {
+        let Construct { at, function, directive, .. } = construct.clone();
+        report.add(RegionReport { at, function, directive, remarks });
+    }
+    program.constructs.push(construct);
+    Ok(())
+}
