@@ -1,1 +1,22 @@
 //! What runs inside a rank.
+//!
+//! Rank 0 loads the user's program. Its [`host`] side turns each directive into commands, and
+//! every rank's [`engine`] carries out the same commands on its own device.
+
+mod comm;
+mod command;
+mod config;
+mod crash;
+mod device;
+mod engine;
+mod host;
+mod jit;
+pub mod launch;
+mod object;
+mod profile;
+mod rank;
+
+pub use config::{DeviceKind, Options};
+pub use device::{Gpu, list_gpus};
+pub use object::in_memory;
+pub use rank::run_rank;

@@ -1,0 +1,62 @@
+//! What rank 0 tells every rank to do.
+
+use std::ops::Range;
+
+use halocline_ir::{KernelId, Span};
+use halocline_plan::BufferId;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    Create {
+        buffer: BufferId,
+        bytes: u64,
+        origin: Origin,
+    },
+    Free(BufferId),
+    /// Rank 0 sends the bytes next. A table goes to every rank, which keeps a copy at hand.
+    Upload {
+        buffer: BufferId,
+        runs: Vec<Range<u64>>,
+        table: bool,
+    },
+    Download {
+        buffer: BufferId,
+        runs: Vec<Range<u64>>,
+    },
+    Launch(Launch),
+    /// Brings the reductions of the oldest launch that still has some to rank 0.
+    Collect,
+    /// Waits until every rank has finished its work.
+    Finish,
+    Stop,
+}
+
+/// The array that a buffer mirrors, for messages.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub name: String,
+    pub at: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    pub kernel: KernelId,
+    pub args: Vec<Arg>,
+    /// Each buffer that an argument points into, in order of first use.
+    pub buffers: Vec<BufferId>,
+    /// For each buffer that still holds just what the host uploaded, the number of that upload.
+    pub tables: Vec<Option<u64>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Arg {
+    /// Code may be specialised for these bits.
+    Fixed(u64),
+    Free(u64),
+    /// `buffer` is an index into the launch's buffers.
+    Pointer {
+        buffer: usize,
+        offset: i64,
+    },
+}

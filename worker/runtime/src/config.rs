@@ -1,0 +1,69 @@
+//! Everything that steers a run: the command line's options, and each `HALOCLINE_*` variable.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Result, anyhow};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DeviceKind {
+    /// A GPU if there is one, else the CPU.
+    Auto,
+    Gpu,
+    Cpu,
+    PtxSim,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Options {
+    pub device: DeviceKind,
+    pub ranks: usize,
+    pub opt: u8,
+    pub profile: Option<PathBuf>,
+    pub results: Option<PathBuf>,
+}
+
+impl Options {
+    pub(crate) fn wants_profile(&self) -> bool {
+        self.profile.is_some() || self.results.is_some()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Switches {
+    /// `HALOCLINE_THREADS`: the threads of each rank on the CPU.
+    pub threads: Option<usize>,
+    /// `HALOCLINE_DEVICE_MEMORY`: the bytes that each rank may hold.
+    pub device_memory: Option<u64>,
+    /// `HALOCLINE_JIT=wait`: specialise and fuse however small the job, and wait for the code.
+    pub wait_for_code: bool,
+    /// `HALOCLINE_DUMP`: a folder that receives all generated code.
+    pub dump: Option<PathBuf>,
+    /// `HALOCLINE_CACHE_BYTES`: the size to which the code cache is cut back.
+    pub cache_bytes: u64,
+    /// `HALOCLINE_VARIANT`: use this candidate, modulo their number, and time none.
+    pub variant: Option<usize>,
+    /// `HALOCLINE_LOG=tuning`: print each candidate's time.
+    pub log_tuning: bool,
+}
+
+impl Switches {
+    pub fn from_env() -> Result<Switches> {
+        Ok(Switches {
+            threads: read("HALOCLINE_THREADS")?,
+            device_memory: read("HALOCLINE_DEVICE_MEMORY")?,
+            wait_for_code: read::<String>("HALOCLINE_JIT")?.is_some_and(|mode| mode == "wait"),
+            dump: read("HALOCLINE_DUMP")?,
+            cache_bytes: read("HALOCLINE_CACHE_BYTES")?.unwrap_or(512 << 20),
+            variant: read("HALOCLINE_VARIANT")?,
+            log_tuning: read::<String>("HALOCLINE_LOG")?.is_some_and(|topic| topic == "tuning"),
+        })
+    }
+}
+
+fn read<T: FromStr<Err: std::fmt::Display>>(name: &str) -> Result<Option<T>> {
+    let text = std::env::var(name).ok().filter(|text| !text.is_empty());
+    text.map(|text| text.parse().map_err(|error| anyhow!("{name}={text}: {error}"))).transpose()
+}

@@ -1,0 +1,130 @@
+//! Ends a run with a message that names the user's line, whether on an error or on a signal.
+
+use std::io::{IsTerminal, Write};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+
+use halocline_ir::{Diagnostic, Sources, Span};
+
+const SIGNALS: [(i32, &str); 5] = [
+    (libc::SIGSEGV, "a segmentation fault (SIGSEGV)"),
+    (libc::SIGBUS, "a bus error (SIGBUS)"),
+    (libc::SIGFPE, "an integer division by zero (SIGFPE)"),
+    (libc::SIGILL, "an illegal instruction (SIGILL)"),
+    (libc::SIGABRT, "an abort (SIGABRT)"),
+];
+
+/// Reading debug information takes far more stack than a handler usually gets.
+const HANDLER_STACK_BYTES: usize = 4 << 20;
+
+static SOURCES: OnceLock<&'static Sources> = OnceLock::new();
+static LAST_KERNEL: AtomicPtr<Span> = AtomicPtr::new(std::ptr::null_mut());
+static IN_KERNEL: AtomicBool = AtomicBool::new(false);
+
+pub struct InKernel;
+
+/// Until the guard is dropped, a crash is this kernel's.
+pub fn in_kernel(at: &'static Span) -> InKernel {
+    LAST_KERNEL.store(std::ptr::from_ref(at).cast_mut(), Ordering::Relaxed);
+    IN_KERNEL.store(true, Ordering::Relaxed);
+    InKernel
+}
+
+impl Drop for InKernel {
+    fn drop(&mut self) {
+        IN_KERNEL.store(false, Ordering::Relaxed);
+    }
+}
+
+fn last_kernel() -> Option<&'static Span> {
+    // SAFETY: only static spans are stored.
+    unsafe { LAST_KERNEL.load(Ordering::Relaxed).as_ref() }
+}
+
+/// Call it after MPI has started, which sets handlers of its own.
+pub fn install(sources: &'static Sources) {
+    let _ = SOURCES.set(sources);
+    for (signal, _) in SIGNALS {
+        // SAFETY: a zeroed action is valid, and the handler never returns.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = on_signal as *const () as usize;
+            action.sa_flags = libc::SA_ONSTACK;
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+    }
+}
+
+/// Lets the handler run even if this thread's stack is what overflowed.
+pub fn prepare_thread() {
+    let memory = Box::leak(vec![0u8; HANDLER_STACK_BYTES].into_boxed_slice());
+    let stack =
+        libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: memory.len() };
+    // SAFETY: the memory is never freed.
+    unsafe { libc::sigaltstack(&stack, std::ptr::null_mut()) };
+}
+
+/// None of this is async-signal-safe. The process is lost anyway, and the alarm ends a deadlock.
+extern "C" fn on_signal(signal: i32) {
+    static HANDLING: AtomicBool = AtomicBool::new(false);
+    // SAFETY: neither call has preconditions.
+    unsafe {
+        libc::alarm(10);
+        while HANDLING.swap(true, Ordering::Relaxed) {
+            libc::pause();
+        }
+    }
+    let what = SIGNALS.iter().find(|known| known.0 == signal).map_or("a signal", |known| known.1);
+    let diagnostic = match last_kernel().filter(|_| IN_KERNEL.load(Ordering::Relaxed)) {
+        Some(at) => Diagnostic::error(format!("a kernel crashed with {what}"))
+            .at(at, "while this ran on the device")
+            .help("check its subscripts against the sections in its data clauses"),
+        None => Diagnostic::error(format!("the program crashed with {what}"))
+            .at(&user_frame().unwrap_or_default(), "here"),
+    };
+    report(&diagnostic);
+    exit(128 + signal);
+}
+
+/// The innermost frame that lies in one of the user's files.
+fn user_frame() -> Option<Span> {
+    let (sources, mut found, mut frames_left) = (SOURCES.get()?, None, 256);
+    backtrace::trace(|frame| {
+        backtrace::resolve_frame(frame, |symbol| {
+            if let (None, Some(path), Some(line)) = (&found, symbol.filename(), symbol.lineno())
+                && let Some(file) =
+                    sources.keys().find(|name| path.ends_with(name.trim_start_matches("./")))
+            {
+                found = Some(Span { file: file.as_str().into(), line, column: 0, length: 0 });
+            }
+        });
+        frames_left -= 1;
+        found.is_none() && frames_left > 0
+    });
+    found
+}
+
+fn report(diagnostic: &Diagnostic) {
+    let empty = Sources::new();
+    let text = diagnostic
+        .render(SOURCES.get().copied().unwrap_or(&empty), std::io::stderr().is_terminal());
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+pub fn fail(error: anyhow::Error) -> ! {
+    report(&error.downcast().unwrap_or_else(|error| {
+        // A GPU reports a kernel's fault at some later call.
+        let at = last_kernel().cloned().unwrap_or_default();
+        Diagnostic::error(format!("{error:#}")).at(&at, "the last kernel that was started")
+    }));
+    exit(1)
+}
+
+/// Ends the process at once. Destructors would race with code being built in the background.
+pub fn exit(status: i32) -> ! {
+    // SAFETY: neither call has preconditions.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(status)
+    }
+}

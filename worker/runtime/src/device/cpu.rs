@@ -1,0 +1,196 @@
+//! The `cpu` device: generated C on a pool of threads.
+
+use std::cell::Cell;
+use std::io::Write;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, bail, ensure};
+use libloading::os::unix::Library;
+
+use super::pages::{self, PAGE};
+use super::{Call, Code, Device, Loader, Stream, Target};
+
+pub type Function = unsafe extern "C" fn(*const u64);
+
+/// Private arrays live on these stacks.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Buffers start at different offsets in their pages, so that the same cell of several arrays
+/// does not fall in one set of the cache.
+const STAGGER: u64 = 17 * 64;
+
+pub struct Cpu {
+    generic: Library,
+    /// The calling thread works too, so this has one thread fewer than `threads`.
+    pool: Option<rayon::ThreadPool>,
+    threads: usize,
+    local_ranks: usize,
+    reservations: Cell<u64>,
+}
+
+impl Cpu {
+    pub fn open(generic: &[u8], local_ranks: usize, threads: Option<usize>) -> Result<Cpu> {
+        let cores = std::thread::available_parallelism()?.get();
+        let threads = threads.unwrap_or(cores / local_ranks).max(1);
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads - 1).stack_size(STACK_BYTES);
+        let pool = (threads > 1).then(|| pool.build()).transpose()?;
+        let generic = crate::object::load(generic).context("cannot load the bundle's CPU code")?;
+        Ok(Cpu { generic, pool, threads, local_ranks, reservations: Cell::new(0) })
+    }
+}
+
+fn function(library: &Library, entry: &str) -> Result<Code> {
+    // SAFETY: every function that the C writer prints has this type.
+    Ok(Code::Native(*unsafe { library.get::<Function>(entry) }?))
+}
+
+impl Device for Cpu {
+    fn name(&self) -> String {
+        format!("cpu, {} thread{}", self.threads, if self.threads == 1 { "" } else { "s" })
+    }
+
+    fn target(&self) -> Target {
+        Target::Cpu { threads: self.threads }
+    }
+
+    fn loader(&self) -> Option<Arc<dyn Loader>> {
+        let versioned = (14..30).rev().map(|version| format!("clang-{version}"));
+        let mut names =
+            ["clang".into()].into_iter().chain(versioned).chain(["gcc".into(), "cc".into()]);
+        Some(Arc::new(Compiler(names.find_map(|name: String| which::which(name).ok())?)))
+    }
+
+    fn prebuilt(&self, entry: &str) -> Result<Option<Code>> {
+        function(&self.generic, entry).map(Some)
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(pages::free_bytes(self.local_ranks))
+    }
+
+    fn granule(&self, _: u64) -> u64 {
+        64
+    }
+
+    fn reserve(&self, bytes: u64) -> Result<u64> {
+        let count = self.reservations.replace(self.reservations.get() + 1);
+        Ok(pages::reserve(bytes + PAGE)? + count * STAGGER % PAGE)
+    }
+
+    fn unreserve(&self, start: u64, bytes: u64) -> Result<()> {
+        pages::unreserve(start / PAGE * PAGE, bytes + PAGE)
+    }
+
+    fn back(&self, range: Range<u64>) -> Result<bool> {
+        Ok(pages::back(&range))
+    }
+
+    fn unback(&self, range: Range<u64>) -> Result<()> {
+        // The pages at the ends may be shared with a range that stays.
+        let whole = range.start.next_multiple_of(PAGE)..range.end / PAGE * PAGE;
+        if whole.is_empty() {
+            return self.clear(range);
+        }
+        pages::clear(&(range.start..whole.start));
+        pages::clear(&(whole.end..range.end));
+        pages::unback(&whole)
+    }
+
+    pages::host_side_copies!();
+
+    fn launch(
+        &self,
+        _: Stream,
+        code: &Code,
+        call: &Call,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let (&Code::Native(function), Call::Tasks(tasks)) = (code, call) else {
+            bail!("the code is for another device");
+        };
+        // Each thread starts on a share of its own, whose cells its cache may still hold from the
+        // last launch, and then helps with the others.
+        let threads = self.threads.min(tasks.len());
+        let share_start = |thread: usize| thread * tasks.len() / threads;
+        let next: Vec<_> =
+            (0..threads).map(|thread| AtomicUsize::new(share_start(thread))).collect();
+        let work = |thread: usize, between: &mut dyn FnMut()| {
+            for share in (thread..threads).chain(0..thread) {
+                loop {
+                    between();
+                    let task = next[share].fetch_add(1, Ordering::Relaxed);
+                    if task >= share_start(share + 1) {
+                        break;
+                    }
+                    // SAFETY: the words follow the code's convention, and the plan backs what it touches.
+                    unsafe { function(tasks[task].as_ptr()) };
+                }
+            }
+        };
+        match &self.pool {
+            Some(pool) if threads > 1 => pool.in_place_scope(|scope| {
+                let work = &work;
+                (1..threads).for_each(|thread| scope.spawn(move |_| work(thread, &mut || {})));
+                work(0, meanwhile);
+            }),
+            _ => work(0, meanwhile),
+        }
+        Ok(())
+    }
+}
+
+struct Compiler(PathBuf);
+
+const FLAGS: [&str; 10] = [
+    "-O3",
+    "-march=native",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-strict-aliasing",
+    "-shared",
+    "-fPIC",
+    "-pipe",
+    "-w",
+];
+
+impl Loader for Compiler {
+    fn identity(&self) -> String {
+        let built = std::fs::metadata(&self.0).and_then(|file| file.modified()).ok();
+        let listed = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let first_core = listed.lines().take_while(|line| !line.is_empty());
+        let names = ["model", "cpu family", "flags", "Features", "CPU part"];
+        let features: Vec<_> =
+            first_core.filter(|line| names.iter().any(|name| line.starts_with(name))).collect();
+        format!("{:?} {built:?} {FLAGS:?} {features:?}", self.0)
+    }
+
+    fn assemble(&self, source: &str) -> Result<Vec<u8>> {
+        let output = tempfile::NamedTempFile::new()?;
+        let mut compiler = Command::new(&self.0)
+            .args(FLAGS)
+            .args(["-xc", "-", "-lm", "-o"])
+            .arg(output.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        compiler.stdin.take().context("the compiler has no input")?.write_all(source.as_bytes())?;
+        let result = compiler.wait_with_output()?;
+        ensure!(
+            result.status.success(),
+            "{}: {}",
+            self.0.display(),
+            String::from_utf8_lossy(&result.stderr)
+        );
+        Ok(std::fs::read(output.path())?)
+    }
+
+    fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {
+        function(Box::leak(Box::new(crate::object::load(binary)?)), entry)
+    }
+}

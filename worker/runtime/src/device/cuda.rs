@@ -1,0 +1,148 @@
+//! Handles of the CUDA driver, and its assembler.
+
+use std::ffi::{CStr, CString, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+
+use anyhow::{Context as _, Result, anyhow};
+use cudarc::driver::{DriverError, sys};
+
+use super::{Code, Loader};
+
+pub fn check(status: sys::CUresult) -> Result<()> {
+    status.result().map_err(|error: DriverError| {
+        let text = error.error_string().map(CStr::to_string_lossy).unwrap_or_default();
+        anyhow!("the GPU reports: {text} ({:?})", error.0)
+    })
+}
+
+/// The value that a driver call writes through its first argument.
+///
+/// # Safety
+/// `call` must be sound, and must set the value if it succeeds.
+pub unsafe fn obtain<T>(call: impl FnOnce(*mut T) -> sys::CUresult) -> Result<T> {
+    let mut value = MaybeUninit::uninit();
+    check(call(value.as_mut_ptr()))?;
+    // SAFETY: as the caller promises.
+    Ok(unsafe { value.assume_init() })
+}
+
+/// A driver handle. Those may be used from any thread whose context is current.
+#[derive(Clone, Copy)]
+pub struct Handle<T>(pub T);
+
+// SAFETY: the driver is thread-safe, and a handle is never dereferenced here.
+unsafe impl<T> Send for Handle<*mut T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<*mut T> {}
+
+pub type Function = Handle<sys::CUfunction>;
+pub type Context = Handle<sys::CUcontext>;
+
+impl Context {
+    pub fn enter(self) -> Result<()> {
+        // SAFETY: the context is retained for the life of the process.
+        check(unsafe { sys::cuCtxSetCurrent(self.0) })
+    }
+}
+
+pub struct Event(pub Handle<sys::CUevent>);
+
+impl Event {
+    pub fn record(stream: sys::CUstream) -> Result<Event> {
+        // SAFETY: the call sets the event.
+        let event = Event(Handle(unsafe { obtain(|event| sys::cuEventCreate(event, 0)) }?));
+        // SAFETY: both handles are live.
+        check(unsafe { sys::cuEventRecord(event.0.0, stream) })?;
+        Ok(event)
+    }
+
+    pub fn has_passed(&self) -> Result<bool> {
+        // SAFETY: the event is live.
+        match unsafe { sys::cuEventQuery(self.0.0) } {
+            sys::CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => check(status).map(|()| true),
+        }
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the event is live.
+        check(unsafe { sys::cuEventSynchronize(self.0.0) })
+    }
+
+    pub fn seconds_since(&self, start: &Event) -> Result<f64> {
+        // SAFETY: both events are live, and the call sets the time.
+        let milliseconds: f32 =
+            unsafe { obtain(|time| sys::cuEventElapsedTime(time, start.0.0, self.0.0)) }?;
+        Ok(f64::from(milliseconds) / 1e3)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the event is live; the driver keeps it until it has passed.
+        unsafe { sys::cuEventDestroy_v2(self.0.0) };
+    }
+}
+
+pub struct Assembler {
+    pub context: Context,
+    pub identity: String,
+    pub most_shared_bytes: i32,
+}
+
+impl Loader for Assembler {
+    fn identity(&self) -> String {
+        self.identity.clone()
+    }
+
+    fn assemble(&self, source: &str) -> Result<Vec<u8>> {
+        use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+        self.context.enter()?;
+        let source = CString::new(source)?;
+        let mut log = [0u8; 4096];
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast::<c_void>(), (log.len() - 1) as *mut c_void];
+        // SAFETY: the options and the log outlive the link, and its output is copied before it ends.
+        let binary = unsafe {
+            let link = obtain(|link| {
+                sys::cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), link)
+            })?;
+            let (kind, text) =
+                (sys::CUjitInputType::CU_JIT_INPUT_PTX, source.as_ptr().cast_mut().cast());
+            let length = source.as_bytes_with_nul().len();
+            let mut bytes = 0;
+            let binary = check(sys::cuLinkAddData_v2(
+                link,
+                kind,
+                text,
+                length,
+                c"kernel".as_ptr(),
+                0,
+                null_mut(),
+                null_mut(),
+            ))
+            .and_then(|()| obtain(|start| sys::cuLinkComplete(link, start, &mut bytes)))
+            .map(|start| std::slice::from_raw_parts(start.cast::<u8>(), bytes).to_vec());
+            sys::cuLinkDestroy(link);
+            binary
+        };
+        binary.with_context(|| {
+            CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().into_owned()
+        })
+    }
+
+    fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {
+        self.context.enter()?;
+        let entry = CString::new(entry)?;
+        let shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the binary is the driver's own output, and the module is never unloaded.
+        unsafe {
+            let module = obtain(|module| sys::cuModuleLoadData(module, binary.as_ptr().cast()))?;
+            let function =
+                obtain(|function| sys::cuModuleGetFunction(function, module, entry.as_ptr()))?;
+            check(sys::cuFuncSetAttribute(function, shared, self.most_shared_bytes))?;
+            Ok(Code::Cuda(Handle(function)))
+        }
+    }
+}

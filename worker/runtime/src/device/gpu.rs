@@ -1,0 +1,283 @@
+//! The `gpu` device, through the CUDA driver alone.
+
+use std::ffi::{CStr, c_void};
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+
+use super::cuda::{Assembler, Context, Event, Handle, check, obtain};
+use super::{Call, Code, Device, Loader, Mark, Stream, Target};
+
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    pub index: u32,
+    pub name: String,
+    pub memory_bytes: u64,
+    pub uuid: String,
+}
+
+/// The GPUs that this process may use: none if there is no driver.
+pub fn list_gpus() -> Vec<Gpu> {
+    // SAFETY: the other calls are made only if the library is there, and each sets its value.
+    let count = unsafe {
+        let started = sys::is_culib_present() && check(sys::cuInit(0)).is_ok();
+        if started { obtain(|count| sys::cuDeviceGetCount(count)).unwrap_or(0) } else { 0 }
+    };
+    (0..count).filter_map(|index| describe(index).ok()).collect()
+}
+
+fn describe(index: i32) -> Result<Gpu> {
+    let mut name = [0u8; 256];
+    // SAFETY: each call sets its value, and the name's buffer is longer than stated.
+    let (memory, id) = unsafe {
+        let device = obtain(|device| sys::cuDeviceGet(device, index))?;
+        check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        (
+            obtain(|bytes| sys::cuDeviceTotalMem_v2(bytes, device))?,
+            obtain(|id| sys::cuDeviceGetUuid_v2(id, device))?,
+        )
+    };
+    let id = format!("{:032x}", u128::from_be_bytes(id.bytes.map(|byte| byte as u8)));
+    Ok(Gpu {
+        index: index as u32,
+        name: CStr::from_bytes_until_nul(&name)?.to_string_lossy().into_owned(),
+        memory_bytes: memory as u64,
+        uuid: format!(
+            "GPU-{}-{}-{}-{}-{}",
+            &id[..8],
+            &id[8..12],
+            &id[12..16],
+            &id[16..20],
+            &id[20..]
+        ),
+    })
+}
+
+pub struct Card {
+    gpu: Gpu,
+    device: sys::CUdevice,
+    assembler: Arc<Assembler>,
+    context: Context,
+    streams: [Handle<sys::CUstream>; 2],
+    processors: u32,
+    /// The least that can be mapped. Smaller buffers are allocated whole, in the ordinary way.
+    page: u64,
+    whole: std::cell::RefCell<std::collections::HashSet<u64>>,
+}
+
+impl Card {
+    /// Ranks take the GPUs in turn.
+    pub fn open(local_rank: usize) -> Result<Card> {
+        let mut gpus = list_gpus();
+        ensure!(
+            !gpus.is_empty(),
+            "no NVIDIA GPU was found: check `nvidia-smi`, or use `--device cpu`"
+        );
+        let gpu = gpus.swap_remove(local_rank % gpus.len());
+        // SAFETY: the driver is loaded, and each call sets its value.
+        unsafe {
+            let device = obtain(|device| sys::cuDeviceGet(device, gpu.index as i32))?;
+            let context = Handle(obtain(|context| sys::cuDevicePrimaryCtxRetain(context, device))?);
+            context.enter()?;
+            let attribute = |which| obtain(|value| sys::cuDeviceGetAttribute(value, which, device));
+            let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+            ensure!(major >= 7, "the {} is too old: compute capability 7.0 is needed", gpu.name);
+            let (mut lowest, mut highest) = (0, 0);
+            check(sys::cuCtxGetStreamPriorityRange(&mut lowest, &mut highest))?;
+            let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+            let stream = |priority| {
+                obtain(|stream| sys::cuStreamCreateWithPriority(stream, flags, priority))
+                    .map(Handle)
+            };
+            let least = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+            let page = obtain(|page| {
+                sys::cuMemGetAllocationGranularity(page, &properties(device), least)
+            })?;
+            let assembler = Assembler {
+                context,
+                identity: format!(
+                    "{} {}",
+                    gpu.name,
+                    obtain(|version| sys::cuDriverGetVersion(version))?
+                ),
+                most_shared_bytes: attribute(
+                    Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                )?,
+            };
+            Ok(Card {
+                gpu,
+                device,
+                assembler: Arc::new(assembler),
+                context,
+                streams: [stream(lowest)?, stream(highest)?],
+                processors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
+                page: page as u64,
+                whole: Default::default(),
+            })
+        }
+    }
+
+    fn stream(&self, stream: Stream) -> sys::CUstream {
+        self.streams[stream as usize].0
+    }
+}
+
+fn properties(device: sys::CUdevice) -> sys::CUmemAllocationProp {
+    sys::CUmemAllocationProp {
+        type_: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+        requestedHandleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
+        location: sys::CUmemLocation {
+            type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+            id: device,
+        },
+        win32HandleMetaData: null_mut(),
+        // SAFETY: the flags are plain integers, for which zero asks for nothing special.
+        allocFlags: unsafe { std::mem::zeroed() },
+    }
+}
+
+impl Device for Card {
+    fn name(&self) -> String {
+        format!("gpu {}, {}", self.gpu.index, self.gpu.name)
+    }
+
+    fn target(&self) -> Target {
+        Target::Gpu { processors: self.processors }
+    }
+
+    fn loader(&self) -> Option<Arc<dyn Loader>> {
+        Some(self.assembler.clone())
+    }
+
+    fn enter(&self) -> Result<()> {
+        self.context.enter()
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        // SAFETY: the call sets both values.
+        Ok(unsafe { obtain(|free| sys::cuMemGetInfo_v2(free, &mut 0)) }? as u64)
+    }
+
+    fn granule(&self, bytes: u64) -> u64 {
+        bytes.next_multiple_of(256).min(self.page)
+    }
+
+    fn reserve(&self, bytes: u64) -> Result<u64> {
+        if bytes < self.page {
+            // SAFETY: the call sets the address.
+            let start = unsafe { obtain(|start| sys::cuMemAlloc_v2(start, bytes as usize)) }?;
+            self.whole.borrow_mut().insert(start);
+            return Ok(start);
+        }
+        // SAFETY: the call sets the address.
+        unsafe { obtain(|start| sys::cuMemAddressReserve(start, bytes as usize, 0, 0, 0)) }
+    }
+
+    fn unreserve(&self, start: u64, bytes: u64) -> Result<()> {
+        let whole = self.whole.borrow_mut().remove(&start);
+        // SAFETY: the range is one that `reserve` made, and its buffer is gone.
+        check(unsafe {
+            if whole {
+                sys::cuMemFree_v2(start)
+            } else {
+                sys::cuMemAddressFree(start, bytes as usize)
+            }
+        })
+    }
+
+    fn back(&self, range: Range<u64>) -> Result<bool> {
+        let bytes = (range.end - range.start) as usize;
+        if !self.whole.borrow().contains(&range.start) {
+            let properties = properties(self.device);
+            let flags = sys::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+            let access = sys::CUmemAccessDesc { location: properties.location, flags };
+            let mut memory = 0;
+            // SAFETY: the range is reserved and not yet mapped. The mapping keeps the memory alive.
+            unsafe {
+                match sys::cuMemCreate(&mut memory, bytes, &properties, 0) {
+                    sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => return Ok(false),
+                    status => check(status)?,
+                }
+                check(sys::cuMemMap(range.start, bytes, 0, memory, 0))?;
+                check(sys::cuMemRelease(memory))?;
+                check(sys::cuMemSetAccess(range.start, bytes, &access, 1))?;
+            }
+        }
+        self.clear(range).map(|()| true)
+    }
+
+    fn unback(&self, range: Range<u64>) -> Result<()> {
+        if self.whole.borrow().contains(&range.start) {
+            return Ok(());
+        }
+        // SAFETY: the range is one mapping, and no work uses it any more.
+        check(unsafe { sys::cuMemUnmap(range.start, (range.end - range.start) as usize) })
+    }
+
+    fn clear(&self, range: Range<u64>) -> Result<()> {
+        let bytes = (range.end - range.start) as usize;
+        // SAFETY: the range is backed.
+        check(unsafe { sys::cuMemsetD8Async(range.start, 0, bytes, self.stream(Stream::Main)) })
+    }
+
+    fn pin(&self, bytes: usize) -> Result<*mut u8> {
+        // SAFETY: the call sets the address.
+        Ok(unsafe { obtain(|memory| sys::cuMemHostAlloc(memory, bytes, 0)) }?.cast())
+    }
+
+    unsafe fn unpin(&self, memory: *mut u8, _: usize) -> Result<()> {
+        // SAFETY: as the caller promises.
+        check(unsafe { sys::cuMemFreeHost(memory.cast()) })
+    }
+
+    unsafe fn copy_in(&self, stream: Stream, to: u64, from: *const [u8]) -> Result<()> {
+        // SAFETY: as the caller promises.
+        check(unsafe {
+            sys::cuMemcpyHtoDAsync_v2(to, from.cast(), from.len(), self.stream(stream))
+        })
+    }
+
+    unsafe fn copy_out(&self, stream: Stream, to: *mut [u8], from: u64) -> Result<()> {
+        // SAFETY: as the caller promises.
+        check(unsafe { sys::cuMemcpyDtoHAsync_v2(to.cast(), from, to.len(), self.stream(stream)) })
+    }
+
+    fn launch(&self, stream: Stream, code: &Code, call: &Call, _: &mut dyn FnMut()) -> Result<()> {
+        let (Code::Cuda(function), Call::Grid(geometry, words)) = (code, call) else {
+            bail!("the code is for another device");
+        };
+        let mut params: Vec<*mut c_void> =
+            words.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast()).collect();
+        let ([x, y, z], threads, shared) = (geometry.grid, geometry.threads, geometry.shared_bytes);
+        let (stream, params) = (self.stream(stream), params.as_mut_ptr());
+        // SAFETY: the words follow the code's convention, and the driver copies them.
+        check(unsafe {
+            sys::cuLaunchKernel(
+                function.0,
+                x,
+                y,
+                z,
+                threads,
+                1,
+                1,
+                shared,
+                stream,
+                params,
+                null_mut(),
+            )
+        })
+    }
+
+    fn mark(&self, stream: Stream) -> Result<Mark> {
+        Ok(Mark::Cuda(Arc::new(Event::record(self.stream(stream))?)))
+    }
+
+    fn follow(&self, stream: Stream, mark: &Mark) -> Result<()> {
+        let Mark::Cuda(event) = mark else { return Ok(()) };
+        // SAFETY: both handles are live.
+        check(unsafe { sys::cuStreamWaitEvent(self.stream(stream), event.0.0, 0) })
+    }
+}

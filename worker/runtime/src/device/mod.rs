@@ -1,0 +1,164 @@
+//! The three devices behind one interface. Each keeps its memory apart from the host's.
+
+mod cpu;
+mod cuda;
+mod gpu;
+mod pages;
+mod sim;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use halocline_codegen::gpu::Geometry;
+
+pub use gpu::{Gpu, list_gpus};
+
+use crate::comm::Comm;
+use crate::config::{DeviceKind, Switches};
+
+/// Work on one stream runs in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Main,
+    /// Halos, and the cells that wait for them. It goes before `Main`.
+    Rim,
+}
+
+/// What code has to be generated for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Gpu { processors: u32 },
+    Cpu { threads: usize },
+}
+
+/// A loaded entry point.
+#[derive(Clone)]
+pub enum Code {
+    Native(cpu::Function),
+    Simulated(Arc<(halocline_ptx_sim::Module, String)>),
+    Cuda(cuda::Function),
+}
+
+/// The words that code is called with.
+pub enum Call {
+    Grid(Geometry, Vec<u64>),
+    /// One call for each, on any thread.
+    Tasks(Vec<Vec<u64>>),
+}
+
+/// A point in a stream.
+#[derive(Clone)]
+pub enum Mark {
+    Passed(Instant),
+    Cuda(Arc<cuda::Event>),
+}
+
+/// Turns generated source into code, on any thread.
+pub trait Loader: Send + Sync {
+    /// All that the output of `assemble` depends on besides the source.
+    fn identity(&self) -> String;
+    fn assemble(&self, source: &str) -> Result<Vec<u8>>;
+    fn load(&self, binary: &[u8], entry: &str) -> Result<Code>;
+}
+
+pub trait Device: Send {
+    fn name(&self) -> String;
+    fn target(&self) -> Target;
+    /// `None` on a CPU with no C compiler.
+    fn loader(&self) -> Option<Arc<dyn Loader>>;
+    /// The bundle's own code for a kernel, if that needs no assembling.
+    fn prebuilt(&self, _entry: &str) -> Result<Option<Code>> {
+        Ok(None)
+    }
+    /// Makes the calling thread ready to use the device.
+    fn enter(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The bytes that are still to be had.
+    fn free_bytes(&self) -> Result<u64>;
+    /// A reservation of `bytes` is backed in multiples of this.
+    fn granule(&self, bytes: u64) -> u64;
+    /// Addresses with no memory behind them. `bytes` is a multiple of its granule.
+    fn reserve(&self, bytes: u64) -> Result<u64>;
+    fn unreserve(&self, start: u64, bytes: u64) -> Result<()>;
+    /// Puts zeroed memory behind reserved addresses. Returns `false` if there is none left.
+    fn back(&self, range: Range<u64>) -> Result<bool>;
+    /// Undoes one `back`, once all work has finished.
+    fn unback(&self, range: Range<u64>) -> Result<()>;
+    fn clear(&self, range: Range<u64>) -> Result<()>;
+
+    /// Host memory that copies to and from can overlap with work. It lives until `unpin`.
+    fn pin(&self, bytes: usize) -> Result<*mut u8>;
+    /// # Safety
+    /// The memory must come from `pin`, and no copy may still use it.
+    unsafe fn unpin(&self, memory: *mut u8, bytes: usize) -> Result<()>;
+    /// # Safety
+    /// The host's bytes must stay valid until the stream has passed this point.
+    unsafe fn copy_in(&self, stream: Stream, to: u64, from: *const [u8]) -> Result<()>;
+    /// # Safety
+    /// As for `copy_in`.
+    unsafe fn copy_out(&self, stream: Stream, to: *mut [u8], from: u64) -> Result<()>;
+
+    /// A device that works on the calling thread calls `meanwhile` now and then.
+    fn launch(
+        &self,
+        stream: Stream,
+        code: &Code,
+        call: &Call,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<()>;
+
+    fn mark(&self, _stream: Stream) -> Result<Mark> {
+        Ok(Mark::Passed(Instant::now()))
+    }
+    /// Holds back later work on `stream` until `mark` has passed.
+    fn follow(&self, _stream: Stream, _mark: &Mark) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Mark {
+    pub fn has_passed(&self) -> Result<bool> {
+        match self {
+            Mark::Passed(_) => Ok(true),
+            Mark::Cuda(event) => event.has_passed(),
+        }
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        match self {
+            Mark::Passed(_) => Ok(()),
+            Mark::Cuda(event) => event.wait(),
+        }
+    }
+
+    /// Both marks must have passed.
+    pub fn seconds_since(&self, earlier: &Mark) -> Result<f64> {
+        match (earlier, self) {
+            (Mark::Passed(start), Mark::Passed(end)) => {
+                Ok(end.duration_since(*start).as_secs_f64())
+            }
+            (Mark::Cuda(start), Mark::Cuda(end)) => end.seconds_since(start),
+            _ => bail!("the marks are of different devices"),
+        }
+    }
+}
+
+/// The caller has replaced `Auto`, so that all ranks agree.
+pub fn open(
+    kind: DeviceKind,
+    comm: &Comm,
+    switches: &Switches,
+    cpu_object: &[u8],
+) -> Result<Box<dyn Device>> {
+    Ok(match kind {
+        DeviceKind::Gpu => Box::new(gpu::Card::open(comm.local_rank)?),
+        DeviceKind::PtxSim => Box::new(sim::Simulator::new(comm.local_ranks)),
+        DeviceKind::Cpu | DeviceKind::Auto => {
+            Box::new(cpu::Cpu::open(cpu_object, comm.local_ranks, switches.threads)?)
+        }
+    })
+}

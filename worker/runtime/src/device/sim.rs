@@ -1,0 +1,105 @@
+//! The `ptx-sim` device: the very kernels that a GPU gets, with every access checked.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use halocline_ptx_sim::{Memory, Module};
+
+use super::{Call, Code, Device, Loader, Stream, Target, pages};
+
+pub struct Simulator {
+    memory: RefCell<Memory>,
+    local_ranks: usize,
+}
+
+impl Simulator {
+    pub fn new(local_ranks: usize) -> Simulator {
+        Simulator { memory: RefCell::default(), local_ranks }
+    }
+}
+
+struct Parser;
+
+impl Loader for Parser {
+    fn identity(&self) -> String {
+        "ptx-sim".into()
+    }
+
+    fn assemble(&self, source: &str) -> Result<Vec<u8>> {
+        Ok(source.into())
+    }
+
+    fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {
+        Ok(Code::Simulated(Arc::new((Module::parse(str::from_utf8(binary)?)?, entry.into()))))
+    }
+}
+
+impl Device for Simulator {
+    fn name(&self) -> String {
+        "ptx-sim".into()
+    }
+
+    fn target(&self) -> Target {
+        Target::Gpu { processors: 1 }
+    }
+
+    fn loader(&self) -> Option<Arc<dyn Loader>> {
+        Some(Arc::new(Parser))
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(pages::free_bytes(self.local_ranks))
+    }
+
+    /// So fine that a read of one cell too many is caught.
+    fn granule(&self, _: u64) -> u64 {
+        1
+    }
+
+    fn reserve(&self, bytes: u64) -> Result<u64> {
+        pages::reserve(bytes)
+    }
+
+    fn unreserve(&self, start: u64, bytes: u64) -> Result<()> {
+        pages::unreserve(start, bytes)
+    }
+
+    fn back(&self, range: Range<u64>) -> Result<bool> {
+        let backed = pages::back(&range);
+        if backed {
+            pages::clear(&range);
+            self.memory.borrow_mut().allow(range);
+        }
+        Ok(backed)
+    }
+
+    fn unback(&self, range: Range<u64>) -> Result<()> {
+        self.memory.borrow_mut().forbid(range);
+        Ok(())
+    }
+
+    pages::host_side_copies!();
+
+    fn launch(
+        &self,
+        _: Stream,
+        code: &Code,
+        call: &Call,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let (Code::Simulated(code), Call::Grid(geometry, words)) = (code, call) else {
+            bail!("the code is for another device");
+        };
+        let (module, entry) = &**code;
+        let (block, memory) = ([geometry.threads, 1, 1], self.memory.borrow());
+        meanwhile();
+        // SAFETY: only backed ranges are allowed.
+        unsafe {
+            module.launch(entry, geometry.grid, block, geometry.shared_bytes, words, &memory)
+        }?;
+        meanwhile();
+        Ok(())
+    }
+}

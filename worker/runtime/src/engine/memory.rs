@@ -1,0 +1,206 @@
+//! A rank's buffers: each has its whole range of addresses, and memory only where it is used.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use halocline_ir::Diagnostic;
+use halocline_plan::BufferId;
+use rangemap::RangeSet;
+use rustc_hash::FxHashMap;
+
+use crate::command::Origin;
+use crate::device::{Device, Stream};
+
+/// Memory is backed in pieces no larger than this, so that a part can be given up later.
+const PIECE: u64 = 64 << 20;
+/// Freed buffers that are kept, because a region with no data region around it comes again.
+const MAX_IDLE: usize = 16;
+
+struct Reservation {
+    start: u64,
+    bytes: u64,
+    granule: u64,
+    pieces: Vec<Range<u64>>,
+    backed: RangeSet<u64>,
+}
+
+impl Reservation {
+    fn held(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.end - piece.start).sum()
+    }
+
+    fn addresses(&self, bytes: &Range<u64>) -> Range<u64> {
+        self.start + bytes.start..self.start + bytes.end
+    }
+}
+
+pub struct Memory {
+    buffers: FxHashMap<BufferId, (Reservation, Origin)>,
+    idle: Vec<Reservation>,
+    limit: u64,
+    held: u64,
+    pub peak: u64,
+}
+
+impl Memory {
+    pub fn new(device: &dyn Device, limit: Option<u64>) -> Result<Memory> {
+        let limit = limit.map_or_else(|| device.free_bytes(), Ok)?;
+        Ok(Memory { buffers: FxHashMap::default(), idle: Vec::new(), limit, held: 0, peak: 0 })
+    }
+
+    pub fn address(&self, buffer: BufferId) -> u64 {
+        self.buffers[&buffer].0.start
+    }
+
+    pub fn create(
+        &mut self,
+        device: &dyn Device,
+        buffer: BufferId,
+        bytes: u64,
+        origin: Origin,
+    ) -> Result<()> {
+        let granule = device.granule(bytes.max(1));
+        let bytes = bytes.max(1).next_multiple_of(granule);
+        let reservation = match self.idle.iter().rposition(|idle| idle.bytes == bytes) {
+            Some(at) => {
+                let reused = self.idle.remove(at);
+                reused
+                    .backed
+                    .iter()
+                    .try_for_each(|backed| device.clear(reused.addresses(backed)))?;
+                self.held += reused.held();
+                reused
+            }
+            None => {
+                let start = device.reserve(bytes).map_err(|_| self.exhausted(&origin, bytes))?;
+                Reservation { start, bytes, granule, pieces: Vec::new(), backed: RangeSet::new() }
+            }
+        };
+        self.peak = self.peak.max(self.held);
+        self.buffers.insert(buffer, (reservation, origin));
+        Ok(())
+    }
+
+    pub fn free(&mut self, device: &dyn Device, buffer: BufferId) -> Result<()> {
+        if let Some((reservation, _)) = self.buffers.remove(&buffer) {
+            self.held -= reservation.held();
+            self.idle.push(reservation);
+        }
+        self.release_idle(device, MAX_IDLE)
+    }
+
+    fn release_idle(&mut self, device: &dyn Device, keep: usize) -> Result<()> {
+        while self.idle.len() > keep {
+            let idle = self.idle.remove(0);
+            device.mark(Stream::Main)?.wait()?;
+            idle.pieces.iter().try_for_each(|piece| device.unback(idle.addresses(piece)))?;
+            device.unreserve(idle.start, idle.bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that there is memory behind these bytes.
+    pub fn hold(
+        &mut self,
+        device: &dyn Device,
+        buffer: BufferId,
+        bytes: &Range<u64>,
+    ) -> Result<()> {
+        let reservation = &self.buffers[&buffer].0;
+        let wanted = bytes.start / reservation.granule * reservation.granule
+            ..bytes.end.next_multiple_of(reservation.granule);
+        let gaps: Vec<_> = reservation.backed.gaps(&wanted).collect();
+        let needed: u64 = gaps.iter().map(|gap| gap.end - gap.start).sum();
+        if needed == 0 {
+            return Ok(());
+        }
+        if self.held + needed + self.idle.iter().map(Reservation::held).sum::<u64>() > self.limit {
+            self.release_idle(device, 0)?;
+        }
+        let pieces = gaps.iter().flat_map(|gap| {
+            gap.clone().step_by(PIECE as usize).map(|start| start..gap.end.min(start + PIECE))
+        });
+        let fits = self.held + needed <= self.limit;
+        for piece in pieces {
+            let addresses = self.buffers[&buffer].0.addresses(&piece);
+            let backed = fits
+                && (device.back(addresses.clone())?
+                    || self.release_idle(device, 0).and_then(|()| device.back(addresses))?);
+            if !backed {
+                return Err(self.exhausted(&self.buffers[&buffer].1, needed).into());
+            }
+            self.held += piece.end - piece.start;
+            let reservation = &mut self.buffers.get_mut(&buffer).expect("it was there above").0;
+            reservation.backed.insert(piece.clone());
+            reservation.pieces.push(piece);
+        }
+        self.peak = self.peak.max(self.held);
+        Ok(())
+    }
+
+    /// Gives up the memory of a buffer that holds none of `keep`.
+    pub fn trim(
+        &mut self,
+        device: &dyn Device,
+        buffer: BufferId,
+        keep: &RangeSet<u64>,
+    ) -> Result<()> {
+        device.mark(Stream::Main)?.wait()?;
+        let Some((reservation, _)) = self.buffers.get_mut(&buffer) else { return Ok(()) };
+        for piece in
+            reservation.pieces.extract_if(.., |piece| !keep.overlaps(piece)).collect::<Vec<_>>()
+        {
+            device.unback(reservation.addresses(&piece))?;
+            self.held -= piece.end - piece.start;
+            reservation.backed.remove(piece);
+        }
+        Ok(())
+    }
+
+    fn exhausted(&self, origin: &Origin, bytes: u64) -> Diagnostic {
+        let mebibytes = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+        let (needed, held, limit) = (mebibytes(bytes), mebibytes(self.held), mebibytes(self.limit));
+        Diagnostic::error(format!("too little device memory for `{}`", origin.name))
+            .at(
+                &origin.at,
+                format!(
+                    "this rank needs {needed} for it, and holds {held} of the {limit} it may use"
+                ),
+            )
+            .help("run on more ranks, each with a device of its own, or use a smaller grid")
+    }
+}
+
+/// Pinned host memory that grows on demand.
+pub struct Staging {
+    start: *mut u8,
+    bytes: usize,
+}
+
+// SAFETY: it owns its memory.
+unsafe impl Send for Staging {}
+
+impl Staging {
+    pub const fn new() -> Staging {
+        Staging { start: std::ptr::null_mut(), bytes: 0 }
+    }
+
+    /// Growing waits for the device, since a copy may still use the old memory.
+    pub fn reserve(&mut self, device: &dyn Device, bytes: usize) -> Result<()> {
+        if bytes > self.bytes {
+            if self.bytes > 0 {
+                device.mark(Stream::Main)?.wait()?;
+                // SAFETY: it came from `pin`, and all work has finished.
+                unsafe { device.unpin(self.start, std::mem::take(&mut self.bytes)) }?;
+            }
+            self.start = device.pin(bytes.next_power_of_two())?;
+            self.bytes = bytes.next_power_of_two();
+        }
+        Ok(())
+    }
+
+    pub fn part(&self, range: Range<usize>) -> *mut [u8] {
+        assert!(range.start <= range.end && range.end <= self.bytes);
+        std::ptr::slice_from_raw_parts_mut(self.start.wrapping_add(range.start), range.len())
+    }
+}

@@ -1,0 +1,187 @@
+//! Carries out commands on one rank's device. Every rank runs one, on the same commands.
+
+mod bulk;
+mod exchange;
+mod memory;
+mod nest;
+mod results;
+mod run;
+mod shapes;
+
+use anyhow::Result;
+use halocline_bundle::Bundle;
+use halocline_plan::{BufferId, Directory};
+use rustc_hash::FxHashMap;
+
+pub use bulk::HostCopy;
+pub use shapes::{Shape, Shaped};
+
+use crate::comm::Comm;
+use crate::command::{Command, Launch};
+use crate::config::{Options, Switches};
+use crate::device::{self, Code, Device, Stream, Target};
+use crate::jit::Jit;
+use crate::profile::Profile;
+use memory::{Memory, Staging};
+
+/// Generic PTX is assembled ahead of its use, but not on more threads than this.
+const ASSEMBLED_AHEAD: usize = 8;
+
+pub struct Engine {
+    pub bundle: &'static Bundle,
+    pub options: Options,
+    pub profile: Profile,
+    comm: Comm,
+    device: Box<dyn Device>,
+    jit: Option<Jit>,
+    directory: Directory,
+    memory: Memory,
+    /// What the host last uploaded to each small buffer.
+    tables: FxHashMap<BufferId, Vec<u8>>,
+    shapes: shapes::Shapes,
+    /// By kernel.
+    generic: Vec<Option<Code>>,
+    shapes_seen: Vec<usize>,
+    /// By shape.
+    nests: FxHashMap<usize, nest::Nest>,
+    results: results::Results,
+    halo_staging: Staging,
+    bulk_staging: Staging,
+}
+
+impl Engine {
+    pub fn new(
+        bundle: &'static Bundle,
+        options: Options,
+        switches: &Switches,
+        comm: Comm,
+    ) -> Result<Engine> {
+        let device = device::open(options.device, &comm, switches, &bundle.cpu_object)?;
+        let kernels = bundle.program.kernels.len();
+        let mut engine = Engine {
+            bundle,
+            profile: Profile::new(&*device, &comm, &options)?,
+            jit: Jit::new(&*device, switches),
+            directory: Directory::new(comm.rank, comm.ranks),
+            memory: Memory::new(&*device, switches.device_memory)?,
+            tables: FxHashMap::default(),
+            shapes: shapes::Shapes::default(),
+            generic: vec![None; kernels],
+            shapes_seen: vec![0; kernels],
+            nests: FxHashMap::default(),
+            results: results::Results::new(&*device)?,
+            halo_staging: Staging::new(),
+            bulk_staging: Staging::new(),
+            options,
+            comm,
+            device,
+        };
+        match (&engine.jit, engine.device.target()) {
+            (Some(jit), Target::Gpu { .. }) => {
+                let sources = (0..kernels.min(ASSEMBLED_AHEAD))
+                    .filter_map(|kernel| engine.generic_source(kernel));
+                sources.for_each(|source| drop(jit.start(source)));
+            }
+            (None, _) if engine.options.opt > 0 && engine.comm.rank == 0 => {
+                let note = "no C compiler (clang or gcc) was found, so kernels run unspecialised, as with --opt 0";
+                eprintln!("halocline: {note}");
+                engine.profile.note(&Default::default(), note.into());
+            }
+            _ => {}
+        }
+        Ok(engine)
+    }
+
+    /// Makes the calling thread ready to use the engine.
+    pub fn enter(&self) -> Result<()> {
+        self.device.enter()
+    }
+
+    pub fn shape(&mut self, launch: Launch) -> Shaped {
+        self.shapes.of(&self.bundle.program.kernels[launch.kernel.index()], launch, &self.tables)
+    }
+
+    /// Rank 0's way to have every rank carry out a command. Returns the words of a `Collect`.
+    pub fn issue(&mut self, command: Command) -> Result<Vec<u64>> {
+        // SAFETY: the commands that use the host's copy go through `transfer`.
+        unsafe { self.transfer(command, HostCopy::NONE) }
+    }
+
+    /// # Safety
+    /// The runs of `host` must be readable for an upload, and writable for a download.
+    pub unsafe fn transfer(&mut self, command: Command, host: HostCopy) -> Result<Vec<u64>> {
+        self.announce(&command)?;
+        // SAFETY: as the caller promises.
+        unsafe { self.perform(command, host) }
+    }
+
+    /// Like `issue`, for a launch whose shape is known already.
+    pub fn issue_launch(&mut self, shaped: &Shaped) -> Result<()> {
+        if self.comm.ranks > 1 {
+            self.announce(&Command::Launch(shaped.launch.clone()))?;
+        }
+        self.launch(shaped)
+    }
+
+    fn announce(&self, command: &Command) -> Result<()> {
+        if self.comm.ranks > 1 {
+            self.comm.announce(&postcard::to_stdvec(command)?);
+        }
+        Ok(())
+    }
+
+    /// The life of every rank but the first.
+    pub fn serve(&mut self) -> Result<()> {
+        loop {
+            let command: Command = postcard::from_bytes(&self.comm.listen())?;
+            let last = matches!(command, Command::Stop);
+            // SAFETY: only rank 0 touches the host's copy.
+            unsafe { self.perform(command, HostCopy::NONE) }?;
+            if last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `transfer`.
+    unsafe fn perform(&mut self, command: Command, host: HostCopy) -> Result<Vec<u64>> {
+        match command {
+            Command::Create { buffer, bytes, origin } => {
+                self.directory.create(buffer, bytes, None);
+                self.memory.create(&*self.device, buffer, bytes, origin)?;
+                if self.comm.ranks == 1 {
+                    self.memory.hold(&*self.device, buffer, &(0..bytes))?;
+                }
+            }
+            Command::Free(buffer) => {
+                self.directory.remove(buffer);
+                self.tables.remove(&buffer);
+                self.memory.free(&*self.device, buffer)?;
+            }
+            // SAFETY: as the caller promises.
+            Command::Upload { buffer, runs, table } => {
+                unsafe { self.upload(buffer, &runs, table, host) }?
+            }
+            // SAFETY: as the caller promises.
+            Command::Download { buffer, runs } => unsafe { self.download(buffer, &runs, host) }?,
+            Command::Launch(launch) => {
+                let shaped = self.shape(launch);
+                self.launch(&shaped)?;
+            }
+            Command::Collect => return self.results.collect(&self.comm),
+            Command::Finish => {
+                self.device.mark(Stream::Main)?.wait()?;
+                self.comm.gather((), |(), ()| {})?;
+            }
+            Command::Stop => {
+                self.device.mark(Stream::Main)?.wait()?;
+                self.profile.rank.peak_device_bytes = self.memory.peak;
+                let written = self.profile.finish(&self.comm, &self.options);
+                self.comm.stop();
+                written?;
+            }
+        }
+        Ok(Vec::new())
+    }
+}

@@ -1,0 +1,268 @@
+//! Levels 0 and 1: one launch of one kernel.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use halocline_codegen::gpu::{Mapping, mappings, specialised_ptx};
+use halocline_codegen::specialise::{IndexBox, volume};
+use halocline_codegen::{cpu, nest_words};
+use halocline_ir::{Diagnostic, KernelId, Span};
+use halocline_plan::{Unsplit, Work};
+
+use super::Engine;
+use super::run::Job;
+use super::shapes::{Shape, Shaped};
+use crate::command::Arg;
+use crate::device::{Call, Code, Target};
+use crate::jit::{Pick, Source, Tuner};
+
+/// Fewer cells than this are not worth waking another thread for.
+const CELLS_PER_TASK: u64 = 1 << 14;
+const TASKS_PER_THREAD: u64 = 8;
+/// A kernel with more shapes than this probably never repeats one.
+const FEW_SHAPES: usize = 16;
+const MAX_NESTS: usize = 4096;
+
+/// The specialised code of one shape.
+pub struct Nest {
+    /// The candidates on a GPU. The CPU has just one.
+    mappings: Vec<Mapping>,
+    tuner: Arc<Mutex<Tuner>>,
+}
+
+impl Engine {
+    pub(super) fn launch(&mut self, shaped: &Shaped) -> Result<()> {
+        let Shaped { launch, shape, .. } = shaped;
+        let bundle = self.bundle;
+        let kernel = &bundle.program.kernels[launch.kernel.index()];
+        let specialised = &shape.specialised;
+        let plan = self.directory.plan(Work {
+            extents: &specialised.extents,
+            parallel: &shape.parallel,
+            accesses: &specialised.accesses,
+            buffers: &launch.buffers,
+            overwrites: false,
+        });
+        let whole = specialised.domain();
+        let part_of = |indices: &Range<i64>| {
+            let mut part = whole.clone();
+            plan.axis.iter().for_each(|&axis| part[axis] = indices.clone());
+            part
+        };
+        let cells = if plan.part.is_empty() { 0 } else { volume(&part_of(&plan.part)) };
+
+        let first_time = !self.nests.contains_key(&shape.id);
+        let pick = self.pick(shape, cells)?;
+        if first_time {
+            self.explain(shape, plan.axis.as_ref().err());
+        }
+        let mut words = shaped.words.clone();
+        for (word, arg) in words.iter_mut().zip(&launch.args) {
+            if let Arg::Pointer { buffer, .. } = *arg {
+                *word = word.wrapping_add(self.memory.address(launch.buffers[buffer]));
+            }
+        }
+        let nest = &self.nests[&shape.id];
+        let (level, code, mapping, trial) = match pick {
+            Some(Pick { candidate, code, trial }) => (
+                1,
+                code,
+                nest.mappings.get(candidate).cloned(),
+                trial.then(|| (nest.tuner.clone(), candidate)),
+            ),
+            None => {
+                words.truncate(kernel.params.len());
+                (0, self.generic(launch.kernel)?, None, None)
+            }
+        };
+        let mapping = mapping.unwrap_or_else(|| Mapping::generic(kernel));
+        let target = self.device.target();
+        let call = |indices: &Range<i64>, results: u64| {
+            let part = part_of(indices);
+            match target {
+                Target::Gpu { processors } => {
+                    let (geometry, threads) = mapping.geometry(&part, &shape.parallel, processors);
+                    Call::Grid(geometry, nest_words(results, threads, &part, &words))
+                }
+                Target::Cpu { threads } => {
+                    let tasks = tasks(&part, shape, threads);
+                    Call::Tasks(
+                        tasks.iter().map(|task| nest_words(results, 0, task, &words)).collect(),
+                    )
+                }
+            }
+        };
+        let row = self.profile.kernel(&kernel.name, &kernel.at);
+        self.run(Job {
+            plan: &plan,
+            code: &code,
+            call: &call,
+            slots: &shape.slots,
+            cells,
+            row,
+            level,
+            at: &kernel.at,
+            trial,
+        })
+    }
+
+    /// Specialised code, if it is wanted and ready.
+    fn pick(&mut self, shape: &Shape, cells: u64) -> Result<Option<Pick>> {
+        let (specialised, target) = (&shape.specialised, self.device.target());
+        if self.nests.len() > MAX_NESTS {
+            self.nests.clear();
+        }
+        let nest = self.nests.entry(shape.id).or_insert_with(|| {
+            self.shapes_seen[shape.kernel.index()] += 1;
+            let on_gpu = matches!(target, Target::Gpu { .. });
+            let mappings = if on_gpu { mappings(specialised, &shape.parallel) } else { Vec::new() };
+            let problem = format!(
+                "{} over {:?} on {} ranks",
+                specialised.kernel.name, specialised.extents, self.comm.ranks
+            );
+            Nest {
+                tuner: Arc::new(Mutex::new(Tuner::new(mappings.len().max(1), problem))),
+                mappings,
+            }
+        });
+        let source = |candidate: usize| {
+            let text = match nest.mappings.get(candidate) {
+                Some(mapping) => specialised_ptx(specialised, mapping)?,
+                None => cpu::specialised_c(specialised, &shape.parallel),
+            };
+            Some(Source { entry: specialised.kernel.name.clone(), text })
+        };
+        let no_generic =
+            !nest.mappings.is_empty() && self.bundle.ptx[shape.kernel.index()].is_none();
+        let Some(jit) = self.jit.as_ref().filter(|_| self.options.opt > 0 || no_generic) else {
+            return Ok(None);
+        };
+        let mut tuner = nest.tuner.lock().expect("no holder panics");
+        let look_early = self.shapes_seen[shape.kernel.index()] <= FEW_SHAPES;
+        let cells = cells.saturating_mul(shape.weight);
+        let mut pick = tuner.pick(jit, cells, look_early, &source)?;
+        if pick.is_none() && no_generic {
+            tuner.insist(jit, &source);
+            pick = tuner.pick(jit, cells, look_early, &source)?;
+        }
+        if let Some(failure) = tuner.failure.take() {
+            self.profile.note(&specialised.kernel.at, format!("runs unspecialised: {failure}"));
+        }
+        Ok(pick)
+    }
+
+    fn generic(&mut self, id: KernelId) -> Result<Code> {
+        if let Some(code) = &self.generic[id.index()] {
+            return Ok(code.clone());
+        }
+        let kernel = &self.bundle.program.kernels[id.index()];
+        let code = match self.device.prebuilt(&kernel.name)? {
+            Some(code) => code,
+            None => {
+                let source = self.generic_source(id.index()).ok_or_else(|| {
+                    Diagnostic::unsupported("a private array whose size changes within the region")
+                        .at(&kernel.at, "")
+                })?;
+                self.jit
+                    .as_ref()
+                    .context("the device cannot load code")?
+                    .start(source)
+                    .wait()?
+                    .clone()
+            }
+        };
+        self.generic[id.index()] = Some(code.clone());
+        Ok(code)
+    }
+
+    pub(super) fn generic_source(&self, kernel: usize) -> Option<Source> {
+        let entry = self.bundle.program.kernels[kernel].name.clone();
+        Some(Source { entry, text: self.bundle.ptx[kernel].clone()? })
+    }
+
+    /// Says in the profile why a launch is less parallel than its source looks.
+    fn explain(&mut self, shape: &Shape, unsplit: Option<&Unsplit>) {
+        let kernel = &self.bundle.program.kernels[shape.kernel.index()];
+        let accesses = &shape.specialised.accesses;
+        let array = |param: Option<usize>| {
+            param.map_or("an array".into(), |param| {
+                format!("`{}`", kernel.frame.name(kernel.params[param]))
+            })
+        };
+        let mut notes: Vec<(Span, String)> = Vec::new();
+        for (axis, conflict) in kernel.axes.iter().zip(&shape.conflicts) {
+            let Some(conflict) = conflict else { continue };
+            let (write, other) = (&accesses[conflict.write], &accesses[conflict.other]);
+            let (written, used, verb) = (
+                array(write.param),
+                array(other.param),
+                if conflict.proven { "is" } else { "may be" },
+            );
+            let reason = format!(
+                "a cell of {written} written at {} {verb} one of {used} that another iteration uses at {}",
+                write.at, other.at
+            );
+            notes.push((
+                axis.at.clone(),
+                format!("the loop over `{}` runs in order: {reason}", axis.name),
+            ));
+        }
+        if shape.slots.iter().any(|slot| slot.needs_serial_order()) {
+            notes.push((
+                kernel.at.clone(),
+                "runs in order: a floating product rounds differently in any other".into(),
+            ));
+        }
+        match unsplit.filter(|_| self.comm.ranks > 1) {
+            Some(Unsplit::Sequential) => notes.push((
+                kernel.at.clone(),
+                "runs on one rank: none of its loops is parallel".into(),
+            )),
+            Some(Unsplit::Narrow) => notes.push((
+                kernel.at.clone(),
+                "is not split: it runs on the ranks that hold its rows".into(),
+            )),
+            Some(Unsplit::ScatteredWrite { buffer, at }) => {
+                let written = array(
+                    accesses
+                        .iter()
+                        .find(|access| access.writes && access.buffer == *buffer)
+                        .and_then(|a| a.param),
+                );
+                notes.push((
+                    at.clone(),
+                    format!(
+                        "runs on one rank: its writes to {written} do not fall into separate slabs"
+                    ),
+                ));
+            }
+            None => {}
+        }
+        notes.into_iter().for_each(|(at, note)| self.profile.note(&at, note));
+    }
+}
+
+/// Cuts a box along its outermost parallel axes, into enough pieces to keep the threads busy.
+fn tasks(part: &IndexBox, shape: &Shape, threads: usize) -> Vec<IndexBox> {
+    let work = volume(part).saturating_mul(shape.weight);
+    let mut wanted = (work / CELLS_PER_TASK).clamp(1, TASKS_PER_THREAD * threads as u64) as i64;
+    let mut tasks = vec![part.clone()];
+    for axis in (0..part.len()).filter(|&axis| shape.parallel[axis]) {
+        let (start, length) = (part[axis].start, part[axis].end - part[axis].start);
+        let pieces = wanted.min(length).max(1);
+        wanted /= pieces;
+        let cut = move |piece: i64| {
+            start + (i128::from(length) * i128::from(piece) / i128::from(pieces)) as i64
+        };
+        let split = |task: IndexBox| {
+            (0..pieces).map(move |piece| {
+                let mut task = task.clone();
+                task[axis] = cut(piece)..cut(piece + 1);
+                task
+            })
+        };
+        tasks = tasks.into_iter().flat_map(split).collect();
+    }
+    tasks
+}

@@ -1,0 +1,112 @@
+//! Runs the user's `main`, and answers its calls.
+
+use std::ffi::{CString, OsString, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use libloading::os::unix::Library;
+
+use super::Host;
+use crate::config::Switches;
+use crate::crash;
+use crate::engine::Engine;
+
+/// Whichever thread holds the lock drives the device, so a reduction's value crosses no thread.
+static HOST: OnceLock<Mutex<Host>> = OnceLock::new();
+static PROGRAM: Mutex<Option<Library>> = Mutex::new(None);
+
+/// How often work that the host has left waiting is looked for.
+const QUIET: Duration = Duration::from_micros(500);
+
+unsafe extern "C" {
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    static environ: *const *const c_char;
+}
+
+fn with_host(work: impl FnOnce(&mut Host) -> Result<()>) {
+    let Some(host) = HOST.get() else { return };
+    let mut host = host.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Err(error) = host.queue.engine.enter().and_then(|()| work(&mut host)) {
+        host.outputs.take();
+        crash::fail(error);
+    }
+}
+
+/// # Safety
+/// `words` must hold a word for each input of the construct.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hc_construct(key: u64, words: *mut u64) {
+    with_host(|host| {
+        let construct = *host
+            .constructs
+            .get(&key)
+            .context("the program names a directive that its bundle lacks")?;
+        let words = match construct.inputs.len() {
+            0 => &mut [],
+            // SAFETY: as the caller promises.
+            count => unsafe { std::slice::from_raw_parts_mut(words, count) },
+        };
+        host.carry_out(construct, words)
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hc_finish() {
+    with_host(|host| host.queue.finish());
+}
+
+/// Only returns on an error: the process ends as the program does.
+pub fn run_program(engine: Engine, switches: &Switches, argv: Vec<OsString>) -> Result<()> {
+    type Main = unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
+    let object = &engine.bundle.host_object;
+    let _ = HOST.set(Mutex::new(Host::new(engine, switches)?));
+    // Nothing in this binary calls them, so the linker has to be told to keep them.
+    std::hint::black_box((hc_construct as *const (), hc_finish as *const ()));
+    std::thread::spawn(watch);
+    // SAFETY: the handler is registered before the program's own, and so runs after them. Rust
+    // ignores SIGPIPE, which a C program does not expect.
+    unsafe {
+        on_exit(at_exit, std::ptr::null_mut());
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+    }
+
+    let program = crate::object::load(object).context("cannot load the program")?;
+    // SAFETY: that is the type of `main`, or one that takes fewer of these arguments.
+    let main = *unsafe { program.get::<Main>("main") }.context("the program has no `main`")?;
+    *PROGRAM.lock().unwrap_or_else(PoisonError::into_inner) = Some(program);
+    let args =
+        argv.into_iter().map(|arg| Ok(CString::new(arg.into_vec())?.into_raw().cast_const()));
+    let args = args.chain([Ok(std::ptr::null())]).collect::<Result<Vec<_>>>()?;
+    // SAFETY: the arguments are C strings, ended by a null pointer.
+    unsafe { libc::exit(main(args.len() as c_int - 1, args.as_ptr(), environ)) }
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    // Unloading runs the program's destructors, which may still use the device.
+    drop(PROGRAM.lock().unwrap_or_else(PoisonError::into_inner).take());
+    with_host(|host| {
+        host.outputs.take().map(|mut outputs| outputs.flush()).transpose()?;
+        host.queue.stop()?;
+        crash::exit(status)
+    });
+}
+
+/// Starts deferred work, and writes out the history, once the host has gone quiet.
+fn watch() {
+    let mut pause = QUIET;
+    loop {
+        std::thread::sleep(pause);
+        let Some(Ok(mut host)) = HOST.get().map(Mutex::try_lock) else {
+            pause = (2 * pause).min(20 * QUIET);
+            continue;
+        };
+        let mut tend = || -> Result<bool> {
+            host.outputs.as_mut().map(|outputs| outputs.flush_now_and_then()).transpose()?;
+            host.queue.tend()
+        };
+        let waiting = tend().unwrap_or_else(|error| crash::fail(error));
+        pause = if waiting { QUIET } else { (2 * pause).min(20 * QUIET) };
+    }
+}

@@ -1,0 +1,146 @@
+//! Carries out a construct: the scalar control flow around its data operations and launches.
+
+use anyhow::{Result, bail};
+use halocline_ir::{Construct, Diagnostic, Expr, HostOp, Label, Stmt, Ty, Value};
+
+use super::Host;
+use super::section::Extent;
+
+/// One visit of the host program to a construct.
+pub struct Visit<'a> {
+    pub construct: &'a Construct,
+    pub vars: Vec<Value>,
+    /// For each section that it has entered: the address of element zero, and of the section.
+    pub entered: Vec<(u64, u64)>,
+    /// Mappings that no clause asked for, which last until the visit ends.
+    pub temporary: Vec<u64>,
+    scratch: Vec<Vec<u64>>,
+}
+
+impl Visit<'_> {
+    pub fn eval(&self, expr: &Expr) -> Result<Value> {
+        let var = |leaf: &Expr| {
+            if let Expr::Var(var, _) = leaf { Some(self.vars[var.index()]) } else { None }
+        };
+        let fault = || {
+            Diagnostic::error("an integer division by zero")
+                .at(&self.construct.at, "in this region")
+        };
+        Ok(expr.eval(&var).ok_or_else(fault)?)
+    }
+}
+
+impl Host {
+    pub fn carry_out(&mut self, construct: &Construct, words: &mut [u64]) -> Result<()> {
+        let vars = construct.frame.vars.iter().map(|var| Value::from_bits(var.ty, 0)).collect();
+        let mut visit = Visit {
+            construct,
+            vars,
+            entered: Vec::new(),
+            temporary: Vec::new(),
+            scratch: Vec::new(),
+        };
+        for (input, &word) in construct.inputs.iter().zip(&*words) {
+            visit.vars[input.index()] = Value::from_bits(construct.frame.ty(*input), word);
+        }
+        self.body(&mut visit, &construct.body)?;
+        for start in visit.temporary.drain(..) {
+            self.unmap_temporary(start)?;
+        }
+        for (input, word) in construct.inputs.iter().zip(words) {
+            if construct.outputs.contains(input) {
+                *word = visit.vars[input.index()].bits();
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the label of an exit that leaves the body.
+    fn body(&mut self, visit: &mut Visit, body: &[Stmt]) -> Result<Option<Label>> {
+        for stmt in body {
+            if let Some(label) = self.stmt(visit, stmt)? {
+                return Ok(Some(label));
+            }
+        }
+        Ok(None)
+    }
+
+    fn stmt(&mut self, visit: &mut Visit, stmt: &Stmt) -> Result<Option<Label>> {
+        match stmt {
+            Stmt::Assign(var, value) => visit.vars[var.index()] = visit.eval(value)?,
+            Stmt::If { cond, then, otherwise } => {
+                return self
+                    .body(visit, if visit.eval(cond)?.is_true() { then } else { otherwise });
+            }
+            Stmt::For(counted) => {
+                for index in 0..visit.eval(&counted.count)?.as_i64() {
+                    visit.vars[counted.index.index()] = Value::int(Ty::I64, index);
+                    if let Some(label) = self.body(visit, &counted.body)? {
+                        return Ok(Some(label));
+                    }
+                }
+            }
+            Stmt::Loop { body, .. } => loop {
+                if let Some(label) = self.body(visit, body)? {
+                    return Ok(Some(label));
+                }
+            },
+            Stmt::Block { label, body } => {
+                return Ok(self.body(visit, body)?.filter(|exit| exit != label));
+            }
+            Stmt::Exit(label) => return Ok(Some(*label)),
+            Stmt::Host(op) => self.host_op(visit, op)?,
+            _ => bail!(
+                Diagnostic::internal("a construct holds device code").at(&visit.construct.at, "")
+            ),
+        }
+        Ok(None)
+    }
+
+    fn host_op(&mut self, visit: &mut Visit, op: &HostOp) -> Result<()> {
+        match op {
+            HostOp::Enter { section, action, counter } => {
+                let extent = Extent::of(section, visit)?;
+                visit.entered.push((extent.base, extent.hull.start));
+                self.enter(&extent, *action, *counter)
+            }
+            HostOp::Exit { section, copy_out, counter, finalize } => {
+                self.exit(&Extent::of(section, visit)?, *copy_out, *counter, *finalize)
+            }
+            HostOp::Update { section, to, if_present } => {
+                self.update(&Extent::of(section, visit)?, *to, *if_present)
+            }
+            // Whatever the host could observe has been waited for where it was issued.
+            HostOp::Wait => Ok(()),
+            HostOp::Launch(kernel) => self.launch(visit, *kernel),
+            HostOp::Apart { pointers, result } => {
+                let (a, b) = (visit.eval(&pointers[0])?.bits(), visit.eval(&pointers[1])?.bits());
+                let apart = match (
+                    self.present.resolve(a, &visit.entered),
+                    self.present.resolve(b, &visit.entered),
+                ) {
+                    (Some(a), Some(b)) => a.buffer != b.buffer,
+                    _ => a != b,
+                };
+                visit.vars[result.index()] = Value::bool(apart);
+                Ok(())
+            }
+            HostOp::Scratch { pointer, bytes, at } => {
+                // Host memory that is never touched gives the array addresses of its own.
+                let bytes = visit.eval(bytes)?.as_i64().max(1) as u64;
+                let mut memory: Vec<u64> = Vec::new();
+                memory.try_reserve_exact(bytes.div_ceil(8) as usize)?;
+                let start = memory.as_ptr() as u64;
+                visit.scratch.push(memory);
+                visit.vars[pointer.index()] = Value::from_bits(Ty::Ptr, start);
+                visit.temporary.push(start);
+                self.map_temporary(
+                    start..start + bytes,
+                    visit.construct.frame.name(*pointer),
+                    at,
+                    false,
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,328 @@
+//! Which host memory has a copy on the device, and the data clauses that change it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::{Result, bail};
+use halocline_codegen::access::Access;
+use halocline_ir::{Counter, DataAction, Diagnostic, Direction, Span, Ty};
+use halocline_plan::BufferId;
+
+use super::Host;
+use super::section::Extent;
+use crate::command::Origin;
+
+/// Up to this size, a buffer that no kernel writes is a table: every rank knows its contents.
+const MAX_TABLE_BYTES: u64 = 32 << 10;
+const MAX_KEPT_TABLES: usize = 64;
+
+pub struct Mapping {
+    pub host: Range<u64>,
+    /// The address of element zero, which need not be mapped.
+    base: u64,
+    pub buffer: BufferId,
+    pub origin: Origin,
+    pub element: Option<Ty>,
+    /// The strides of its dimensions in bytes, outermost first, as far as they are known.
+    pub strides: Vec<u64>,
+    /// Structured and dynamic references.
+    counts: [u32; 2],
+    /// No clause asked for it.
+    pub temporary: bool,
+    /// The host gave it contents, and gets them back.
+    copied_in: bool,
+    pub written: bool,
+    /// The number of the last upload, and the contents since, while it is a table.
+    pub table: Option<(u64, Vec<u8>)>,
+}
+
+impl Mapping {
+    pub fn bytes(&self) -> u64 {
+        self.host.end - self.host.start
+    }
+
+    /// Whether it mirrors memory that the host has filled.
+    pub fn is_host_data(&self) -> bool {
+        self.copied_in
+    }
+
+    /// A flattened array shows its dimensions only in how kernels walk through it.
+    pub fn learn_from(&mut self, access: &Access) {
+        let mut strides: Vec<u64> =
+            access.strides.iter().map(|stride| stride.unsigned_abs()).collect();
+        strides.sort_by(|a, b| b.cmp(a));
+        let nested = strides.last() == Some(&access.ty.bytes().into())
+            && self.bytes().is_multiple_of(strides[0])
+            && strides.windows(2).all(|pair| pair[0] > pair[1] && pair[0].is_multiple_of(pair[1]));
+        if nested && strides.len() > self.strides.len() {
+            self.strides = strides;
+        }
+        if self.temporary {
+            self.element = Some(access.ty);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Present {
+    by_start: BTreeMap<u64, Mapping>,
+    /// Tables that were unmapped. A region in a time loop maps the same ones at every step.
+    kept: Vec<Mapping>,
+    uploads: u64,
+}
+
+impl Present {
+    /// A mapping that shares a byte with `bytes`.
+    pub fn overlapping(&self, bytes: &Range<u64>) -> Option<&Mapping> {
+        self.by_start
+            .range(..bytes.end)
+            .next_back()
+            .map(|entry| entry.1)
+            .filter(|mapping| mapping.host.end > bytes.start)
+    }
+
+    /// The mapping that a kernel's pointer means. `entered` are the sections of its own construct.
+    pub fn resolve(&self, pointer: u64, entered: &[(u64, u64)]) -> Option<&Mapping> {
+        let containing = |address: u64| self.overlapping(&(address..address.checked_add(1)?));
+        let named = entered
+            .iter()
+            .filter(|section| section.0 == pointer)
+            .find_map(|section| containing(section.1));
+        named
+            .or_else(|| containing(pointer))
+            .or_else(|| self.by_start.values().find(|mapping| mapping.base == pointer))
+    }
+
+    pub fn at(&mut self, start: u64) -> &mut Mapping {
+        self.by_start.get_mut(&start).expect("the mapping was just looked up")
+    }
+
+    /// The start of the mapping that holds the section.
+    fn find(&self, extent: &Extent) -> Result<Option<u64>> {
+        let Extent { section, hull, .. } = extent;
+        let found = if extent.has_bounds() {
+            self.overlapping(hull)
+        } else {
+            self.resolve(extent.base, &[])
+        };
+        let Some(Mapping { host, origin, .. }) = found else { return Ok(None) };
+        if extent.has_bounds()
+            && !section.implicit
+            && (hull.start < host.start || host.end < hull.end)
+        {
+            let elements = |bytes: &Range<u64>| {
+                let index = |address: u64| {
+                    address.wrapping_sub(extent.base) as i64 / section.element_bytes.max(1) as i64
+                };
+                format!("elements {} to {}", index(bytes.start), index(bytes.end) - 1)
+            };
+            bail!(
+                Diagnostic::error(format!(
+                    "`{}` is only partly present on the device",
+                    section.name
+                ))
+                .at(&section.at, format!("this needs {}", elements(hull)))
+                .at(
+                    &origin.at,
+                    format!("`{}` was mapped here with {}", origin.name, elements(host))
+                )
+                .help("map all that is needed in the outermost data clause")
+            );
+        }
+        Ok(Some(host.start))
+    }
+}
+
+fn absent(extent: &Extent) -> Diagnostic {
+    let name = &extent.section.name;
+    Diagnostic::error(format!("`{name}` is not present on the device"))
+        .at(&extent.section.at, "it is needed here")
+        .help(format!("map it first, with `copyin({name}[0:n])` or `create({name}[0:n])` on an enclosing data directive"))
+}
+
+/// # Safety
+/// The program has named this memory in a data clause.
+unsafe fn host_bytes<'a>(bytes: &Range<u64>) -> &'a [u8] {
+    // SAFETY: as the caller promises. If the program is wrong, it crashes as it would elsewhere.
+    unsafe {
+        std::slice::from_raw_parts(bytes.start as *const u8, (bytes.end - bytes.start) as usize)
+    }
+}
+
+impl Host {
+    pub fn enter(&mut self, extent: &Extent, action: DataAction, counter: Counter) -> Result<()> {
+        let Extent { section, base, hull, dims } = extent;
+        if *base == 0 || (extent.has_bounds() && hull.is_empty()) {
+            return Ok(());
+        }
+        let start = match (self.present.find(extent)?, action) {
+            (Some(start), _) => start,
+            (None, DataAction::Require) => bail!(absent(extent)),
+            (None, DataAction::Skip) => return Ok(()),
+            (None, _) if !extent.has_bounds() => {
+                let name = &section.name;
+                let error = Diagnostic::error(format!("the size of `{name}` is not known"))
+                    .at(&section.at, "it is a pointer");
+                bail!(error.help(format!("give a section, as in `{name}[0:n]`")));
+            }
+            (None, _) => {
+                let origin = Origin { name: section.name.clone(), at: section.at.clone() };
+                let mapping = self.map(hull.clone(), origin, action == DataAction::CopyIn)?;
+                (mapping.base, mapping.element) = (*base, section.element);
+                mapping.strides = dims.iter().map(|dim| dim.1).collect();
+                hull.start
+            }
+        };
+        self.present.at(start).counts[counter as usize] += 1;
+        Ok(())
+    }
+
+    pub fn exit(
+        &mut self,
+        extent: &Extent,
+        copy_out: bool,
+        counter: Counter,
+        finalize: bool,
+    ) -> Result<()> {
+        if extent.base == 0 || (extent.has_bounds() && extent.hull.is_empty()) {
+            return Ok(());
+        }
+        let Some(start) = self.present.find(extent)? else { return Ok(()) };
+        let mapping = self.present.at(start);
+        let count = &mut mapping.counts[counter as usize];
+        *count = if finalize { 0 } else { count.saturating_sub(1) };
+        if mapping.counts != [0, 0] || mapping.temporary {
+            return Ok(());
+        }
+        // What no kernel wrote need not come back, and may lie in read-only memory.
+        if copy_out && mapping.written {
+            self.copy(start, extent, Direction::Host)?;
+        }
+        self.unmap(start)
+    }
+
+    pub fn update(&mut self, extent: &Extent, to: Direction, if_present: bool) -> Result<()> {
+        if extent.has_bounds() && extent.hull.is_empty() {
+            return Ok(());
+        }
+        match self.present.find(extent)? {
+            Some(start) => self.copy(start, extent, to),
+            None if if_present => Ok(()),
+            None => bail!(absent(extent)),
+        }
+    }
+
+    pub fn map_temporary(
+        &mut self,
+        host: Range<u64>,
+        name: &str,
+        at: &Span,
+        copy_in: bool,
+    ) -> Result<()> {
+        self.map(host, Origin { name: name.into(), at: at.clone() }, copy_in)?.temporary = true;
+        Ok(())
+    }
+
+    pub fn unmap_temporary(&mut self, start: u64) -> Result<()> {
+        let mapping = self.present.at(start);
+        if mapping.written && mapping.copied_in {
+            let (runs, name) = (vec![mapping.host.clone()], mapping.origin.name.clone());
+            self.download(start, runs, &name)?;
+        }
+        self.unmap(start)
+    }
+
+    fn map(&mut self, host: Range<u64>, origin: Origin, copied_in: bool) -> Result<&mut Mapping> {
+        let unchanged = |kept: &Mapping| {
+            // SAFETY: it is about to be copied in.
+            copied_in
+                && kept.host == host
+                && kept.table.as_ref().is_some_and(|table| table.1 == unsafe { host_bytes(&host) })
+        };
+        let (buffer, table) = match self.present.kept.iter().position(unchanged) {
+            Some(at) => {
+                let kept = self.present.kept.remove(at);
+                (kept.buffer, kept.table)
+            }
+            None => (self.queue.create(host.end - host.start, origin.clone())?, None),
+        };
+        let (start, uploaded) = (host.start, table.is_some());
+        let mapping = Mapping {
+            host: host.clone(),
+            base: start,
+            buffer,
+            origin,
+            element: None,
+            strides: Vec::new(),
+            counts: [0, 0],
+            temporary: false,
+            copied_in,
+            written: false,
+            table,
+        };
+        self.present.by_start.insert(start, mapping);
+        if copied_in && !uploaded {
+            self.upload(start, vec![host])?;
+        }
+        Ok(self.present.at(start))
+    }
+
+    fn unmap(&mut self, start: u64) -> Result<()> {
+        let mut gone = self.present.by_start.remove(&start);
+        if let Some(table) = gone.take_if(|mapping| mapping.table.is_some()) {
+            let kept = &mut self.present.kept;
+            let stale = kept
+                .iter()
+                .position(|old| old.host == table.host)
+                .or((kept.len() >= MAX_KEPT_TABLES).then_some(0));
+            gone = stale.map(|at| kept.remove(at));
+            kept.push(table);
+        }
+        gone.map_or(Ok(()), |mapping| self.queue.free(mapping.buffer))
+    }
+
+    fn copy(&mut self, start: u64, extent: &Extent, to: Direction) -> Result<()> {
+        let host = self.present.at(start).host.clone();
+        let within = |run: Range<u64>| {
+            Some(run.start.max(host.start)..run.end.min(host.end)).filter(|run| !run.is_empty())
+        };
+        let runs = if extent.has_bounds() {
+            extent.runs().into_iter().filter_map(within).collect()
+        } else {
+            vec![host]
+        };
+        match to {
+            Direction::Host => self.download(start, runs, &extent.section.name),
+            Direction::Device => self.upload(start, runs),
+        }
+    }
+
+    fn upload(&mut self, start: u64, runs: Vec<Range<u64>>) -> Result<()> {
+        self.present.uploads += 1;
+        let (number, mapping) = (self.present.uploads, self.present.at(start));
+        if mapping.bytes() <= MAX_TABLE_BYTES && runs == [mapping.host.clone()] {
+            mapping.table = Some((number, vec![0; mapping.bytes() as usize]));
+        }
+        let offsets: Vec<_> = runs.iter().map(|run| run.start - start..run.end - start).collect();
+        if let Some((version, contents)) = &mut mapping.table {
+            *version = number;
+            for (run, offsets) in runs.iter().zip(&offsets) {
+                // SAFETY: the run is part of a section.
+                contents[offsets.start as usize..offsets.end as usize]
+                    .copy_from_slice(unsafe { host_bytes(run) });
+            }
+        }
+        // SAFETY: the runs are parts of a section.
+        unsafe { self.queue.upload(mapping.buffer, offsets, mapping.table.is_some(), start) }
+    }
+
+    fn download(&mut self, start: u64, runs: Vec<Range<u64>>, name: &str) -> Result<()> {
+        let mapping = self.present.at(start);
+        let offsets: Vec<_> = runs.iter().map(|run| run.start - start..run.end - start).collect();
+        // SAFETY: the runs are parts of a section.
+        unsafe { self.queue.download(mapping.buffer, offsets.clone(), start) }?;
+        let Some(outputs) = &mut self.outputs else { return Ok(()) };
+        // SAFETY: the whole mapping is a section.
+        outputs.field(name, mapping, unsafe { host_bytes(&mapping.host) }, &offsets)
+    }
+}

@@ -1,0 +1,122 @@
+//! Assembled code and tuning results on disk. A cache that cannot be used is merely empty.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use sha2::{Digest, Sha256};
+
+pub struct Cache {
+    folder: Option<PathBuf>,
+    most_bytes: u64,
+}
+
+pub fn key(parts: &[&str]) -> String {
+    let digest = parts
+        .iter()
+        .fold(Sha256::new(), |digest, part| digest.chain_update(part).chain_update([0]));
+    format!("{:x}", digest.finalize())
+}
+
+impl Cache {
+    pub fn open(most_bytes: u64) -> Cache {
+        let base =
+            std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
+        let folder = base
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+            .map(|base| base.join("halocline"));
+        Cache::at(folder, most_bytes)
+    }
+
+    fn at(folder: Option<PathBuf>, most_bytes: u64) -> Cache {
+        let usable = |folder: &PathBuf| {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok()
+        };
+        Cache { folder: folder.filter(usable), most_bytes }
+    }
+
+    pub fn get(&self, key: &str) -> Option<Vec<u8>> {
+        let path = self.folder.as_ref()?.join(key);
+        let mut bytes = fs::read(&path).ok()?;
+        // Loading damaged machine code would crash, or worse.
+        let stored = bytes.split_off(bytes.len().checked_sub(Sha256::output_size())?);
+        let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+        (*stored == *Sha256::digest(&bytes)).then_some(bytes)
+    }
+
+    pub fn put(&self, key: &str, bytes: &[u8]) {
+        let Some(folder) = &self.folder else { return };
+        let write = || -> std::io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(bytes)?;
+            file.write_all(&Sha256::digest(bytes))?;
+            file.persist(folder.join(key))?;
+            self.prune(folder)
+        };
+        let _ = write();
+    }
+
+    /// Lets one process at a time build an entry, so that the ranks of a node build it once.
+    pub fn lock(&self, key: &str) -> Option<File> {
+        let file = File::create(self.folder.as_ref()?.join(format!("{}.lock", &key[..2]))).ok()?;
+        file.lock().ok().map(|()| file)
+    }
+
+    /// Removes the entries that have gone unused for longest.
+    fn prune(&self, folder: &PathBuf) -> std::io::Result<()> {
+        let entries = fs::read_dir(folder)?.flatten().filter_map(|entry| {
+            let file = entry.metadata().ok().filter(|file| file.len() > 0)?;
+            Some((file.modified().ok()?, file.len(), entry.path()))
+        });
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort();
+        let mut total = 0;
+        for (_, bytes, path) in entries.into_iter().rev() {
+            total += bytes;
+            if total > self.most_bytes {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_entry_unused_for_longest_goes_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::at(Some(folder.path().into()), 2500);
+        for name in ["used", "unused"] {
+            cache.put(name, &[1; 1000]);
+            File::open(folder.path().join(name))
+                .unwrap()
+                .set_modified(SystemTime::UNIX_EPOCH)
+                .unwrap();
+        }
+        assert_eq!(cache.get("used"), Some(vec![1; 1000]));
+        cache.put("new", &[2; 1000]);
+        assert_eq!(
+            ["used", "unused", "new"].map(|name| cache.get(name).is_some()),
+            [true, false, true]
+        );
+    }
+
+    #[test]
+    fn a_damaged_entry_is_a_miss() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::at(Some(folder.path().into()), 1 << 20);
+        cache.put("code", &[1; 1000]);
+        File::options()
+            .write(true)
+            .open(folder.path().join("code"))
+            .unwrap()
+            .write_all(&[9])
+            .unwrap();
+        assert_eq!(cache.get("code"), None);
+    }
+}

@@ -1,0 +1,105 @@
+//! Builds generated code in the background, while the level below it runs.
+
+mod cache;
+mod tuner;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Result, anyhow};
+
+pub use tuner::{Pick, Tuner};
+
+use crate::config::Switches;
+use crate::device::{Code, Device, Loader, Target};
+use cache::Cache;
+
+pub struct Source {
+    pub entry: String,
+    pub text: String,
+}
+
+/// Code that is, or will be, ready.
+#[derive(Clone, Default)]
+pub struct Build(Arc<OnceLock<Result<Code, String>>>);
+
+impl Build {
+    pub fn get(&self) -> Option<Result<&Code>> {
+        Some(
+            self.0.get()?.as_ref().map_err(|error| anyhow!("cannot build generated code: {error}")),
+        )
+    }
+
+    pub fn wait(&self) -> Result<&Code> {
+        self.0.wait();
+        self.get().expect("the build has ended")
+    }
+}
+
+pub struct Jit {
+    loader: Arc<dyn Loader>,
+    identity: String,
+    cache: Arc<Cache>,
+    builds: RefCell<HashMap<String, Build>>,
+    extension: &'static str,
+    switches: Switches,
+}
+
+impl Jit {
+    pub fn new(device: &dyn Device, switches: &Switches) -> Option<Jit> {
+        let loader = device.loader()?;
+        Some(Jit {
+            identity: loader.identity(),
+            loader,
+            cache: Arc::new(Cache::open(switches.cache_bytes)),
+            builds: RefCell::default(),
+            extension: if matches!(device.target(), Target::Cpu { .. }) { "c" } else { "ptx" },
+            switches: switches.clone(),
+        })
+    }
+
+    fn key(&self, source: &Source) -> String {
+        let key = cache::key(&[&self.identity, &source.text]);
+        if let Some(folder) = &self.switches.dump {
+            let path = folder.join(format!("{}-{}.{}", source.entry, &key[..12], self.extension));
+            if let Err(error) =
+                std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, &source.text))
+            {
+                eprintln!("halocline: cannot write {}: {error}", path.display());
+            }
+        }
+        key
+    }
+
+    /// The code, if this run or an earlier one has built it.
+    pub fn find(&self, source: &Source) -> Option<Build> {
+        let key = self.key(source);
+        if let Some(build) = self.builds.borrow().get(&key) {
+            return Some(build.clone());
+        }
+        let code = self.loader.load(&self.cache.get(&key)?, &source.entry).ok()?;
+        let build = Build(Arc::new(OnceLock::from(Ok(code))));
+        self.builds.borrow_mut().insert(key, build.clone());
+        Some(build)
+    }
+
+    pub fn start(&self, source: Source) -> Build {
+        self.find(&source).unwrap_or_else(|| {
+            let (key, build) = (self.key(&source), Build::default());
+            self.builds.borrow_mut().insert(key.clone(), build.clone());
+            let (loader, cache, result) = (self.loader.clone(), self.cache.clone(), build.clone());
+            std::thread::spawn(move || {
+                let _lock = cache.lock(&key);
+                let assemble =
+                    || loader.assemble(&source.text).inspect(|binary| cache.put(&key, binary));
+                let code = cache
+                    .get(&key)
+                    .map_or_else(assemble, Ok)
+                    .and_then(|binary| loader.load(&binary, &source.entry));
+                let _ = result.0.set(code.map_err(|error| format!("{error:#}")));
+            });
+            build
+        })
+    }
+}

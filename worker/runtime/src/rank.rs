@@ -1,0 +1,63 @@
+//! The life of one rank, from start to exit.
+
+use std::ffi::OsString;
+
+use anyhow::{Result, ensure};
+use halocline_bundle::Bundle;
+use halocline_ir::Diagnostic;
+
+use crate::comm::Comm;
+use crate::config::{DeviceKind, Options, Switches};
+use crate::engine::Engine;
+use crate::{crash, host};
+
+/// Runs this process as a rank of `options.ranks`. `argv` begins with the program's name.
+pub fn run_rank(bundle: Bundle, options: Options, argv: Vec<OsString>) -> ! {
+    match run(Box::leak(Box::new(bundle)), options, argv) {
+        Ok(()) => crash::exit(0),
+        Err(error) => crash::fail(error),
+    }
+}
+
+fn run(bundle: &'static Bundle, mut options: Options, argv: Vec<OsString>) -> Result<()> {
+    let arch = std::env::consts::ARCH;
+    ensure!(
+        bundle.arch == arch,
+        "the bundle was built for {}, and this machine is {arch}",
+        bundle.arch
+    );
+    ensure!(
+        bundle.ptx.len() == bundle.program.kernels.len(),
+        "the bundle lacks code for some of its kernels"
+    );
+    halocline_ir::validate(&bundle.program)
+        .map_err(|fault| anyhow::anyhow!("the bundle is malformed: {fault}"))?;
+    if bundle.uses_mpi {
+        return Err(Diagnostic::unsupported("programs that call MPI themselves").into());
+    }
+    let switches = Switches::from_env()?;
+    let comm = Comm::start(options.ranks)?;
+    crash::install(&bundle.sources);
+    if options.device == DeviceKind::Auto {
+        options.device = if comm.rank == 0 {
+            let kind =
+                if crate::list_gpus().is_empty() { DeviceKind::Cpu } else { DeviceKind::Gpu };
+            comm.announce(&postcard::to_stdvec(&kind)?);
+            kind
+        } else {
+            postcard::from_bytes(&comm.listen())?
+        };
+    }
+    let first = comm.rank == 0;
+    let mut engine = Engine::new(bundle, options, &switches, comm)?;
+    let work = move || {
+        crash::prepare_thread();
+        engine.enter()?;
+        if first { host::run_program(engine, &switches, argv) } else { engine.serve() }
+    };
+    // Users' programs put whole grids on the stack. Pages that are never touched cost nothing.
+    // SAFETY: sysconf has no preconditions.
+    let memory = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
+    let thread = std::thread::Builder::new().stack_size(memory as usize / 2).spawn(work)?;
+    thread.join().map_err(|_| Diagnostic::internal("the runtime panicked"))?
+}
