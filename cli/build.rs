@@ -1,0 +1,6 @@
+//! Exports the runtime's C ABI from the binary, where the user's program finds it when loaded.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=hc_*");
+}

@@ -1,0 +1,81 @@
+//! `halocline run`: builds a program and runs it here, with no server.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use halocline_runtime::{DeviceKind, Options, run_rank};
+
+use crate::build::Input;
+
+/// How a program runs, wherever that is.
+#[derive(clap::Args)]
+pub struct Placement {
+    /// What runs the kernels
+    #[arg(long, value_enum, default_value = "auto")]
+    pub device: Device,
+    /// MPI ranks to split the arrays over, each with a GPU of its own if there are enough
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub ranks: u16,
+    /// 0: generic kernels; 1: specialised; 2: a step's kernels fused; 3: time steps fused
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(0..=3))]
+    pub opt: u8,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Device {
+    /// A GPU if there is one, else the CPU
+    Auto,
+    Gpu,
+    Cpu,
+    /// A slow, checking interpreter of the GPU's code
+    PtxSim,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    placement: Placement,
+    /// Write times, sizes and a timeline here; Perfetto and chrome://tracing open it
+    #[arg(long, value_name = "FILE.json")]
+    profile: Option<PathBuf>,
+    /// Write the arrays copied out (.npy), every reduction's history and the profile here
+    #[arg(long, value_name = "DIR")]
+    results: Option<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+    /// The program's arguments
+    #[arg(last = true)]
+    args: Vec<OsString>,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let Placement { device, ranks, opt } = args.placement;
+    let device = match device {
+        Device::Auto => DeviceKind::Auto,
+        Device::Gpu => DeviceKind::Gpu,
+        Device::Cpu => DeviceKind::Cpu,
+        Device::PtxSim => DeviceKind::PtxSim,
+    };
+    // The program may change its directory, and a long run should not end in a missing folder.
+    let [profile, results] =
+        [args.profile, args.results].map(|path| path.map(std::path::absolute).transpose());
+    let options =
+        Options { device, ranks: ranks.into(), opt, profile: profile?, results: results? };
+    if let Some(folder) = options.profile.as_ref().and_then(|path| path.parent()) {
+        ensure!(
+            folder.is_dir(),
+            "the profile cannot be written: {} is no folder",
+            folder.display()
+        );
+    }
+
+    let bundle = args.input.bundle()?;
+    let name = args.input.files[0].file_stem().context("the first file has no name")?;
+    let argv = [name.to_owned()].into_iter().chain(args.args).collect();
+    if ranks == 1 {
+        run_rank(bundle, options, argv)
+    }
+    crate::rank::start_all(&bundle, options, argv)
+}
