@@ -5,6 +5,8 @@
 //! variants, and fields with a default, and still open older files. The version changes only when
 //! an older release would misread a newer file.
 
+mod module;
+
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -13,6 +15,8 @@ use std::path::Path;
 use halocline_ir::{Program, Sources};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+pub use module::{Global, Module, Needs};
 
 /// As in PNG's, the odd bytes show up a transfer that took the file for text.
 pub const MAGIC: [u8; 8] = *b"\x89HCL\r\n\x1a\n";
@@ -150,7 +154,8 @@ pub fn decode<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<T, Error> {
     )
 }
 
-fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
+/// Runs `work` with stack enough to recurse over any IR that a bundle can hold.
+pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
     std::thread::scope(|scope| {
         let thread =
             std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;

@@ -1,0 +1,159 @@
+//! `halocline build`, and the part of the command line that `run` shares with it.
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use halocline_build::{Failure, Request, WITH_VALUE};
+use halocline_bundle::{Bundle, with_deep_stack};
+use halocline_ir::{Diagnostic, Sources};
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// C files, mixed with compiler flags (-D -U -I -L -l -O -W -std= …), or one bundle
+    #[arg(required = true, value_name = "SOURCES | BUNDLE")]
+    pub files: Vec<PathBuf>,
+    /// Fuse multiplies and adds: faster, but no longer the serial build's bits
+    #[arg(long)]
+    pub fma: bool,
+    /// Written by `mark_compiler_flags`.
+    #[arg(long = "flag", hide = true)]
+    pub flags: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// The bundle to write [default: the first file's name, ending in .hcl; with --emit, none]
+    #[arg(short, long, value_name = "NAME.hcl")]
+    output: Option<PathBuf>,
+    /// Print this to stdout
+    #[arg(long, value_enum)]
+    emit: Option<Emit>,
+    /// Also write the errors and warnings here, as a JSON array
+    #[arg(long, value_name = "FILE.json")]
+    diagnostics: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Emit {
+    /// The generic GPU code of each kernel
+    Ptx,
+    /// The program after the passes
+    Ir,
+    /// What became of each region, and why
+    Report,
+}
+
+/// Rewrites each compiler flag as `--flag=…`, since clap would take `-std=c99` for `-s -t -d`.
+pub fn mark_compiler_flags(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let mut arguments = arguments.into_iter();
+    let mut marked: Vec<OsString> = arguments.by_ref().take(2).collect();
+    let compiles = marked
+        .get(1)
+        .is_some_and(|command| ["build", "run", "submit"].iter().any(|it| command == it));
+    while compiles && let Some(argument) = arguments.next() {
+        let text = argument.to_string_lossy().into_owned();
+        let is_flag = matches!(text.as_bytes(), [b'-', letter, ..] if letter.is_ascii_alphabetic());
+        if is_flag && !text.starts_with("-o") && text != "-h" {
+            let mut flag = OsString::from("--flag=");
+            flag.push(argument);
+            flag.extend(WITH_VALUE.contains(&&*text).then(|| arguments.next()).flatten());
+            marked.push(flag);
+            continue;
+        }
+        marked.push(argument);
+        if text == "--" {
+            break;
+        }
+    }
+    marked.extend(arguments);
+    marked
+}
+
+impl Input {
+    /// Builds the sources or reads the bundle. Errors and warnings go to stderr.
+    pub fn bundle(&self) -> Result<Bundle> {
+        self.bundle_reporting_to(None)
+    }
+
+    fn bundle_reporting_to(&self, json: Option<&Path>) -> Result<Bundle> {
+        if let Some(path) =
+            self.files.iter().find(|path| path.extension().is_some_and(|it| it == "hcl"))
+        {
+            if self.files.len() > 1 {
+                bail!("{} is a whole program, so no other file can go with it", path.display());
+            }
+            let bundle =
+                Bundle::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            if let Some(flag) = self
+                .flags
+                .first()
+                .map(String::as_str)
+                .or((self.fma && !bundle.fma).then_some("--fma"))
+            {
+                bail!("{} is already built, so `{flag}` can have no effect", path.display());
+            }
+            report(&[], &bundle.sources, json)?;
+            return Ok(bundle);
+        }
+        let request =
+            Request { sources: self.files.clone(), flags: self.flags.clone(), fma: self.fma };
+        match halocline_build::build(&request) {
+            Ok((bundle, warnings)) => report(&warnings, &bundle.sources, json).map(|()| bundle),
+            Err(Failure { diagnostics, sources }) => {
+                report(&diagnostics, &sources, json)?;
+                match diagnostics.iter().filter(|diagnostic| diagnostic.is_fatal()).count() {
+                    1 => bail!("the build failed with 1 error"),
+                    errors => bail!("the build failed with {errors} errors"),
+                }
+            }
+        }
+    }
+}
+
+fn report(diagnostics: &[Diagnostic], sources: &Sources, json: Option<&Path>) -> Result<()> {
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    for diagnostic in diagnostics {
+        eprintln!("{}\n", diagnostic.render(sources, colour));
+    }
+    let Some(path) = json else { return Ok(()) };
+    std::fs::write(path, serde_json::to_vec(diagnostics)?)
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let named =
+        || Path::new(args.input.files[0].file_name().unwrap_or_default()).with_extension("hcl");
+    let output = args.output.clone().or_else(|| args.emit.is_none().then(named));
+    let target = output.as_ref().and_then(|path| path.canonicalize().ok());
+    if let Some(same) =
+        args.input.files.iter().find(|file| target.is_some() && file.canonicalize().ok() == target)
+    {
+        bail!("the bundle would overwrite {}: name another with -o, or use --emit", same.display());
+    }
+    let bundle = args.input.bundle_reporting_to(args.diagnostics.as_deref())?;
+    if let Some(path) = output {
+        bundle.write(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let text = match args.emit {
+        None => String::new(),
+        Some(Emit::Report) => bundle.report.text,
+        Some(Emit::Ir) => with_deep_stack(|| bundle.program.to_string())?,
+        Some(Emit::Ptx) => (bundle.program.kernels.iter().zip(bundle.ptx))
+            .map(|(kernel, ptx)| {
+                ptx.unwrap_or_else(|| {
+                    format!("// {} needs sizes that only a launch knows.\n", kernel.name)
+                })
+            })
+            .collect::<Vec<_>>()
+            .join("\n"),
+    };
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot print"),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

@@ -1,0 +1,189 @@
+//! Reads object files, and makes the bundle's two shared objects.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use halocline_bundle::Module;
+use halocline_c::Clang;
+use halocline_ir::{Diagnostic, Kernel};
+use object::{Object, ObjectSection, ObjectSymbol};
+
+use crate::resolve::Entry;
+
+const SUPPORT: &str = concat!(
+    include_str!("../support/start.c"),
+    include_str!("../support/clocks.c"),
+    include_str!("../support/queries.c"),
+);
+
+/// Each has a wrapper in `clocks.c`.
+const CLOCKS: [&str; 8] = [
+    "clock",
+    "clock_gettime",
+    "ftime",
+    "getrusage",
+    "gettimeofday",
+    "time",
+    "times",
+    "timespec_get",
+];
+
+/// The program that loads the host object defines these.
+const RUNTIME: [&str; 2] = ["hc_construct", "hc_finish"];
+
+/// The user's objects, and what they hold.
+#[derive(Default)]
+pub struct Objects {
+    paths: Vec<PathBuf>,
+    pub modules: Vec<Module>,
+    pub defined: BTreeSet<String>,
+    pub undefined: BTreeSet<String>,
+}
+
+impl Objects {
+    pub fn add(&mut self, path: PathBuf) -> Result<(), Diagnostic> {
+        let unreadable = |why: &dyn std::fmt::Display| {
+            Diagnostic::error(format!("cannot read {}: {why}", path.display()))
+        };
+        let bytes = std::fs::read(&path).map_err(|error| unreadable(&error))?;
+        let file = object::File::parse(&*bytes).map_err(|error| unreadable(&error))?;
+        if let Some(section) = file.section_by_name(Module::SECTION) {
+            let data = section.data().map_err(|error| unreadable(&error))?;
+            self.modules.push(halocline_bundle::decode(data).map_err(|error| unreadable(&error))?);
+        }
+        for symbol in file.symbols().filter(|symbol| symbol.is_global()) {
+            let names = if symbol.is_undefined() { &mut self.undefined } else { &mut self.defined };
+            names.extend(symbol.name().map(String::from));
+        }
+        self.paths.push(path);
+        Ok(())
+    }
+
+    /// The host program. `libraries` are the linker's further arguments.
+    pub fn link(
+        &self,
+        entries: &[Entry],
+        libraries: &[String],
+        folder: &Path,
+    ) -> Result<Vec<u8>, Vec<Diagnostic>> {
+        let (support, output) = (folder.join("support.c"), folder.join("host.so"));
+        let mut command = Clang::find().map_err(|error| vec![error])?.command();
+        // Without -Bsymbolic, a user's `error` or `index` would resolve to the C library's.
+        command
+            .args(["-O1", "-fPIC", "-shared", "-Wl,-z,defs,-Bsymbolic", "-o"])
+            .arg(&output)
+            .args(&self.paths);
+        command.args(RUNTIME.map(|name| format!("-Wl,--ignore-unresolved-symbol={name}")));
+        for clock in CLOCKS
+            .iter()
+            .filter(|name| self.undefined.contains(**name) && !self.defined.contains(**name))
+        {
+            command.args([format!("-DWRAP_{clock}"), format!("-Wl,--wrap={clock}")]);
+        }
+        command.arg(&support).args(libraries).args(["-lm", "-pthread"]);
+        write(&support, &(SUPPORT.to_string() + &entry_functions(entries)))?;
+        let result = command
+            .output()
+            .map_err(|error| vec![Diagnostic::error(format!("cannot run clang: {error}"))])?;
+        match result.status.success() {
+            true => read(&output),
+            false => Err(self.explain(&String::from_utf8_lossy(&result.stderr))),
+        }
+    }
+
+    /// Puts the linker's complaints at the user's lines.
+    fn explain(&self, output: &str) -> Vec<Diagnostic> {
+        let named = |mark: &str| -> BTreeSet<&str> {
+            output
+                .split(mark)
+                .skip(1)
+                .filter_map(|rest| rest.split(['\'', ':', '\n']).next())
+                .collect()
+        };
+        let mut errors = Vec::new();
+        for name in named("undefined reference to `") {
+            let is_api = name.starts_with("acc_") || name.starts_with("omp_");
+            let error = match is_api {
+                true => Diagnostic::unsupported(format!("the library routine `{name}`")),
+                false => Diagnostic::error(format!("`{name}` is not defined in any file"))
+                    .help("add the file that defines it, or its library with -l"),
+            };
+            let at = self.modules.iter().find_map(|module| module.mentions.get(name));
+            errors.push(error.at(&at.cloned().unwrap_or_default(), "used here"));
+        }
+        for name in named("multiple definition of `") {
+            let error = Diagnostic::error(format!("`{name}` is defined in more than one file"));
+            errors.push(
+                error.help(
+                    "define it once, and declare it `extern` elsewhere, or build with -fcommon",
+                ),
+            );
+        }
+        for name in named("cannot find -l") {
+            errors.push(
+                Diagnostic::error(format!("there is no library for `-l{name}`"))
+                    .help("name its folder with -L"),
+            );
+        }
+        if errors.is_empty() {
+            errors.push(Diagnostic::error(format!("linking failed:\n{}", output.trim())));
+        }
+        errors
+    }
+}
+
+fn entry_functions(entries: &[Entry]) -> String {
+    let mut code = String::new();
+    for Entry { key, words, getters } in entries {
+        let (name, all) = (Module::entry(*key), words + getters.len() + 1);
+        let fetches: String = (getters.iter().zip(*words..))
+            .map(|(getter, index)| {
+                format!("    void {getter}(uint64_t *);\n    {getter}(&all[{index}]);\n")
+            })
+            .collect();
+        let _ = write!(
+            code,
+            "\nHIDDEN void {name}(uint64_t *words)\n{{\n    uint64_t all[{all}];\n    memcpy(all, words, {words} * 8);\n\
+             {fetches}    hc_construct({key}u, all);\n    memcpy(words, all, {words} * 8);\n}}\n"
+        );
+    }
+    code
+}
+
+/// The generic kernels, for any CPU of this architecture.
+pub fn cpu_object(kernels: &[Kernel], folder: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
+    let (source, output) = (folder.join("kernels.c"), folder.join("kernels.so"));
+    write(&source, &halocline_codegen::generic_c(kernels))?;
+    let mut command = Clang::find().map_err(|error| vec![error])?.command();
+    command.args([
+        "-O2",
+        "-w",
+        "-shared",
+        "-fPIC",
+        "-ffp-contract=off",
+        "-fno-math-errno",
+        "-fno-strict-aliasing",
+    ]);
+    command.arg("-fbracket-depth=4096").arg(&source).arg("-o").arg(&output).arg("-lm");
+    let mut complaints = Vec::new();
+    if Clang::run(&mut command, &mut complaints).is_none() {
+        let reason = complaints.first().map_or("", |first| &first.message);
+        return Err(vec![Diagnostic::internal(format!(
+            "the kernels for the CPU do not compile: {reason}"
+        ))]);
+    }
+    read(&output)
+}
+
+fn write(path: &Path, text: &str) -> Result<(), Vec<Diagnostic>> {
+    std::fs::write(path, text).map_err(|error| {
+        vec![Diagnostic::error(format!("cannot write {}: {error}", path.display()))]
+    })
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
+    std::fs::read(path).map_err(|error| {
+        vec![Diagnostic::error(format!("cannot read {}: {error}", path.display()))]
+    })
+}

@@ -1,0 +1,457 @@
+//! A typed syntax tree of our own, so that nothing outside `clang` depends on libclang.
+//!
+//! It is smaller than C: `a[i]` is `*(a + i)`, `p->x` is `(*p).x`, `while` is `for`, and a label is
+//! a statement of its own. Reading an lvalue has no node. Places are offsets into [`Source::text`].
+//!
+//! [`Source::text`]: crate::source::Source::text
+
+use std::collections::BTreeMap;
+use std::ops::{Index, Range};
+use std::rc::Rc;
+
+use halocline_directives::Text;
+use halocline_ir::{BinOp, CmpOp, Ty, UnOp, Value};
+
+macro_rules! tables {
+    ($($id:ident $item:ident $table:ident),*) => {
+        /// One translation unit.
+        #[derive(Default)]
+        pub struct File {
+            $(pub $table: Vec<$item>,)*
+        }
+        $(
+            #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+            pub struct $id(pub usize);
+
+            impl Index<$id> for File {
+                type Output = $item;
+                fn index(&self, id: $id) -> &$item {
+                    &self.$table[id.0]
+                }
+            }
+        )*
+    };
+}
+
+tables!(
+    VariableId Variable variables, FunctionId Function functions,
+    RecordId Record records, VlaId Vla vlas
+);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Type {
+    Void,
+    /// Never `Ty::Ptr`.
+    Number(Ty),
+    Pointer(Rc<Type>),
+    Array(Rc<Type>, Extent),
+    Record(RecordId),
+    /// A type that devices lack, by name.
+    Other(Rc<str>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    Fixed(u64),
+    Variable(VlaId),
+    Unknown,
+}
+
+/// One dimension of a variable-length array type.
+pub struct Vla {
+    /// A C expression for the type's size, valid wherever its declaration is in scope.
+    pub host_bytes: Option<String>,
+    pub declared_at: usize,
+}
+
+/// The lengths that a declaration or cast evaluates, innermost first, each with its element type.
+pub type Lengths = Vec<(VlaId, Type, Expr)>;
+
+#[derive(Default)]
+pub struct Record {
+    pub name: String,
+    pub bytes: u64,
+    pub alignment: u64,
+    /// Its fields share bytes: it is a union, or has bit-fields.
+    pub overlapping: bool,
+    pub is_union: bool,
+    pub fields: Vec<Field>,
+}
+
+pub struct Field {
+    pub name: String,
+    pub offset: u64,
+    pub ty: Type,
+}
+
+pub struct Variable {
+    pub name: String,
+    pub ty: Type,
+    pub storage: Storage,
+    pub declared_at: usize,
+    pub is_const: bool,
+    pub constant: Option<Value>,
+    /// The initialiser of a variable at file scope takes its address.
+    pub escapes: bool,
+    /// For a parameter written as an array: a C expression for its first extent.
+    pub written_length: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Automatic,
+    /// `static` or `extern` in a function: it outlives the call, but only that function names it.
+    Block,
+    /// `static` at file scope.
+    File,
+    External,
+}
+
+pub struct Function {
+    pub name: String,
+    /// Other files cannot call this definition.
+    pub is_private: bool,
+    /// First declared by a system header or by the compiler.
+    pub is_system: bool,
+    pub is_variadic: bool,
+    pub definition: Option<Definition>,
+}
+
+pub struct Definition {
+    pub range: Range<usize>,
+    pub name_at: Range<usize>,
+    pub params: Vec<VariableId>,
+    pub lengths: Lengths,
+    pub result: Type,
+    pub body: Stmt,
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub ty: Type,
+    pub range: Range<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExprKind {
+    Const(Value),
+    Variable(VariableId),
+    Function(FunctionId),
+    String,
+    /// An array as the address of its first element.
+    Decay(Box<Expr>),
+    AddressOf(Box<Expr>),
+    Deref(Box<Expr>),
+    Member(Box<Expr>, Member),
+    /// `-` and `~`.
+    Unary(UnOp, Box<Expr>),
+    Not(Box<Expr>),
+    Binary(BinOp, Box<Expr>, Box<Expr>),
+    Compare(CmpOp, Box<Expr>, Box<Expr>),
+    And(Box<Expr>, Box<Expr>),
+    Or(Box<Expr>, Box<Expr>),
+    Comma(Box<Expr>, Box<Expr>),
+    Conditional(Box<Expr>, Box<Expr>, Box<Expr>),
+    Assign(Box<Expr>, Box<Expr>),
+    /// `+=`, `++` and the like.
+    Update {
+        op: BinOp,
+        target: Box<Expr>,
+        value: Box<Expr>,
+        yields_old: bool,
+    },
+    Cast(Box<Expr>, Lengths),
+    Call(Box<Expr>, Vec<Expr>),
+    /// Of a variable-length array.
+    SizeOf(Type),
+    /// `({ … })`
+    Statements(Vec<Stmt>),
+    /// `(type){ … }`
+    Literal(Initialiser),
+    /// What devices cannot run, in words, with whatever it may use.
+    Opaque(&'static str, Vec<Expr>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub record: RecordId,
+    pub name: String,
+    pub offset: u64,
+    pub in_union: bool,
+    pub is_bit_field: bool,
+}
+
+/// Values by byte offset, each of its place's type. What they leave out is zero.
+pub type Initialiser = Vec<(u64, Expr)>;
+
+#[derive(Clone, Debug)]
+pub struct Stmt {
+    pub id: StmtId,
+    pub kind: StmtKind,
+    /// May lack the final semicolon.
+    pub range: Range<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StmtId(pub u32);
+
+#[derive(Clone, Debug)]
+pub enum StmtKind {
+    Expr(Expr),
+    /// With no variable, a `typedef`.
+    Declare {
+        variable: Option<VariableId>,
+        lengths: Lengths,
+        init: Option<Initialiser>,
+    },
+    Block(Vec<Stmt>),
+    If(Expr, Box<Stmt>, Option<Box<Stmt>>),
+    Loop(Box<Loop>),
+    Switch(Expr, Vec<Stmt>),
+    /// The least and greatest value, or `None` for `default`.
+    Case(Option<(Value, Value)>),
+    Label(String),
+    Goto(String),
+    Break,
+    Continue,
+    Return(Option<Expr>),
+    Directive(Placed),
+}
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub init: Option<Stmt>,
+    pub cond: Option<Expr>,
+    pub step: Option<Expr>,
+    pub body: Stmt,
+    /// `do … while`
+    pub body_first: bool,
+}
+
+/// A directive at its place in a function.
+#[derive(Clone, Debug)]
+pub struct Placed {
+    /// Which of the file's pragmas it is.
+    pub pragma: usize,
+    /// The clauses' expressions, by where each starts in the directive's text.
+    pub operands: BTreeMap<usize, Expr>,
+    /// Those operands that only name a variable, and do not read it.
+    pub names: Vec<usize>,
+    pub body: Option<Box<Stmt>>,
+}
+
+impl Placed {
+    pub fn operand(&self, text: &Text) -> &Expr {
+        &self.operands[&text.start]
+    }
+}
+
+impl Type {
+    pub fn scalar(&self) -> Option<Ty> {
+        match self {
+            Type::Number(ty) => Some(*ty),
+            Type::Pointer(_) => Some(Ty::Ptr),
+            _ => None,
+        }
+    }
+
+    /// What a pointer points to, or an array holds.
+    pub fn element(&self) -> Option<&Type> {
+        match self {
+            Type::Pointer(element) | Type::Array(element, _) => Some(element),
+            _ => None,
+        }
+    }
+
+    pub fn is_pointer(&self) -> bool {
+        matches!(self, Type::Pointer(_))
+    }
+
+    pub fn is_array(&self) -> bool {
+        matches!(self, Type::Array(..))
+    }
+
+    pub fn is_variably_modified(&self) -> bool {
+        matches!(self, Type::Array(_, Extent::Variable(_)))
+            || self.element().is_some_and(Type::is_variably_modified)
+    }
+
+    pub fn decayed(self) -> Type {
+        if let Type::Array(element, _) = self { Type::Pointer(element) } else { self }
+    }
+}
+
+impl File {
+    /// The size of a type, if it is a constant.
+    pub fn bytes(&self, ty: &Type) -> Option<u64> {
+        match ty {
+            Type::Array(element, Extent::Fixed(length)) => {
+                self.bytes(element)?.checked_mul(*length)
+            }
+            Type::Record(record) => Some(self[*record].bytes),
+            _ => ty.scalar().map(|ty| u64::from(ty.bytes())),
+        }
+    }
+
+    pub fn definitions(&self) -> impl Iterator<Item = (FunctionId, &Definition)> {
+        (self.functions.iter().enumerate())
+            .filter_map(|(id, function)| Some((FunctionId(id), function.definition.as_ref()?)))
+    }
+
+    /// The name under which files compare notes on a member.
+    pub fn member_key(&self, member: &Member) -> String {
+        format!("{}.{}", self[member.record].name, member.name)
+    }
+}
+
+impl Expr {
+    pub fn variable(&self) -> Option<VariableId> {
+        if let ExprKind::Variable(variable) = self.kind { Some(variable) } else { None }
+    }
+
+    pub fn constant(&self) -> Option<Value> {
+        if let ExprKind::Const(value) = self.kind { Some(value) } else { None }
+    }
+
+    pub fn callee(&self) -> Option<FunctionId> {
+        match &self.kind {
+            ExprKind::Call(callee, _) => match callee.kind {
+                ExprKind::Function(function) => Some(function),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The array itself, if this is one that has decayed.
+    pub fn undecayed(&self) -> &Expr {
+        if let ExprKind::Decay(array) = &self.kind { array } else { self }
+    }
+
+    /// What this node assigns, or takes the address of.
+    pub fn changed(&self) -> Option<&Expr> {
+        match &self.kind {
+            ExprKind::Assign(target, _)
+            | ExprKind::Update { target, .. }
+            | ExprKind::AddressOf(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    /// The variable that this lvalue is a part of, unless it is reached through a pointer.
+    pub fn owner(&self) -> Option<VariableId> {
+        match &self.kind {
+            ExprKind::Variable(variable) => Some(*variable),
+            ExprKind::Member(base, _) => base.owner(),
+            ExprKind::Deref(pointer) => match &pointer.without_offsets().kind {
+                ExprKind::Decay(array) => array.owner(),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The `p` of `p + i - j`.
+    pub fn without_offsets(&self) -> &Expr {
+        match &self.kind {
+            ExprKind::Binary(_, base, _) if base.ty.is_pointer() => base.without_offsets(),
+            _ => self,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Node<'a> {
+    Stmt(&'a Stmt),
+    Expr(&'a Expr),
+}
+
+impl<'a> Node<'a> {
+    /// In the order of the source.
+    pub fn children(self) -> Vec<Node<'a>> {
+        let lengths = |all: &'a Lengths| all.iter().map(|(.., length)| Node::Expr(length));
+        let values = |all: &'a Initialiser| all.iter().map(|(_, value)| Node::Expr(value));
+        let (expr, stmt) = (Node::Expr, Node::Stmt);
+        match self {
+            Node::Expr(node) => match &node.kind {
+                ExprKind::Const(_)
+                | ExprKind::Variable(_)
+                | ExprKind::Function(_)
+                | ExprKind::String
+                | ExprKind::SizeOf(_) => vec![],
+                ExprKind::Decay(a)
+                | ExprKind::AddressOf(a)
+                | ExprKind::Deref(a)
+                | ExprKind::Member(a, _)
+                | ExprKind::Unary(_, a)
+                | ExprKind::Not(a) => vec![expr(a)],
+                ExprKind::Binary(_, a, b)
+                | ExprKind::Compare(_, a, b)
+                | ExprKind::And(a, b)
+                | ExprKind::Or(a, b)
+                | ExprKind::Comma(a, b)
+                | ExprKind::Assign(a, b)
+                | ExprKind::Update { target: a, value: b, .. } => vec![expr(a), expr(b)],
+                ExprKind::Conditional(a, b, c) => vec![expr(a), expr(b), expr(c)],
+                ExprKind::Cast(a, sizes) => lengths(sizes).chain([expr(a)]).collect(),
+                ExprKind::Call(callee, args) => {
+                    [expr(callee)].into_iter().chain(args.iter().map(expr)).collect()
+                }
+                ExprKind::Statements(body) => body.iter().map(stmt).collect(),
+                ExprKind::Literal(init) => values(init).collect(),
+                ExprKind::Opaque(_, parts) => parts.iter().map(expr).collect(),
+            },
+            Node::Stmt(node) => match &node.kind {
+                StmtKind::Expr(value) => vec![expr(value)],
+                StmtKind::Declare { lengths: sizes, init, .. } => {
+                    lengths(sizes).chain(init.iter().flat_map(values)).collect()
+                }
+                StmtKind::Block(body) => body.iter().map(stmt).collect(),
+                StmtKind::If(cond, then, otherwise) => [expr(cond), stmt(then)]
+                    .into_iter()
+                    .chain(otherwise.as_deref().map(stmt))
+                    .collect(),
+                StmtKind::Loop(repeated) => (repeated.init.iter().map(stmt))
+                    .chain(repeated.cond.iter().chain(&repeated.step).map(expr))
+                    .chain([stmt(&repeated.body)])
+                    .collect(),
+                StmtKind::Switch(value, body) => {
+                    [expr(value)].into_iter().chain(body.iter().map(stmt)).collect()
+                }
+                StmtKind::Return(value) => value.iter().map(expr).collect(),
+                StmtKind::Directive(placed) => placed
+                    .operands
+                    .values()
+                    .map(expr)
+                    .chain(placed.body.as_deref().map(stmt))
+                    .collect(),
+                StmtKind::Case(_)
+                | StmtKind::Label(_)
+                | StmtKind::Goto(_)
+                | StmtKind::Break
+                | StmtKind::Continue => vec![],
+            },
+        }
+    }
+
+    /// Visits parents first, and goes into a node only if `visit` says so.
+    pub fn walk(self, visit: &mut impl FnMut(Node<'a>) -> bool) {
+        if visit(self) {
+            self.children().into_iter().for_each(|child| child.walk(visit));
+        }
+    }
+
+    pub fn each_expr(self, mut visit: impl FnMut(&'a Expr)) {
+        self.walk(&mut |node| {
+            if let Node::Expr(expr) = node {
+                visit(expr);
+            }
+            true
+        });
+    }
+
+    pub fn any(self, test: &impl Fn(Node<'a>) -> bool) -> bool {
+        test(self) || self.children().into_iter().any(|child| child.any(test))
+    }
+}

@@ -1,0 +1,323 @@
+//! Imports types, variables and functions from libclang.
+#![allow(non_upper_case_globals)]
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use clang_sys::*;
+use halocline_ir::{Ty, Value};
+
+use super::api::{CType, Cursor, Number};
+use crate::ast::*;
+use crate::pragmas::Pragma;
+use crate::source::Source;
+
+pub struct Importer<'a> {
+    pub source: &'a Source,
+    pub pragmas: &'a [Pragma],
+    /// Each pragma, by where its probe starts.
+    pub probes: HashMap<usize, usize>,
+    pub file: File,
+    pub statements: u32,
+    // The text has no macros, so the offset of a declaration's name identifies it.
+    variables: HashMap<usize, VariableId>,
+    records: HashMap<usize, RecordId>,
+    /// Only those that hold a variable length.
+    typedefs: HashMap<usize, Type>,
+    functions: HashMap<String, FunctionId>,
+}
+
+/// Imports every function that the user's own files define.
+pub fn import(root: Cursor, source: &Source, pragmas: &[Pragma]) -> File {
+    let probes = pragmas.iter().enumerate().map(|(id, pragma)| (pragma.probe(source).start, id));
+    let mut importer = Importer {
+        source,
+        pragmas,
+        probes: probes.collect(),
+        file: File::default(),
+        statements: 0,
+        variables: HashMap::new(),
+        records: HashMap::new(),
+        typedefs: HashMap::new(),
+        functions: HashMap::new(),
+    };
+    let mut declarations = root.children();
+    declarations.retain(|cursor| !source.is_system(cursor.offset()));
+    // Variables go first, because a later declaration may complete a type.
+    for cursor in declarations.iter().filter(|cursor| cursor.kind() == CXCursor_VarDecl) {
+        importer.global(*cursor);
+    }
+    for cursor in declarations {
+        if cursor.kind() == CXCursor_FunctionDecl && cursor.is_definition() {
+            importer.define(cursor);
+        }
+    }
+    importer.file
+}
+
+pub fn evaluate(cursor: Cursor, ty: &Type) -> Option<Value> {
+    let Type::Number(ty) = *ty else { return None };
+    match cursor.evaluate()? {
+        Number::Bits(bits) => (!ty.is_float()).then(|| Value::from_bits(ty, bits)),
+        Number::Float(number) => ty.is_float().then(|| Value::float(ty, number)),
+    }
+}
+
+impl Importer<'_> {
+    /// Each variable length in the result is unknown: see [`Importer::written_type`].
+    pub fn ty(&mut self, ty: CType) -> Type {
+        let ty = ty.canonical();
+        let integer = |signed: bool| {
+            let both = match ty.bytes() {
+                Some(1) => [Ty::U8, Ty::I8],
+                Some(2) => [Ty::U16, Ty::I16],
+                Some(4) => [Ty::U32, Ty::I32],
+                _ => [Ty::U64, Ty::I64],
+            };
+            Type::Number(both[usize::from(signed)])
+        };
+        match ty.kind() {
+            CXType_Void => Type::Void,
+            CXType_Bool => Type::Number(Ty::Bool),
+            CXType_Char_U..=CXType_ULongLong => integer(false),
+            CXType_Char_S..=CXType_LongLong => integer(true),
+            CXType_Float => Type::Number(Ty::F32),
+            CXType_Double => Type::Number(Ty::F64),
+            CXType_Enum => self.ty(ty.declaration().enum_type()),
+            CXType_Pointer => Type::Pointer(Rc::new(self.ty(ty.pointee()))),
+            CXType_ConstantArray | CXType_IncompleteArray | CXType_VariableArray => {
+                let extent = match ty.kind() {
+                    CXType_VariableArray => Extent::Variable(self.new_vla()),
+                    _ => ty.length().map_or(Extent::Unknown, Extent::Fixed),
+                };
+                Type::Array(Rc::new(self.ty(ty.element())), extent)
+            }
+            CXType_Record => Type::Record(self.record(ty)),
+            _ => Type::Other(ty.unqualified().name().into()),
+        }
+    }
+
+    fn new_vla(&mut self) -> VlaId {
+        self.file.vlas.push(Vla { host_bytes: None, declared_at: 0 });
+        VlaId(self.file.vlas.len() - 1)
+    }
+
+    fn record(&mut self, ty: CType) -> RecordId {
+        let declaration = ty.declaration();
+        let key = declaration.first_declaration().offset();
+        if let Some(id) = self.records.get(&key) {
+            return *id;
+        }
+        // It is listed before its fields are read, since they may point to it.
+        let id = RecordId(self.file.records.len());
+        self.records.insert(key, id);
+        self.file.records.push(Record::default());
+        let mut members = ty.fields();
+        let is_union = declaration.kind() == CXCursor_UnionDecl;
+        let overlapping = is_union || members.iter().any(|field| field.is_bit_field());
+        members.retain(|field| !(field.is_bit_field() && field.name().is_empty()));
+        let fields = (members.into_iter())
+            .map(|field| Field {
+                name: field.name(),
+                offset: field.field_bit().unwrap_or(0) / 8,
+                ty: match field.is_bit_field() {
+                    true => Type::Other("bit-field".into()),
+                    false => self.ty(field.ty()),
+                },
+            })
+            .collect();
+        self.file.records[id.0] = Record {
+            name: ty.unqualified().name(),
+            bytes: ty.bytes().unwrap_or(0),
+            alignment: ty.alignment().unwrap_or(1),
+            overlapping,
+            is_union,
+            fields,
+        };
+        id
+    }
+
+    /// The type as a declarator or cast writes it. `sizes` are its bracketed expressions, which
+    /// libclang lists innermost first.
+    pub fn written_type(&mut self, ty: CType, sizes: &[Cursor]) -> (Type, Lengths) {
+        let plain = self.ty(ty);
+        if !plain.is_variably_modified() {
+            return (plain, Vec::new());
+        }
+        let mut lengths = Vec::new();
+        (self.declarator(ty, &mut sizes.iter(), &mut lengths), lengths)
+    }
+
+    fn declarator(
+        &mut self,
+        ty: CType,
+        sizes: &mut std::slice::Iter<Cursor>,
+        lengths: &mut Lengths,
+    ) -> Type {
+        match ty.kind() {
+            CXType_Pointer => Type::Pointer(Rc::new(self.declarator(ty.pointee(), sizes, lengths))),
+            CXType_IncompleteArray => {
+                Type::Array(Rc::new(self.declarator(ty.element(), sizes, lengths)), Extent::Unknown)
+            }
+            CXType_ConstantArray | CXType_VariableArray => {
+                let element = self.declarator(ty.element(), sizes, lengths);
+                let size = sizes.next().map(|size| self.expr(*size));
+                let known = || u64::try_from(size.as_ref()?.constant()?.as_i128()).ok();
+                let extent = match ty.length().or_else(known) {
+                    Some(length) => Extent::Fixed(length),
+                    None => {
+                        let vla = self.new_vla();
+                        lengths.extend(size.map(|size| (vla, element.clone(), size)));
+                        Extent::Variable(vla)
+                    }
+                };
+                Type::Array(Rc::new(element), extent)
+            }
+            _ => match self.typedefs.get(&ty.declaration().offset()) {
+                Some(aliased) => aliased.clone(),
+                None => self.ty(ty),
+            },
+        }
+    }
+
+    /// Notes how host code can measure each variable length in the type of `lvalue`.
+    fn name_lengths(&mut self, mut ty: &Type, mut lvalue: String, declared_at: usize) {
+        while let Some(element) = ty.element() {
+            if let Type::Array(_, Extent::Variable(vla)) = ty
+                && self.file[*vla].host_bytes.is_none()
+            {
+                self.file.vlas[vla.0] =
+                    Vla { host_bytes: Some(format!("sizeof({lvalue})")), declared_at };
+            }
+            (ty, lvalue) = (element, format!("{lvalue}[0]"));
+        }
+    }
+
+    pub fn typedef(&mut self, cursor: Cursor) -> Lengths {
+        let (ty, lengths) = self.written_type(cursor.aliased_type(), &cursor.operands());
+        if self.ty(cursor.aliased_type()).is_variably_modified() {
+            self.name_lengths(&ty, format!("(*({}*)0)", cursor.name()), cursor.offset());
+            self.typedefs.insert(cursor.offset(), ty);
+        }
+        lengths
+    }
+
+    /// The variable that a declaration, seen before or not, stands for.
+    pub fn variable(&mut self, cursor: Cursor) -> VariableId {
+        match self.variables.get(&cursor.first_declaration().offset()) {
+            Some(id) => *id,
+            None => self.declare(cursor, cursor.parent().kind() == CXCursor_TranslationUnit).0,
+        }
+    }
+
+    fn global(&mut self, cursor: Cursor) {
+        let id = self.variable(cursor);
+        let ty = self.ty(cursor.ty());
+        let variable = &mut self.file.variables[id.0];
+        if variable.is_const && variable.constant.is_none() {
+            variable.constant = evaluate(cursor, &ty);
+        }
+        if !matches!(ty, Type::Array(_, Extent::Unknown)) {
+            variable.ty = ty;
+        }
+        // Tables can be huge, and few of them hold addresses.
+        let mut pending = Vec::from_iter(cursor.initialiser());
+        pending.retain(|init| self.source.text[init.range()].contains(&b'&'));
+        while let Some(part) = pending.pop() {
+            if part.kind() == CXCursor_DeclRefExpr && part.referenced().kind() == CXCursor_VarDecl {
+                let named = self.variable(part.referenced());
+                self.file.variables[named.0].escapes = true;
+            }
+            pending.extend(part.operands());
+        }
+    }
+
+    pub fn declare(&mut self, cursor: Cursor, at_file_scope: bool) -> (VariableId, Lengths) {
+        let key = cursor.first_declaration().offset();
+        if let Some(id) = self.variables.get(&key) {
+            return (*id, Vec::new());
+        }
+        let name = cursor.name();
+        let is_parameter = cursor.kind() == CXCursor_ParmDecl;
+        let sizes = if at_file_scope { Vec::new() } else { cursor.operands() };
+        let (mut ty, mut lengths) = self.written_type(cursor.ty(), &sizes);
+        let mut is_const = cursor.ty().canonical().is_const();
+        let mut written_length = None;
+        if let (true, Type::Array(_, extent)) = (is_parameter, &ty) {
+            written_length = match *extent {
+                Extent::Fixed(length) => Some(length.to_string()),
+                Extent::Variable(outer) => (lengths.pop_if(|(vla, ..)| *vla == outer))
+                    .map(|(.., length)| self.source.code(&length.range)),
+                Extent::Unknown => None,
+            };
+            (ty, is_const) = (ty.decayed(), false);
+        }
+        self.name_lengths(&ty, name.clone(), key);
+        let storage = match cursor.linkage() {
+            _ if is_parameter || !cursor.is_static() => Storage::Automatic,
+            _ if !at_file_scope => Storage::Block,
+            CXLinkage_External => Storage::External,
+            _ => Storage::File,
+        };
+        let constant = if is_const && !is_parameter { evaluate(cursor, &ty) } else { None };
+        // A block's `extern` names something that no region or routine holds.
+        let declared_at = if cursor.linkage() == CXLinkage_NoLinkage { key } else { 0 };
+        let id = VariableId(self.file.variables.len());
+        self.variables.insert(key, id);
+        let variable = Variable {
+            name,
+            ty,
+            storage,
+            declared_at,
+            is_const,
+            constant,
+            escapes: false,
+            written_length,
+        };
+        self.file.variables.push(variable);
+        (id, lengths)
+    }
+
+    pub fn function(&mut self, cursor: Cursor) -> FunctionId {
+        *self.functions.entry(cursor.name()).or_insert_with_key(|name| {
+            let first = cursor.first_declaration();
+            self.file.functions.push(Function {
+                name: name.clone(),
+                is_private: cursor.linkage() != CXLinkage_External,
+                is_system: name.starts_with("__builtin_")
+                    || [first, cursor].iter().any(|it| self.source.is_system(it.offset())),
+                is_variadic: false,
+                definition: None,
+            });
+            FunctionId(self.file.functions.len() - 1)
+        })
+    }
+
+    fn define(&mut self, cursor: Cursor) {
+        let id = self.function(cursor);
+        let Some(body) =
+            cursor.children().into_iter().rfind(|it| it.kind() == CXCursor_CompoundStmt)
+        else {
+            return;
+        };
+        let (mut params, mut lengths) = (Vec::new(), Vec::new());
+        for parameter in cursor.parameters() {
+            let (variable, own) = self.declare(parameter, false);
+            params.push(variable);
+            lengths.extend(own);
+        }
+        let definition = Definition {
+            range: cursor.range(),
+            name_at: cursor.offset()..cursor.offset() + cursor.name().len(),
+            result: self.ty(cursor.result_type()),
+            body: self.stmt(body),
+            params,
+            lengths,
+        };
+        let function = &mut self.file.functions[id.0];
+        // Every file that calls an inline function has a definition of its own.
+        function.is_private |= cursor.is_inline();
+        function.is_variadic = cursor.is_variadic() && !definition.params.is_empty();
+        function.definition = Some(definition);
+    }
+}

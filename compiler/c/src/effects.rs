@@ -1,0 +1,80 @@
+//! What a piece of code may change or call.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use crate::ast::*;
+
+/// Stands for every pointer that is an element of an array.
+pub const POINTER_ELEMENTS: &str = "*";
+
+/// The functions that `roots` name, and those that they name in turn.
+pub fn reachable<'a>(
+    file: &'a File,
+    roots: impl IntoIterator<Item = Node<'a>>,
+) -> BTreeSet<FunctionId> {
+    let mut pending: Vec<Node> = roots.into_iter().collect();
+    let mut found = BTreeSet::new();
+    while let Some(node) = pending.pop() {
+        node.each_expr(|expr| {
+            if let ExprKind::Function(function) = expr.kind
+                && found.insert(function)
+            {
+                pending.extend(file[function].definition.iter().map(|it| Node::Stmt(&it.body)));
+            }
+        });
+    }
+    found
+}
+
+/// The variables that `code` assigns whole, or takes the address of.
+pub fn changed_variables(code: Node) -> BTreeSet<VariableId> {
+    let mut changed = BTreeSet::new();
+    code.each_expr(|expr| changed.extend(expr.changed().and_then(Expr::variable)));
+    changed
+}
+
+/// The members, by [`File::member_key`], that `code` may write in objects declared outside `scope`.
+pub fn written_members(file: &File, code: Node, scope: &Range<usize>) -> BTreeSet<String> {
+    let mut written = BTreeSet::new();
+    code.each_expr(|expr| {
+        let Some(target) = expr.changed() else { return };
+        if target.owner().is_some_and(|owner| scope.contains(&file[owner].declared_at)) {
+            return;
+        }
+        match &target.kind {
+            ExprKind::Member(_, member) => drop(written.insert(file.member_key(member))),
+            ExprKind::Deref(_) if target.ty.is_pointer() => {
+                drop(written.insert(POINTER_ELEMENTS.into()))
+            }
+            _ => {}
+        }
+        if !matches!(expr.kind, ExprKind::AddressOf(_)) {
+            whole_records(file, &target.ty, &mut written);
+        }
+    });
+    written
+}
+
+fn whole_records(file: &File, ty: &Type, written: &mut BTreeSet<String>) {
+    match ty {
+        Type::Array(element, _) => whole_records(file, element, written),
+        Type::Record(record) if written.insert(format!("{}.*", file[*record].name)) => {
+            file[*record].fields.iter().for_each(|field| whole_records(file, &field.ty, written));
+        }
+        _ => {}
+    }
+}
+
+/// Whether a function's result depends on its arguments alone, and it does nothing else.
+pub fn is_pure(file: &File, definition: &Definition) -> bool {
+    !Node::Stmt(&definition.body).any(&|node| match node {
+        Node::Expr(expr) => match expr.kind {
+            ExprKind::Variable(variable) => file[variable].storage != Storage::Automatic,
+            _ => {
+                matches!(expr.kind, ExprKind::Deref(_) | ExprKind::Call(..) | ExprKind::Opaque(..))
+            }
+        },
+        Node::Stmt(_) => false,
+    })
+}

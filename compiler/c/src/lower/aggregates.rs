@@ -1,0 +1,159 @@
+//! Declarations, and arrays and structs as wholes.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use halocline_ir::{self as ir, For, LoopInfo, Schedule, Ty};
+
+use super::{Lowered, Lowerer, Place, convert, fold};
+use crate::ast::*;
+
+/// An array with more elements is copied by a loop.
+const MAX_UNROLLED: u64 = 64;
+
+impl<'a> Lowerer<'a> {
+    pub fn declare(
+        &mut self,
+        stmt: &Stmt,
+        id: VariableId,
+        init: Option<&'a Initialiser>,
+    ) -> Lowered {
+        let (variable, at) = (&self.file[id], &stmt.range);
+        if variable.constant.is_some() {
+            return Ok(());
+        }
+        if variable.storage != Storage::Automatic && !variable.is_const {
+            let what = format!("the static variable `{}` in device code", variable.name);
+            return Err(self
+                .unsupported(at, what)
+                .help("make it `const`, or move it to file scope"));
+        }
+        let place = self.allocate(id, at)?;
+        match (init, &place) {
+            (Some(init), _) => self.initialise(&place, &variable.ty, init, at)?,
+            // Otherwise a path that skips its assignment would seem to read an earlier iteration's.
+            (None, Place::Var(var)) if self.cx.liveness.after(stmt, id) => {
+                self.assign(*var, ir::Expr::int(self.frame.ty(*var), 0));
+            }
+            (None, _) => {}
+        }
+        Ok(())
+    }
+
+    pub fn allocate(&mut self, id: VariableId, at: &Range<usize>) -> Lowered<Place> {
+        let Variable { name, ty, .. } = &self.file[id];
+        let place = match ty.scalar() {
+            Some(ty) if !self.addressed.contains(&id) => Place::Var(self.frame.new_var(name, ty)),
+            _ => self.new_local(name, ty, at)?,
+        };
+        self.places.insert(id, place.clone());
+        Ok(place)
+    }
+
+    pub fn new_local(&mut self, name: &str, ty: &Type, at: &Range<usize>) -> Lowered<Place> {
+        let bytes = self.bytes(ty, at)?;
+        let local = self.frame.new_local(name, bytes);
+        self.owned.push(local);
+        Ok(Place::Memory(ir::Expr::Local(local)))
+    }
+
+    /// Fixes the sizes of variable-length types.
+    pub fn measure(&mut self, lengths: &'a Lengths) -> Lowered {
+        for (vla, element, length) in lengths {
+            let varies = Node::Expr(length).any(&|node| {
+                matches!(node, Node::Expr(expr) if expr.variable().is_some_and(|id| self.changed.contains(&id)))
+            });
+            let bytes =
+                fold(convert(self.value(length)?, Ty::I64) * self.bytes(element, &length.range)?);
+            let bytes = if varies || bytes.reads_memory() { self.temporary(bytes) } else { bytes };
+            self.vla_bytes.insert(*vla, bytes);
+        }
+        Ok(())
+    }
+
+    pub fn initialise(
+        &mut self,
+        place: &Place,
+        ty: &Type,
+        init: &'a Initialiser,
+        at: &Range<usize>,
+    ) -> Lowered {
+        let part = |offset: u64| match place {
+            Place::Memory(base) => {
+                Place::Memory(fold(base.clone().offset(ir::Expr::i64(offset as i64))))
+            }
+            _ => place.clone(),
+        };
+        let offsets: BTreeSet<u64> = init.iter().map(|(offset, _)| *offset).collect();
+        let given: u64 = init.iter().filter_map(|(_, value)| self.file.bytes(&value.ty)).sum();
+        if offsets.len() < init.len() || self.file.bytes(ty) != Some(given) {
+            match place {
+                Place::Memory(base) => self.copy(base, None, ty, at)?,
+                _ => self.write(place, ty, ir::Expr::i64(0), at)?,
+            }
+        }
+        for (offset, value) in init {
+            let lowered = self.value(value)?;
+            self.write(&part(*offset), &value.ty, lowered, &value.range)?;
+        }
+        Ok(())
+    }
+
+    /// Copies an object scalar by scalar, or with no `from` sets it to zero.
+    pub fn copy(
+        &mut self,
+        to: &ir::Expr,
+        from: Option<&ir::Expr>,
+        ty: &Type,
+        at: &Range<usize>,
+    ) -> Lowered {
+        // The copy may overwrite what an address was loaded from.
+        let mut settle = |address: &ir::Expr| match address.reads_memory() {
+            true => self.temporary(address.clone()),
+            false => address.clone(),
+        };
+        let (to, from) = (settle(to), from.map(settle));
+        let part = |this: &mut Self, offset: ir::Expr, ty: &Type| {
+            let from = from.clone().map(|from| fold(from.offset(offset.clone())));
+            this.copy(&fold(to.clone().offset(offset)), from.as_ref(), ty, at)
+        };
+        match ty {
+            Type::Record(record) if self.file[*record].overlapping => {
+                let Record { bytes, alignment, .. } = self.file[*record];
+                let words = [Ty::U64, Ty::U32, Ty::U16];
+                let word = words
+                    .into_iter()
+                    .find(|word| u64::from(word.bytes()) <= alignment)
+                    .unwrap_or(Ty::U8);
+                let length = Extent::Fixed(bytes / u64::from(word.bytes()));
+                part(self, ir::Expr::i64(0), &Type::Array(Type::Number(word).into(), length))
+            }
+            Type::Record(record) => (self.file[*record].fields.iter())
+                .try_for_each(|field| part(self, ir::Expr::i64(field.offset as i64), &field.ty)),
+            Type::Array(_, Extent::Unknown) => Ok(()),
+            Type::Array(element, _) => {
+                let (whole, stride) = (self.bytes(ty, at)?, self.bytes(element, at)?);
+                let is_small = self.file.bytes(ty).is_some_and(|bytes| bytes <= 8 * MAX_UNROLLED);
+                let count = fold(whole / stride.clone());
+                if is_small {
+                    return (0..count.as_const().map_or(0, ir::Value::as_i64))
+                        .try_for_each(|index| part(self, fold(stride.clone() * index), element));
+                }
+                let index = self.frame.new_var("", Ty::I64);
+                let offset = self.frame.read(index) * stride;
+                let (body, ()) = self.nested(|this| part(this, offset, element))?;
+                let info =
+                    LoopInfo { at: self.span(at), schedule: Schedule::Seq, ..LoopInfo::default() };
+                self.emit(ir::Stmt::For(For { index, count, body, info }.into()));
+                Ok(())
+            }
+            _ => {
+                let value = match from {
+                    Some(from) => self.read(&Place::Memory(from), ty, at)?,
+                    None => ir::Expr::int(self.scalar(ty, at)?, 0),
+                };
+                self.write(&Place::Memory(to), ty, value, at)
+            }
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! `acc atomic`. On a scalar it is the plain statement, since scalars are never shared.
+
+use halocline_directives::Atomic;
+use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp, Ty};
+
+use super::expressions::common_type;
+use super::jumps::block;
+use super::{Lowered, Lowerer, Place, convert, fold};
+use crate::ast::*;
+
+/// A statement that changes `target`.
+struct Change<'a> {
+    target: &'a Expr,
+    /// With none, `operand` replaces the value.
+    op: Option<BinOp>,
+    operand: &'a Expr,
+    /// As in `x = operand - x`.
+    reversed: bool,
+    yields_old: bool,
+}
+
+fn uncast(expr: &Expr) -> &Expr {
+    if let ExprKind::Cast(inner, _) = &expr.kind { uncast(inner) } else { expr }
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn atomic(&mut self, atomic: Atomic, body: &'a Stmt) -> Lowered {
+        let list =
+            if let StmtKind::Block(list) = &body.kind { list } else { std::slice::from_ref(body) };
+        let exprs: Vec<&Expr> = (list.iter())
+            .filter_map(
+                |stmt| if let StmtKind::Expr(expr) = &stmt.kind { Some(expr) } else { None },
+            )
+            .collect();
+        let parsed = match (atomic, &exprs[..]) {
+            _ if exprs.len() != list.len() => None,
+            // An aligned load is indivisible on every device.
+            (Atomic::Read, [_]) => return self.stmt(body),
+            (Atomic::Write, [expr]) => self.change(expr).map(|change| (change, None)),
+            (Atomic::Update, [expr]) => {
+                self.change(expr).filter(|it| it.op.is_some()).map(|change| (change, None))
+            }
+            (Atomic::Capture, [Expr { kind: ExprKind::Assign(copy, value), .. }]) => {
+                self.change(uncast(value)).map(|change| (change, Some(&**copy)))
+            }
+            (Atomic::Capture, [first, second]) => {
+                self.capturing(first, second, true).or_else(|| self.capturing(second, first, false))
+            }
+            _ => None,
+        };
+        let Some((change, copy)) = parsed else {
+            let error =
+                self.error(&body.range, "this statement does not fit its `atomic` directive");
+            return Err(error.help(
+                "the forms are `x op= e`, `x = x op e` and `x++`; `x = e` under `write`; \
+                                   and `v = x++` or `{ v = x; x op= e; }` under `capture`",
+            ));
+        };
+        let is_private = |id: VariableId| self.scope.contains(&self.file[id].declared_at);
+        if change.target.variable().is_some()
+            || self.region.is_none() && change.target.owner().is_some_and(is_private)
+        {
+            return self.stmt(body);
+        }
+        let (old, new) = self.apply(&change)?;
+        if let Some(copy) = copy {
+            let place = self.place(copy)?;
+            self.write(&place, &copy.ty, if change.yields_old { old } else { new }, &copy.range)?;
+        }
+        Ok(())
+    }
+
+    fn same(&self, a: &Expr, b: &Expr) -> bool {
+        let text =
+            |expr: &Expr| self.cx.source.code(&uncast(expr).range).replace([' ', '(', ')'], "");
+        text(a) == text(b)
+    }
+
+    fn change(&self, expr: &'a Expr) -> Option<Change<'a>> {
+        let (target, op, operand, reversed, yields_old) = match &expr.kind {
+            ExprKind::Update { op, target, value, yields_old } => {
+                (target, Some(*op), value, false, *yields_old)
+            }
+            ExprKind::Assign(target, value) => match &uncast(value).kind {
+                ExprKind::Binary(op, a, b) if self.same(a, target) => {
+                    (target, Some(*op), b, false, false)
+                }
+                ExprKind::Binary(op, a, b) if self.same(b, target) => {
+                    (target, Some(*op), a, true, false)
+                }
+                _ => (target, None, value, false, false),
+            },
+            _ => return None,
+        };
+        Some(Change { target, op, operand, reversed, yields_old })
+    }
+
+    fn capturing(
+        &self,
+        read: &'a Expr,
+        change: &'a Expr,
+        yields_old: bool,
+    ) -> Option<(Change<'a>, Option<&'a Expr>)> {
+        let (ExprKind::Assign(copy, value), Some(change)) = (&read.kind, self.change(change))
+        else {
+            return None;
+        };
+        self.same(value, change.target).then_some((Change { yields_old, ..change }, Some(&**copy)))
+    }
+
+    /// Gives the value before and after.
+    fn apply(&mut self, change: &Change<'a>) -> Lowered<(ir::Expr, ir::Expr)> {
+        let (target, range) = (change.target, &change.target.range);
+        let (ty, at) = (self.scalar(&target.ty, range)?, self.span(range));
+        let (Place::Memory(addr), 4.., false) = (self.place(target)?, ty.bytes(), ty == Ty::Ptr)
+        else {
+            return Err(self.unsupported(range, "`atomic` on a pointer, or on fewer than 4 bytes"));
+        };
+        let operand = self.value(change.operand)?;
+        let operand = self.temporary(operand);
+        let old_var = self.frame.new_var("", ty);
+        let (old, mut new) = (self.frame.read(old_var), convert(operand.clone(), ty));
+        let mut direct = Some((AtomicOp::Exchange, new.clone()));
+        if let Some(op) = change.op {
+            let (a, b) = if change.reversed { (&operand, &old) } else { (&old, &operand) };
+            let common = common_type(op, a.ty(), b.ty());
+            let narrowed = std::mem::replace(
+                &mut new,
+                convert(convert(a.clone(), common).binary(op, convert(b.clone(), common)), ty),
+            );
+            direct = match op {
+                _ if common != ty && common.is_float() => None,
+                BinOp::Add => Some((AtomicOp::Add, narrowed)),
+                BinOp::Sub if !change.reversed => {
+                    Some((AtomicOp::Add, fold(narrowed.unary(ir::UnOp::Neg))))
+                }
+                BinOp::And => Some((AtomicOp::And, narrowed)),
+                BinOp::Or => Some((AtomicOp::Or, narrowed)),
+                BinOp::Xor => Some((AtomicOp::Xor, narrowed)),
+                _ => None,
+            };
+        }
+        if let Some((op, value)) = direct {
+            self.emit(ir::Stmt::Atomic { op, addr, value, old: Some(old_var), at });
+            return Ok((old, new));
+        }
+        // Guess the old value, and try again with what the cell really held.
+        let (addr, found, done) =
+            (self.temporary(addr), self.frame.new_var("", ty), self.frame.new_label());
+        let was_right = self
+            .frame
+            .read(found)
+            .bitcast(ty.unsigned())
+            .compare(CmpOp::Eq, old.clone().bitcast(ty.unsigned()));
+        let op = AtomicOp::CompareExchange(old.clone());
+        let body = vec![
+            ir::Stmt::Atomic { op, addr, value: new.clone(), old: Some(found), at: at.clone() },
+            ir::Stmt::when(was_right, vec![ir::Stmt::Exit(done)]),
+            ir::Stmt::Assign(old_var, self.frame.read(found)),
+        ];
+        self.assign(old_var, ir::Expr::int(ty, 1));
+        self.out.extend(block(done, vec![ir::Stmt::Loop { body, at }]));
+        Ok((old, new))
+    }
+}

@@ -1,0 +1,195 @@
+//! Calls, and the library functions that are single operations of the IR.
+
+use halocline_ir::{self as ir, BinOp, CmpOp, Diagnostic, Span, Ty, UnOp, Value};
+
+use super::{Lowered, Lowerer, convert, fold};
+use crate::ast::*;
+
+/// The error for a call of a function that no file defines.
+pub fn no_device_version(name: &str, at: &Span) -> Diagnostic {
+    let (is_allowed, help) = match name {
+        "printf" => (true, "store the values in an array, and print them after the region"),
+        "__assert_fail" => {
+            (true, "build with -DNDEBUG, or set a flag and test it after the region")
+        }
+        "malloc" | "calloc" | "realloc" | "free" => {
+            (true, "declare a local array, or name one `private`")
+        }
+        "memcpy" | "memset" | "memmove" => {
+            (true, "write it as a loop, which can then run in parallel")
+        }
+        "rand" | "random" | "drand48" => {
+            (false, "its sequence is serial: draw the numbers before the region, or hash the index")
+        }
+        _ => (
+            false,
+            "device code can call <math.h>, and functions whose source is part of the program",
+        ),
+    };
+    let name = if name == "__assert_fail" { "assert" } else { name };
+    let error = match is_allowed {
+        true => Diagnostic::unsupported(format!("`{name}` on the device")),
+        false => Diagnostic::error(format!("`{name}` cannot run on the device")),
+    };
+    error.at(at, "called from a compute region here").help(help)
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn call(
+        &mut self,
+        call: &'a Expr,
+        callee: &'a Expr,
+        args: &'a [Expr],
+    ) -> Lowered<Option<ir::Expr>> {
+        let Some(id) = call.callee() else {
+            return Err(self.unsupported(&callee.range, "a call through a pointer on the device"));
+        };
+        let (function, at) = (&self.file[id], self.span(&callee.range));
+        let mut symbol = self.cx.function_symbol(id);
+        if function.definition.is_none() {
+            symbol = function.name.trim_start_matches("__builtin_").to_string();
+            // Clang's <tgmath.h> overloads functions with these names.
+            if let Some(generic) = function.name.strip_prefix("__tg_") {
+                let is_float = args.first().is_some_and(|arg| arg.ty == Type::Number(Ty::F32));
+                symbol = format!("{generic}{}", if is_float { "f" } else { "" });
+            }
+            if let ("nan" | "nanf", Some(ty)) = (&*symbol, call.ty.scalar()) {
+                return Ok(Some(Value::float(ty, f64::NAN).into()));
+            }
+            let is_string = |node| matches!(node, Node::Expr(Expr { kind: ExprKind::String, .. }));
+            if function.is_system && Node::Expr(call).any(&is_string) {
+                return Err(no_device_version(&symbol, &at));
+            }
+        }
+        let mut values = Vec::new();
+        for arg in args {
+            values.push(self.value(arg)?);
+        }
+        if function.definition.is_none()
+            && let Some(result) = self.operation(&symbol, &values)
+        {
+            return Ok(Some(result));
+        }
+        let (result, value) = match &call.ty {
+            Type::Void => (None, None),
+            Type::Record(_) => {
+                let place = self.new_local("", &call.ty, &call.range)?;
+                values.insert(0, self.read(&place, &call.ty, &call.range)?);
+                (None, Some(values[0].clone()))
+            }
+            ty => {
+                let var = self.frame.new_var("", self.scalar(ty, &call.range)?);
+                (Some(var), Some(self.frame.read(var)))
+            }
+        };
+        self.emit(ir::Stmt::Call { symbol, args: values, result, at });
+        Ok(value)
+    }
+
+    fn operation(&mut self, name: &str, args: &[ir::Expr]) -> Option<ir::Expr> {
+        if args.iter().any(|arg| arg.ty() == Ty::Ptr) {
+            return None;
+        }
+        let typed = |ty| args.iter().map(|arg| convert(arg.clone(), ty)).collect::<Vec<_>>();
+        match (name, args) {
+            ("expect", [value, _]) => return Some(value.clone()),
+            // The math library's way to a double's bits and back.
+            ("__hc_bits", [a]) if a.ty() == Ty::F64 => {
+                return Some(fold(a.clone().bitcast(Ty::U64)));
+            }
+            ("__hc_double", [a]) if a.ty() == Ty::U64 => {
+                return Some(fold(a.clone().bitcast(Ty::F64)));
+            }
+            ("abs", [a]) => return Some(convert(a.clone(), Ty::I32).unary(UnOp::Abs)),
+            ("labs" | "llabs" | "imaxabs", [a]) => {
+                return Some(convert(a.clone(), Ty::I64).unary(UnOp::Abs));
+            }
+            // Every `acc_device_t` but `acc_device_none` and `acc_device_host`.
+            ("acc_on_device", [a]) => {
+                return Some(fold(
+                    convert(a.clone(), Ty::I32).compare(CmpOp::Gt, ir::Expr::int(Ty::I32, 2)),
+                ));
+            }
+            (_, [a, ..])
+                if a.ty().is_float()
+                    && let Some(answer) = classify(name, &typed(a.ty())) =>
+            {
+                return Some(answer);
+            }
+            _ => {}
+        }
+        let single = || Some((name.strip_suffix('f')?, Ty::F32));
+        [Some((name, Ty::F64)), single()].into_iter().flatten().find_map(|(name, ty)| {
+            let args = typed(ty);
+            let is = |arg: &ir::Expr, number| *arg == Value::float(ty, number).into();
+            match (name, &args[..]) {
+                // As GCC and clang fold them, even without -ffast-math.
+                ("pow", [a, power]) if is(power, 1.0) => Some(a.clone()),
+                ("pow", [a, power]) if is(power, -1.0) => Some(ir::Expr::int(ty, 1) / a.clone()),
+                ("pow", [a, power]) if is(power, 2.0) => {
+                    let a = self.temporary(a.clone());
+                    Some(a.clone() * a)
+                }
+                _ => floating(name, ty, &args).map(fold),
+            }
+        })
+    }
+}
+
+fn floating(name: &str, ty: Ty, args: &[ir::Expr]) -> Option<ir::Expr> {
+    let mut args = args.iter().cloned();
+    Some(match (name, args.next(), args.next(), args.next()) {
+        ("inf" | "huge_val", None, ..) => Value::float(ty, f64::INFINITY).into(),
+        ("sqrt", Some(a), None, _) => a.unary(UnOp::Sqrt),
+        ("fabs", Some(a), None, _) => a.unary(UnOp::Abs),
+        ("floor", Some(a), None, _) => a.unary(UnOp::Floor),
+        ("ceil", Some(a), None, _) => a.unary(UnOp::Ceil),
+        ("trunc", Some(a), None, _) => a.unary(UnOp::Trunc),
+        ("rint" | "nearbyint", Some(a), None, _) => a.unary(UnOp::Rint),
+        ("lrint" | "llrint", Some(a), None, _) => a.unary(UnOp::Rint).cast(Ty::I64),
+        ("fmin", Some(a), Some(b), None) => a.binary(BinOp::Min, b),
+        ("fmax", Some(a), Some(b), None) => a.binary(BinOp::Max, b),
+        ("fma", Some(a), Some(b), Some(c)) => ir::Expr::Fma(a.into(), b.into(), c.into()),
+        ("copysign", Some(a), Some(b), None) => {
+            let sign = ir::Expr::Const(Value::float(ty, -0.0)).bitcast(ty.unsigned());
+            (fold(a.unary(UnOp::Abs)).bitcast(ty.unsigned())
+                | b.bitcast(ty.unsigned()) & fold(sign))
+            .bitcast(ty)
+        }
+        _ => return None,
+    })
+}
+
+/// The macros of <math.h> that take any floating type.
+fn classify(name: &str, args: &[ir::Expr]) -> Option<ir::Expr> {
+    let a = args[0].clone();
+    let ty = a.ty();
+    let size = || a.clone().unary(UnOp::Abs);
+    let number = |number| ir::Expr::Const(Value::float(ty, number));
+    let is_infinite = || size().compare(CmpOp::Eq, number(f64::INFINITY));
+    let is_finite = || size().compare(CmpOp::Lt, number(f64::INFINITY));
+    let is_nan = |x: &ir::Expr| x.clone().compare(CmpOp::Ne, x.clone());
+    let int = |number| ir::Expr::int(Ty::I32, number);
+    let against = |op, b: &ir::Expr| a.clone().compare(op, b.clone());
+    Some(match (name, &args[1..]) {
+        ("isnan" | "isnanf", []) => is_nan(&a),
+        ("isinf" | "isinf_sign", []) => {
+            is_infinite().select(against(CmpOp::Lt, &number(0.0)).select(int(-1), int(1)), int(0))
+        }
+        ("isfinite" | "finite", []) => is_finite(),
+        ("isnormal", []) => {
+            let least = if ty == Ty::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            is_finite() & size().compare(CmpOp::Ge, number(least))
+        }
+        ("signbit" | "signbitf", []) => {
+            (a.clone().bitcast(ty.unsigned()) >> i64::from(ty.bytes() * 8 - 1)).cast(Ty::I32)
+        }
+        ("isgreater", [b]) => against(CmpOp::Gt, b),
+        ("isgreaterequal", [b]) => against(CmpOp::Ge, b),
+        ("isless", [b]) => against(CmpOp::Lt, b),
+        ("islessequal", [b]) => against(CmpOp::Le, b),
+        ("islessgreater", [b]) => against(CmpOp::Lt, b) | against(CmpOp::Gt, b),
+        ("isunordered", [b]) => is_nan(&a) | is_nan(b),
+        _ => return None,
+    })
+}

@@ -1,0 +1,202 @@
+//! `break`, `continue`, `return`, `switch` and `goto`, as exits from blocks.
+
+use halocline_ir::{self as ir, CmpOp, Label, Ty, VarId};
+
+use super::{Lowered, Lowerer, fold};
+use crate::ast::*;
+
+/// Where each kind of jump goes from the statement being lowered.
+#[derive(Default)]
+pub struct Targets<'a> {
+    pub on_break: Option<Label>,
+    pub on_continue: Option<Label>,
+    on_return: Option<Label>,
+    /// The labels of all enclosing lists. A jump back also sets the variable that says where to.
+    labels: Vec<(&'a str, Label, Option<(VarId, i64)>)>,
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn jump(&mut self, stmt: &'a Stmt) -> Lowered {
+        let (word, target) = match &stmt.kind {
+            StmtKind::Break => ("break", self.jumps.on_break),
+            StmtKind::Continue => ("continue", self.jumps.on_continue),
+            StmtKind::Goto(name) => {
+                let found = self.jumps.labels.iter().rfind(|(label, ..)| label == name).copied();
+                if let Some((.., Some((resume, number)))) = found {
+                    self.assign(resume, ir::Expr::int(Ty::I32, number));
+                }
+                let Some((_, label, _)) = found else {
+                    return Err(self.unsupported(
+                        &stmt.range,
+                        "a `goto` into a block, or out of a compute region",
+                    ));
+                };
+                ("goto", Some(label))
+            }
+            kind => {
+                match (kind, self.result.clone()) {
+                    (StmtKind::Return(Some(value)), Some(place)) => {
+                        let lowered = self.value(value)?;
+                        self.write(&place, &value.ty, lowered, &value.range)?;
+                    }
+                    (StmtKind::Return(Some(value)), None) => self.effect(value)?,
+                    _ => {}
+                }
+                ("return", self.jumps.on_return)
+            }
+        };
+        let Some(label) = target else {
+            let error = self.error(&stmt.range, format!("`{word}` leaves a compute region"));
+            return Err(error.help("set a flag, and test it after the region"));
+        };
+        self.emit(ir::Stmt::Exit(label));
+        Ok(())
+    }
+
+    pub fn returning(&mut self, body: &'a Stmt) -> Lowered {
+        let end = self.frame.new_label();
+        self.jumps.on_return = Some(end);
+        let (body, ()) = self.nested(|this| this.stmt(body))?;
+        self.out.extend(block(end, body));
+        Ok(())
+    }
+
+    /// Lowers a list of statements. Each label closes a block that began at the top of the list.
+    /// If some `goto` jumps back, the whole list becomes a loop that starts by jumping forward.
+    pub fn sequence(&mut self, list: &'a [Stmt]) -> Lowered {
+        let mut marks = Vec::new();
+        for (index, stmt) in list.iter().enumerate() {
+            if let StmtKind::Label(name) = &stmt.kind {
+                marks.push((index, name.as_str(), self.frame.new_label()));
+            }
+        }
+        let Some(&(first, ..)) = marks.first() else {
+            return list.iter().try_for_each(|stmt| self.stmt(stmt));
+        };
+        let jumps_back = marks.iter().any(|&(index, name, _)| {
+            let is_jump = |node| matches!(node, Node::Stmt(Stmt { kind: StmtKind::Goto(to), .. }) if to == name);
+            list[index..].iter().any(|stmt| Node::Stmt(stmt).any(&is_jump))
+        });
+        let (again, done) = (self.frame.new_label(), self.frame.new_label());
+        let resume = jumps_back.then(|| self.frame.new_var("", Ty::I32));
+        let mut body = Vec::new();
+        let outer = self.jumps.labels.len();
+        for (number, &(_, name, label)) in (1..).zip(&marks) {
+            self.jumps.labels.push((name, label, None));
+            if let Some(resume) = resume {
+                let is_chosen =
+                    self.frame.read(resume).compare(CmpOp::Eq, ir::Expr::int(Ty::I32, number));
+                body.push(ir::Stmt::when(is_chosen, vec![ir::Stmt::Exit(label)]));
+            }
+        }
+        let mut start = 0;
+        for (number, &(index, name, label)) in (1..).zip(&marks) {
+            body.extend(self.nested(|this| this.sequence(&list[start..index]))?.0);
+            body = block(label, body);
+            self.jumps.labels.push((name, again, resume.map(|resume| (resume, number))));
+            start = index + 1;
+        }
+        body.extend(self.nested(|this| this.sequence(&list[start..]))?.0);
+        self.jumps.labels.truncate(outer);
+        if let Some(resume) = resume {
+            self.assign(resume, ir::Expr::int(Ty::I32, 0));
+            body.push(ir::Stmt::Exit(done));
+            body = block(
+                done,
+                vec![ir::Stmt::Loop {
+                    body: block(again, body),
+                    at: self.span(&list[first].range),
+                }],
+            );
+        }
+        self.out.extend(body);
+        Ok(())
+    }
+
+    /// Each case becomes an `if` that also holds for the cases that fall into it.
+    pub fn switch(&mut self, value: &'a Expr, list: &'a [Stmt]) -> Lowered {
+        let value = self.value(value)?;
+        let value = self.temporary(value);
+        let test =
+            |op, bound: ir::Value| fold(value.clone().compare(op, bound.cast(value.ty()).into()));
+        let matches = |(low, high)| match low == high {
+            true => test(CmpOp::Eq, low),
+            false => test(CmpOp::Ge, low) & test(CmpOp::Le, high),
+        };
+        let case =
+            |stmt: &Stmt| if let StmtKind::Case(range) = stmt.kind { Some(range) } else { None };
+        let listed: Vec<ir::Expr> = list.iter().filter_map(case).flatten().map(matches).collect();
+        if listed.len() > super::MAX_DEPTH / 2 {
+            let what =
+                format!("a `switch` of more than {} cases on the device", super::MAX_DEPTH / 2);
+            return Err(self.unsupported(&list[0].range, what).help("use a table"));
+        }
+
+        let end = self.frame.new_label();
+        let outer = self.jumps.on_break.replace(end);
+        let mut pieces = list.split(|stmt| case(stmt).is_some());
+        // What stands before the first case can declare variables, but never runs.
+        self.nested(|this| this.sequence(pieces.next().unwrap_or_default()))?;
+        let (mut body, mut falling) = (Vec::new(), None);
+        for (range, piece) in list.iter().filter_map(case).zip(pieces) {
+            let unlisted = || {
+                listed.iter().cloned().reduce(|a, b| a | b).map_or(ir::Expr::bool(true), |any| !any)
+            };
+            let own = range.map_or_else(unlisted, matches);
+            let cond = falling.take().into_iter().fold(own, |own, earlier: ir::Expr| earlier | own);
+            let (then, ()) = self.nested(|this| this.sequence(piece))?;
+            falling = (!always_exits(&then)).then(|| cond.clone());
+            body.extend((!then.is_empty()).then(|| ir::Stmt::when(cond, then)));
+        }
+        self.jumps.on_break = outer;
+        self.out.extend(block(end, body));
+        Ok(())
+    }
+}
+
+/// `body` as a block, or bare if `else` branches can stand for all its exits.
+pub fn block(label: Label, mut body: Vec<ir::Stmt>) -> Vec<ir::Stmt> {
+    drop_final_exits(&mut body, label, 0);
+    if exits_to(&body, label) { vec![ir::Stmt::Block { label, body }] } else { body }
+}
+
+/// Turns `if c { a; exit }; b` into `if c { a } else { b }`.
+fn drop_final_exits(body: &mut Vec<ir::Stmt>, label: Label, depth: usize) {
+    /// Each rewrite nests the rest one level deeper.
+    const MAX_NESTING: usize = 100;
+    let Some(index) = body.iter().position(|stmt| exits_to(std::slice::from_ref(stmt), label))
+    else {
+        return;
+    };
+    let mut rest = body.split_off(index + 1);
+    match &mut body[index] {
+        ir::Stmt::Exit(_) => return body.truncate(index),
+        ir::Stmt::If { then, otherwise, .. } if depth < MAX_NESTING => {
+            if always_exits(then) {
+                otherwise.append(&mut rest);
+            } else if always_exits(otherwise) {
+                then.append(&mut rest);
+            }
+            if rest.is_empty() {
+                drop_final_exits(then, label, depth + 1);
+                drop_final_exits(otherwise, label, depth + 1);
+            }
+        }
+        _ => {}
+    }
+    body.append(&mut rest);
+}
+
+pub fn exits_to(body: &[ir::Stmt], label: Label) -> bool {
+    body.iter().any(|stmt| {
+        *stmt == ir::Stmt::Exit(label)
+            || stmt.bodies().into_iter().any(|inner| exits_to(inner, label))
+    })
+}
+
+fn always_exits(body: &[ir::Stmt]) -> bool {
+    body.iter().any(|stmt| match stmt {
+        ir::Stmt::If { then, otherwise, .. } => always_exits(then) && always_exits(otherwise),
+        _ => matches!(stmt, ir::Stmt::Exit(_)),
+    })
+}

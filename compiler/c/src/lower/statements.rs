@@ -1,0 +1,70 @@
+//! Statements, and the directives among them.
+
+use halocline_directives::Kind;
+use halocline_ir::{self as ir, Diagnostic};
+
+use super::{Lowered, Lowerer};
+use crate::ast::*;
+
+impl<'a> Lowerer<'a> {
+    pub fn stmt(&mut self, stmt: &'a Stmt) -> Lowered {
+        self.deeper(&stmt.range, |this| match &stmt.kind {
+            StmtKind::Expr(expr) => this.effect(expr),
+            StmtKind::Declare { variable, lengths, init } => {
+                this.measure(lengths)?;
+                variable.map_or(Ok(()), |variable| this.declare(stmt, variable, init.as_ref()))
+            }
+            StmtKind::Block(body) => this.sequence(body),
+            StmtKind::If(cond, then, otherwise) => {
+                let cond = this.condition(cond)?;
+                let otherwise =
+                    |this: &mut Self| otherwise.as_ref().map_or(Ok(()), |it| this.stmt(it));
+                this.branch(cond, |this| this.stmt(then), otherwise)
+            }
+            StmtKind::Loop(repeated) => this.repeat(stmt, repeated),
+            StmtKind::Switch(value, body) => this.switch(value, body),
+            StmtKind::Case(_) => {
+                Err(this
+                    .unsupported(&stmt.range, "a `case` inside another statement of its `switch`"))
+            }
+            StmtKind::Label(_) => Ok(()),
+            StmtKind::Goto(_) | StmtKind::Break | StmtKind::Continue | StmtKind::Return(_) => {
+                this.jump(stmt)
+            }
+            StmtKind::Directive(placed) => this.directive(placed),
+        })
+    }
+
+    /// A branch that can never run is left out, so `if (DEBUG) printf(…)` is no error.
+    pub fn branch(
+        &mut self,
+        cond: ir::Expr,
+        then: impl FnOnce(&mut Self) -> Lowered,
+        otherwise: impl FnOnce(&mut Self) -> Lowered,
+    ) -> Lowered {
+        if let Some(known) = cond.as_const() {
+            return if known.is_true() { then(self) } else { otherwise(self) };
+        }
+        let ((then, ()), (otherwise, ())) = (self.nested(then)?, self.nested(otherwise)?);
+        self.emit(ir::Stmt::If { cond, then, otherwise });
+        Ok(())
+    }
+
+    fn directive(&mut self, placed: &'a Placed) -> Lowered {
+        let pragma = &self.cx.pragmas[placed.pragma];
+        match (pragma.directive.kind, &placed.body) {
+            (Kind::Loop, _) => self.directed_loop(placed),
+            (Kind::Atomic(atomic), Some(body)) => self.atomic(atomic, body),
+            (kind, _) => {
+                let what = format!("`{}` inside a compute region", pragma.directive.name);
+                let at = pragma.at(self.cx.source);
+                Err(match kind {
+                    Kind::Compute(_) => Diagnostic::unsupported(what)
+                        .at(&at, "")
+                        .help("on an inner loop, write `acc loop`"),
+                    _ => Diagnostic::error(what).at(&at, "").help("move it out of the region"),
+                })
+            }
+        }
+    }
+}

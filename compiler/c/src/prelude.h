@@ -1,0 +1,12 @@
+/* Stands before every host file, which is already preprocessed: no directive may appear here. */
+union __hc_word { unsigned long __u; double __d; float __f; };
+void hc_construct(unsigned long, union __hc_word *);
+void __hc_start(void);
+
+/* Ends a data region. Word 0 holds the key of its exit, or 0 if it was never entered. */
+static __inline__ void __hc_leave(void *__hc_region)
+{
+    union __hc_word *__hc_w = __hc_region;
+    if (__hc_w->__u)
+        hc_construct(__hc_w->__u, __hc_w + 1);
+}

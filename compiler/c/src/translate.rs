@@ -1,0 +1,254 @@
+//! Goes through a parsed file: its directives become constructs, and its functions routines.
+
+use std::collections::BTreeSet;
+
+use halocline_bundle::{Global, Module, Needs};
+use halocline_directives::Kind;
+use halocline_ir::{Diagnostic, Section, Severity};
+
+use crate::ast::*;
+use crate::constructs::{Site, words};
+use crate::effects::{is_pure, reachable, written_members};
+use crate::host::Edits;
+use crate::liveness::Liveness;
+use crate::lower::{Lowered, Lowerer};
+use crate::pragmas::Pragma;
+use crate::source::Source;
+
+/// What is known of the whole file.
+pub struct Context<'a> {
+    pub file: &'a File,
+    pub source: &'a Source,
+    pub pragmas: &'a [Pragma],
+    /// Tells this file from the others of a program.
+    pub mark: u64,
+    pub liveness: Liveness,
+    /// The members that the file's regions, or its functions that they call, may write.
+    pub written_members: BTreeSet<String>,
+    /// The symbols of the functions that [`is_pure`] holds for.
+    pub pure: BTreeSet<String>,
+    pub declares: Vec<&'a Placed>,
+}
+
+#[derive(Default)]
+pub struct Output {
+    pub module: Module,
+    pub edits: Edits,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Output {
+    /// Never 0.
+    pub fn next_key(&self, cx: &Context) -> u64 {
+        (cx.mark | 1 << 63).wrapping_add(self.module.unit.constructs.len() as u64)
+    }
+}
+
+impl Context<'_> {
+    pub fn kind(&self, placed: &Placed) -> Kind {
+        self.pragmas[placed.pragma].directive.kind
+    }
+
+    pub fn function_symbol(&self, id: FunctionId) -> String {
+        self.symbol(&self.file[id].name, self.file[id].is_private)
+    }
+
+    pub fn variable_symbol(&self, id: VariableId) -> String {
+        self.symbol(&self.file[id].name, self.file[id].storage != Storage::External)
+    }
+
+    fn symbol(&self, name: &str, is_private: bool) -> String {
+        if is_private { format!("{name}.{:016x}", self.mark) } else { name.into() }
+    }
+}
+
+pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) -> Output {
+    let mut cx = Context {
+        file,
+        source,
+        pragmas,
+        mark,
+        liveness: Liveness::of(file, pragmas),
+        written_members: BTreeSet::new(),
+        pure: BTreeSet::new(),
+        declares: Vec::new(),
+    };
+    let mut regions = Vec::new();
+    for (id, definition) in file.definitions() {
+        if is_pure(file, definition) {
+            cx.pure.insert(cx.function_symbol(id));
+        }
+        Node::Stmt(&definition.body).walk(&mut |node| {
+            if let Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. }) = node {
+                match cx.kind(placed) {
+                    Kind::Compute(_) => regions.extend(placed.body.as_deref()),
+                    Kind::Declare => cx.declares.push(placed),
+                    _ => {}
+                }
+            }
+            true
+        });
+    }
+    let called = reachable(file, regions.iter().map(|region| Node::Stmt(region)));
+    let callees = called.iter().filter_map(|id| file[*id].definition.as_ref());
+    let device_code = regions
+        .iter()
+        .map(|region| (*region, &region.range))
+        .chain(callees.map(|it| (&it.body, &it.range)));
+    cx.written_members = device_code
+        .flat_map(|(code, scope)| written_members(file, Node::Stmt(code), scope))
+        .collect();
+
+    let mut output = Output::default();
+    for (id, definition) in file.definitions() {
+        let mut host = HostCode {
+            cx: &cx,
+            function: &file[id].name,
+            enclosing: Vec::new(),
+            output: &mut output,
+        };
+        host.visit(Node::Stmt(&definition.body), true);
+        if file[id].name == "main" {
+            output.edits.insert(definition.body.range.start + 1, "__hc_start();");
+        }
+        note_mentions(&cx, &definition.body, &mut output.module);
+    }
+    erase_other_probes(&cx, &mut output);
+
+    // A region of another file may call whatever this one exports.
+    let exported =
+        file.definitions().filter(|(id, _)| !file[*id].is_private && file[*id].name != "main");
+    let (ids, bodies): (BTreeSet<_>, Vec<_>) =
+        exported.map(|(id, it)| (id, Node::Stmt(&it.body))).unzip();
+    for id in &(&ids | &called) | &reachable(file, bodies) {
+        if let Some(definition) = &file[id].definition
+            && let Err(reason) = add_routine(&cx, id, definition, &mut output)
+        {
+            output.module.refused.insert(cx.function_symbol(id), reason);
+        }
+    }
+    output
+}
+
+/// Finds the directives of one function that the host carries out.
+struct HostCode<'a, 'o> {
+    cx: &'a Context<'a>,
+    function: &'a str,
+    enclosing: Vec<&'a Placed>,
+    output: &'o mut Output,
+}
+
+impl<'a> HostCode<'a, '_> {
+    fn visit(&mut self, node: Node<'a>, in_list: bool) {
+        let Node::Stmt(stmt @ Stmt { kind: StmtKind::Directive(placed), .. }) = node else {
+            // A label stands for a list too, but one without braces.
+            let is_list = match node {
+                Node::Stmt(stmt) => matches!(stmt.kind, StmtKind::Block(_) | StmtKind::Switch(..)),
+                Node::Expr(_) => true,
+            };
+            return node.children().into_iter().for_each(|child| self.visit(child, is_list));
+        };
+        let (pragma, kind) = (&self.cx.pragmas[placed.pragma], self.cx.kind(placed));
+        let at = pragma.at(self.cx.source);
+        if !kind.has_body() && !in_list {
+            let message =
+                format!("`{}` stands where a statement is expected", pragma.directive.name);
+            let hint = "without OpenACC the next statement would take its place: put braces round what belongs together";
+            return self.output.diagnostics.push(Diagnostic::error(message).at(&at, "").help(hint));
+        }
+        if !matches!(kind, Kind::Loop | Kind::Atomic(_)) {
+            let site = Site {
+                cx: self.cx,
+                function: self.function,
+                stmt,
+                placed,
+                enclosing: &self.enclosing,
+            };
+            let outcome = site.lower(self.output);
+            self.output.diagnostics.extend(outcome.err());
+        }
+        if let (Some(body), false) = (&placed.body, matches!(kind, Kind::Compute(_))) {
+            if kind == Kind::Loop && self.function == "main" {
+                let warning = Diagnostic::new(Severity::Warning, "this loop runs on the host");
+                let warning = warning
+                    .at(&at, "no compute region encloses it")
+                    .help("did you mean `parallel loop`?");
+                self.output.diagnostics.push(warning);
+            }
+            self.enclosing.push(placed);
+            self.visit(Node::Stmt(body), false);
+            self.enclosing.pop();
+        }
+    }
+}
+
+/// The host runs a `loop` or `atomic` as plain C, also where a region's `if` clause is false.
+fn erase_other_probes(cx: &Context, output: &mut Output) {
+    for pragma in cx.pragmas {
+        if matches!(pragma.directive.kind, Kind::Loop | Kind::Atomic(_)) {
+            output.edits.replace(pragma.probe(cx.source), String::new());
+        }
+    }
+}
+
+fn note_mentions(cx: &Context, body: &Stmt, module: &mut Module) {
+    Node::Stmt(body).each_expr(|expr| {
+        let name = match expr.kind {
+            ExprKind::Function(id) if !cx.file[id].is_private => &cx.file[id].name,
+            ExprKind::Variable(id)
+                if cx.file[id].declared_at == 0 && cx.file[id].storage != Storage::File =>
+            {
+                &cx.file[id].name
+            }
+            _ => return,
+        };
+        if !module.mentions.contains_key(name) {
+            module.mentions.insert(name.clone(), cx.source.span(&expr.range));
+        }
+    });
+}
+
+fn add_routine<'a>(
+    cx: &'a Context,
+    id: FunctionId,
+    definition: &'a Definition,
+    output: &mut Output,
+) -> Lowered {
+    let mut lowerer = Lowerer::new(cx, Some(&definition.body), definition.range.clone(), None);
+    let routine = lowerer.routine(id, definition)?;
+    let mut needs = Needs {
+        host_members: std::mem::take(&mut lowerer.host_members),
+        written_members: written_members(cx.file, Node::Stmt(&definition.body), &definition.range),
+        ..Needs::default()
+    };
+    for (index, word) in words(&lowerer).iter().enumerate() {
+        let capture = &lowerer.captures[index];
+        let (var, Some(root)) = (capture.var, capture.root) else { continue };
+        let (name, at) = (lowerer.frame.name(var).to_string(), capture.first_use.clone());
+        let symbol = match capture.is_whole {
+            true => cx.variable_symbol(root),
+            false => format!("{}:{name}", cx.variable_symbol(root)),
+        };
+        let is_writable = !cx.file[root].is_const || cx.file[root].ty.is_pointer();
+        let array = match capture.pointee.clone().filter(|ty| cx.file.bytes(ty).is_some()) {
+            Some(ty) => {
+                let section =
+                    lowerer.whole(&name, at, lowerer.frame.read(var), &ty, &definition.name_at)?;
+                Some((Section { implicit: true, ..section }, is_writable))
+            }
+            None => None,
+        };
+        let getter = format!("__hc_get_{:016x}_{}_{index}", cx.mark, id.0);
+        output.edits.getter(&getter, word);
+        needs.globals.push(Global {
+            symbol,
+            var,
+            getter: Some(getter),
+            array,
+            output_if_shared: false,
+        });
+    }
+    output.module.routine_needs.insert(routine.symbol.clone(), needs);
+    output.module.unit.routines.push(routine);
+    Ok(())
+}
