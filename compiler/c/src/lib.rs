@@ -12,6 +12,7 @@ mod effects;
 mod host;
 mod liveness;
 mod lower;
+mod math;
 mod pragmas;
 mod source;
 mod translate;
@@ -24,6 +25,7 @@ use sha2::{Digest, Sha256};
 
 pub use clang::Clang;
 pub use lower::no_device_version;
+pub use math::math_library;
 use source::Source;
 use translate::{Context, Output};
 
@@ -123,7 +125,7 @@ impl<'a> Compiler<'a> {
         let mut source = Source::new(text);
         messages.sources.extend(source.sources());
         let Some(Output { mut module, edits, .. }) =
-            translate(self.clang, &mut source, &self.flags.language, messages)
+            translate_source(self.clang, &mut source, &self.flags.language, messages)
         else {
             return Ok(None);
         };
@@ -142,7 +144,7 @@ impl<'a> Compiler<'a> {
 }
 
 /// Gives nothing if the file has errors.
-fn translate(
+fn translate_source(
     clang: &Clang,
     source: &mut Source,
     flags: &[String],
@@ -166,30 +168,6 @@ fn translate(
     messages.diagnostics.extend(diagnostics);
     output.filter(|_| !failed)
 }
-
-/// The routines of <math.h>, lowered from our own C.
-pub fn math_library() -> Result<Module, Diagnostic> {
-    with_deep_stack(|| {
-        // With no line marker, nothing in it has a place that a message could show.
-        let (mut source, mut messages) = (Source::new(MATH.concat().into()), Messages::default());
-        let flags = ["-std=gnu11", "-fno-builtin", "-w"].map(String::from);
-        match translate(Clang::find()?, &mut source, &flags, &mut messages) {
-            Some(output) if output.module.refused.is_empty() => Ok(output.module),
-            output => {
-                let refused =
-                    output.into_iter().flat_map(|output| output.module.refused.into_values());
-                let reasons: Vec<String> =
-                    messages.diagnostics.into_iter().chain(refused).map(|it| it.message).collect();
-                Err(Diagnostic::internal(format!(
-                    "the math library does not compile: {}",
-                    reasons.join("; ")
-                )))
-            }
-        }
-    })
-}
-
-const MATH: [&str; 0] = [];
 
 /// The recursion over a syntax tree is as deep as the user's code.
 fn with_deep_stack<T: Send>(
