@@ -179,7 +179,7 @@ pub fn kernel(kernel: &Kernel) -> Vec<Remark> {
     });
     let head = format!("kernel {}, over {}", kernel.name, axes.collect::<Vec<_>>().join(", "));
     let stencils = reaches(kernel).into_iter().map(|ArrayReach { array, is_write, reach }| {
-        let place = reach.map_or("at places that are known only at the launch".into(), |reach| {
+        let place = reach.map_or("in a pattern that is no plain stencil".into(), |reach| {
             let spans = kernel.axes.iter().zip(reach).filter_map(|(axis, span)| {
                 let from = |offset| {
                     if offset == 0 { axis.name.clone() } else { format!("{}{offset:+}", axis.name) }

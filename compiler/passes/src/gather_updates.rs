@@ -26,7 +26,11 @@ pub fn gather_updates(body: &mut [Stmt], frame: &Frame) {
     walk_mut(body, &mut |stmt| {
         if let Stmt::For(counted) = stmt {
             let carried = flow::carried(&counted.body);
-            Gatherer { frame, uses: &uses, carried }.body(&mut counted.body, &mut Known::new());
+            Gatherer { frame, uses: &uses, carried }.body(
+                &mut counted.body,
+                &mut Known::new(),
+                false,
+            );
         }
     });
 }
@@ -41,7 +45,8 @@ struct Gatherer<'a> {
 }
 
 impl Gatherer<'_> {
-    fn body(&self, body: &mut [Stmt], known: &mut Known) {
+    /// `is_steered` says that a carried variable decides whether `body` runs.
+    fn body(&self, body: &mut [Stmt], known: &mut Known, is_steered: bool) {
         for stmt in body {
             for expr in stmt.exprs_mut() {
                 expr.rewrite(&mut |node| {
@@ -53,8 +58,9 @@ impl Gatherer<'_> {
                 });
             }
             let repeats = flow::is_loop(stmt);
+            let steers = is_steered || stmt.exprs().iter().any(|expr| self.derives(expr));
             for inner in stmt.bodies_mut().into_iter().filter(|_| !repeats) {
-                self.body(inner, &mut known.clone());
+                self.body(inner, &mut known.clone(), steers);
             }
             if let Some(assignment) = self.as_select(stmt, known) {
                 *stmt = assignment;
@@ -68,7 +74,7 @@ impl Gatherer<'_> {
             });
             if let Stmt::Assign(var, value) = stmt
                 && !self.carried.contains(var)
-                && self.derives(value)
+                && (is_steered || self.derives(value))
                 && !flow::mentions(value, *var)
                 && (is_copy(value) || self.is_single_use(*var, value))
             {

@@ -4,6 +4,7 @@
 //! know nothing of devices: each axis that they choose is tested again at every launch.
 
 mod analysis;
+mod check_pointers;
 mod contract;
 mod explain;
 mod flow;
@@ -14,6 +15,7 @@ mod pipeline;
 mod privatise;
 mod prune;
 mod report;
+mod scalarise;
 mod size_locals;
 mod split;
 mod tidy;

@@ -2,12 +2,14 @@
 
 use halocline_ir::{Construct, Diagnostic, Program, Unit, validate, validate_unit};
 
+use crate::check_pointers::check_pointers;
 use crate::contract::contract;
 use crate::gather_updates::gather_updates;
 use crate::inline::{Routines, inline};
 use crate::narrow::narrow;
 use crate::privatise::privatise;
 use crate::prune::prune;
+use crate::scalarise::scalarise;
 use crate::size_locals::size_locals;
 use crate::split::split;
 use crate::tidy::tidy;
@@ -66,13 +68,18 @@ fn lower(
 
     inline(&mut construct, routines)?;
     tidy(&mut construct.body);
+    scalarise(&mut construct);
     // Before the first pruning, which cannot see what a size reads.
     size_locals(&mut construct)?;
     prune(&mut construct.body, &outputs, &[]);
-    gather_updates(&mut construct.body, &construct.frame);
+    check_pointers(&construct)?;
+    // A branch becomes a select only once the first round has cleared its arms.
+    for _ in 0..2 {
+        gather_updates(&mut construct.body, &construct.frame);
+        prune(&mut construct.body, &outputs, &[]);
+    }
     // After gathering, which brings a widening and its narrowing together.
     narrow(&mut construct.body);
-    prune(&mut construct.body, &outputs, &[]);
     privatise(&mut construct, &mut remarks);
     split(&mut construct, &mut program.kernels, &mut remarks, warnings);
     tidy(&mut construct.body);

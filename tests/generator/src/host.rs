@@ -5,7 +5,7 @@ use fastrand::Rng;
 use crate::grid::{Extent, Field, Scheme, Solver, Storage, one_in, pick};
 use crate::stage::Stages;
 
-const PRELUDE: &str = r"#include <math.h>
+pub const PRELUDE: &str = r"#include <math.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -224,7 +224,7 @@ impl<'a> Host<'a> {
 }
 
 /// Lays out code whose braces end or begin their lines.
-fn indent(code: &str) -> String {
+pub fn indent(code: &str) -> String {
     let (mut depth, mut hangs, mut text) = (0, false, String::new());
     for line in code.lines() {
         depth -= usize::from(line.starts_with('}'));

@@ -6,15 +6,19 @@
 mod grid;
 mod host;
 mod stage;
+mod tangle;
 
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-/// The C source of one program.
+/// The C source of one program. Every fourth is no solver, but a tangle of loops and scalars.
 pub fn program(seed: u64) -> String {
     let mut rng = fastrand::Rng::with_seed(seed);
+    if seed % 4 == 3 {
+        return format!("/* Random tangle {seed}. */\n{}", tangle::program(rng));
+    }
     let solver = grid::Solver::choose(&mut rng);
     format!("/* Random stencil program {seed}. */\n{}", host::program(solver, rng))
 }

@@ -6,4 +6,5 @@ mod dependence;
 pub mod poly;
 pub mod reach;
 pub mod reduction;
+pub mod roots;
 pub mod verdict;

@@ -70,13 +70,27 @@ fn reach(found: &Accesses, axes: &[VarId], access: &Access) -> Option<Reach> {
         return None;
     }
     strides.sort_by_key(|(_, stride)| std::cmp::Reverse(stride.magnitude()));
+    let inner_loops = &access.loops[axes.len()..];
+    // A serial loop with a stride far beyond the grid's runs over components.
+    for facts in inner_loops.iter().map(|index| &found.loops[index]) {
+        let (stride, others) = rest.split(facts.index);
+        let is_far = |(_, widest): &(usize, Poly)| {
+            stride.divide(widest).0.constant().is_none_or(|steps| steps.abs() > FARTHEST)
+        };
+        if strides.first().is_some_and(is_far) && strides.len() > 1 {
+            rest = others;
+        }
+    }
     let mut reach = vec![None; axes.len()];
+    let is_tied_to_axes = !strides.is_empty();
     for (position, stride) in strides {
         let offset;
         (offset, rest) = rest.divide(&stride);
-        reach[position] = Some(extent(found, &access.loops[axes.len()..], offset)?);
+        reach[position] = Some(extent(found, inner_loops, offset)?);
     }
-    Some(reach)
+    // What is left may pick a member of a struct, and no more.
+    let is_stencil = rest.constant().is_some_and(|bytes| bytes.abs() < FARTHEST * access.bytes);
+    (is_stencil || !is_tied_to_axes).then_some(reach)
 }
 
 /// The range of an offset over the serial loops of a kernel's body.

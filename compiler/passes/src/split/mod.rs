@@ -11,7 +11,6 @@ mod nest;
 mod parallel;
 mod replay;
 mod results;
-mod roots;
 mod serial;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +21,7 @@ use halocline_ir::{
     RegionKind, Severity, Span, Stmt, Ty, VarId,
 };
 
+use crate::analysis::roots::Pairs;
 use crate::analysis::verdict::{Verdicts, judge};
 use crate::explain;
 use crate::flow::{self, Liveness, Vars};
@@ -56,7 +56,7 @@ pub fn split(
 /// Runs `then` if no two of the paired pointers lead into one array.
 pub fn if_apart(
     frame: &mut Frame,
-    pairs: &roots::Pairs,
+    pairs: &Pairs,
     then: Vec<Stmt>,
     otherwise: Vec<Stmt>,
 ) -> Vec<Stmt> {

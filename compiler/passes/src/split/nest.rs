@@ -13,7 +13,7 @@ use std::slice::from_ref;
 use halocline_ir::{Axis, Expr, For, Independence, Reduction, Stmt, walk};
 
 use super::replay::slice;
-use super::roots::{Pairs, Root, Roots, pairs};
+use crate::analysis::roots::{Pairs, Root, Roots, pairs};
 use crate::analysis::verdict::{Basis, Verdicts};
 use crate::flow::{self, Liveness, Vars};
 

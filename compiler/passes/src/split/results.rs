@@ -8,7 +8,7 @@ use halocline_ir::{
 
 use super::Stuck;
 use super::nest::Nest;
-use super::roots::{Root, Roots};
+use crate::analysis::roots::{Root, Roots};
 use crate::flow::{self, Liveness};
 
 /// The bits of a value that travel under one iteration's number, which gets the other 42.

@@ -1,0 +1,97 @@
+//! Wrong programs end in a message that names the cause and the line.
+
+use crate::harness::{Program, cpu, simulated};
+
+const SEGMENTATION_FAULT: i32 = 128 + 11;
+
+fn refused(name: &str) -> (Program, String) {
+    let program = Program::at(&format!("tests/programs/refused/{name}"));
+    let must_name = program.read("must_name").unwrap();
+    (program, must_name)
+}
+
+#[test]
+fn the_compiler_refuses_a_misspelt_clause_a_race_and_input_or_output() {
+    for name in ["misspelt-clause", "neighbour-race", "io-in-region"] {
+        let (program, must_name) = refused(name);
+        program.try_build(&[]).assert_fails(1, &must_name.lines().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn data_that_is_not_present_is_named() {
+    let (program, must_name) = refused("not-present");
+    program.build();
+    for setting in [cpu(1, 0), cpu(3, 3), simulated(1, 1)] {
+        program.run(setting, &[]).assert_fails(1, &must_name.lines().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn too_little_device_memory_names_the_array() {
+    let program = Program::at("examples/jacobi");
+    program.build();
+    for setting in [cpu(1, 0), cpu(2, 3), simulated(1, 1)] {
+        let outcome = program.run(setting, &[("HALOCLINE_DEVICE_MEMORY", "50000")]);
+        outcome.assert_fails(1, &["memory", "`A", "main.c:"]);
+    }
+}
+
+#[test]
+fn a_crash_on_the_host_is_reported_as_one() {
+    let program = Program::from_source(
+        "static double a[100];
+         int main(int count, char **words) {
+         #pragma acc parallel loop
+             for (int i = 0; i < 100; i++) a[i] = i;
+             return *(volatile char *)words[count];
+         }",
+    );
+    program.build();
+    for setting in [cpu(1, 0), cpu(3, 1)] {
+        program.run(setting, &[]).assert_fails(SEGMENTATION_FAULT, &["segmentation fault"]);
+    }
+}
+
+/// `top` stands on line 1, and `body` on line 5, under a `parallel loop` on line 3.
+fn compile_error(top: &str, body: &str, parts: &[&str]) {
+    let source = format!(
+        "static double a[99], b[99]; {top}
+         int main(void) {{
+         #pragma acc parallel loop
+             for (int i = 1; i < 99; i++)
+                 {body}
+         }}"
+    );
+    Program::from_source(&source).try_build(&[]).assert_fails(1, parts);
+}
+
+#[test]
+fn proven_races_name_the_array() {
+    compile_error("", "a[i] = a[i - 1];", &["race on `a`", "main.c:5", "split the loop"]);
+    compile_error("", "b[0] += a[i];", &["race on `b`", "main.c:5", "reduction"]);
+    compile_error("", "b[0]++;", &["race on `b`"]);
+    let shift = "static void shift(double *p, int at) { p[at - 1] = p[at]; }";
+    compile_error(shift, "shift(a, i);", &["race on `a`", "main.c:1", "main.c:4"]);
+}
+
+#[test]
+fn calls_that_cannot_be_inlined_are_named() {
+    let recursive = "static int f(int n) { return n < 2 ? 1 : n * f(n - 1); }";
+    compile_error(recursive, "a[i] = f(i);", &["`f` is recursive", "main.c:1", "main.c:5"]);
+    compile_error("double absent(double);", "a[i] = absent(i);", &["absent", "main.c:5"]);
+    let doubling: String = (1..40)
+        .map(|n| format!("static int f{n}(int x) {{ return f{0}(x) + f{0}(x + 1); }} ", n - 1))
+        .collect();
+    let top = format!("static int f0(int x) {{ return x; }} {doubling}");
+    compile_error(&top, "a[i] = f39(i);", &["may add up to", "main.c:5"]);
+}
+
+#[test]
+fn rows_behind_pointers_are_refused() {
+    compile_error(
+        "static double *rows[99];",
+        "a[i] = rows[i][0];",
+        &["`rows`", "main.c:5", "one block"],
+    );
+}

@@ -1,0 +1,7 @@
+//! Whole programs, through the `halocline` binary, against what their serial builds print.
+
+mod acceptance;
+mod bad_input;
+mod harness;
+mod random;
+mod regions;

@@ -1,0 +1,160 @@
+//! Turns private memory that is used only at fixed places into variables.
+//!
+//! Before: `p = &s; f64[p + 8] = x; y = f64[&s + 8]`
+//! After:  `s8 = x; y = s8`
+//!
+//! Such are structs passed by value, and scalars whose address an inlined routine took.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use halocline_ir::{Construct, Expr, LocalId, Stmt, Ty, VarId, walk, walk_exprs, walk_mut};
+
+use crate::flow;
+
+/// A byte of a private array.
+type Place = (LocalId, i64);
+
+pub fn scalarise(construct: &mut Construct) {
+    // Each round may free a pointer that was kept in a struct, and with it what it points to.
+    while round(construct) {}
+}
+
+fn round(construct: &mut Construct) -> bool {
+    let aliases = Aliases::of(construct);
+    let mut uses = Uses::default();
+    walk(&construct.body, &mut |stmt| match stmt {
+        Stmt::Assign(var, _) if aliases.0.contains_key(var) => {}
+        Stmt::Store { addr, value, .. } => {
+            uses.access(addr, value.ty(), &aliases);
+            uses.expr(value, &aliases);
+        }
+        _ => stmt.exprs().into_iter().for_each(|expr| uses.expr(expr, &aliases)),
+    });
+    let frame = &mut construct.frame;
+    let cells: BTreeMap<Place, VarId> = (uses.separate_cells())
+        .map(|(place, ty)| (place, frame.new_var(frame.locals[place.0.index()].name.clone(), ty)))
+        .collect();
+    let cell = |addr: &Expr| cells.get(&aliases.place(addr)?).copied();
+    let is_gone = |local: &LocalId| cells.keys().any(|(gone, _)| gone == local);
+
+    // Where a loop declares it, each iteration has a new one.
+    let mut scopes: BTreeMap<LocalId, usize> = BTreeMap::new();
+    for counted in flow::loops(&construct.body) {
+        for &local in &counted.info.privates.locals {
+            *scopes.entry(local).or_default() += mentions(&counted.body, local);
+        }
+    }
+    scopes.retain(|&local, inside| *inside >= mentions(&construct.body, local));
+
+    flow::rewrite_exprs(&mut construct.body, &mut |node| {
+        if let Expr::Load { ty, addr, .. } = node
+            && let Some(var) = cell(addr)
+        {
+            *node = frame.read(var).bitcast(*ty);
+        }
+    });
+    walk_mut(&mut construct.body, &mut |stmt| match stmt {
+        Stmt::Store { addr, value, .. } => {
+            if let Some(var) = cell(addr) {
+                *stmt = Stmt::Assign(var, value.clone().bitcast(frame.ty(var)));
+            }
+        }
+        Stmt::For(counted) => {
+            let own = &counted.info.privates.locals;
+            let fresh = cells
+                .iter()
+                .filter(|((local, _), _)| own.contains(local) && scopes.contains_key(local));
+            counted
+                .body
+                .splice(..0, fresh.map(|(_, &var)| Stmt::Assign(var, Expr::int(frame.ty(var), 0))));
+        }
+        _ => {}
+    });
+    flow::retain(
+        &mut construct.body,
+        &|stmt| !matches!(stmt, Stmt::Assign(var, _) if aliases.0.get(var).is_some_and(|(local, _)| is_gone(local))),
+    );
+    cells.values().any(|&var| frame.ty(var) == Ty::Ptr)
+}
+
+fn mentions(body: &[Stmt], local: LocalId) -> usize {
+    let mut count = 0;
+    walk_exprs(body, &mut |node| count += usize::from(*node == Expr::Local(local)));
+    count
+}
+
+/// The pointers that only ever point to one place.
+struct Aliases(BTreeMap<VarId, Place>);
+
+impl Aliases {
+    fn of(construct: &Construct) -> Aliases {
+        let mut assignments: BTreeMap<VarId, usize> =
+            construct.inputs.iter().map(|&var| (var, 1)).collect();
+        walk(&construct.body, &mut |stmt| {
+            for &var in stmt.assigned() {
+                *assignments.entry(var).or_default() += 1;
+            }
+        });
+        let mut aliases = Aliases(BTreeMap::new());
+        walk(&construct.body, &mut |stmt| {
+            if let Stmt::Assign(var, value) = stmt
+                && assignments[var] == 1
+                && let Some(place) = aliases.place(value)
+            {
+                aliases.0.insert(*var, place);
+            }
+        });
+        aliases
+    }
+
+    fn place(&self, addr: &Expr) -> Option<Place> {
+        match addr {
+            Expr::Local(local) => Some((*local, 0)),
+            Expr::Var(var, _) => self.0.get(var).copied(),
+            Expr::Offset(base, bytes) => {
+                let (local, start) = self.place(base)?;
+                Some((local, start.checked_add(bytes.as_const()?.as_i64())?))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Uses {
+    cells: BTreeMap<Place, Ty>,
+    /// Those that must stay in memory.
+    pinned: BTreeSet<LocalId>,
+}
+
+impl Uses {
+    fn expr(&mut self, expr: &Expr, aliases: &Aliases) {
+        match (expr, aliases.place(expr)) {
+            (Expr::Load { ty, addr, .. }, _) => self.access(addr, *ty, aliases),
+            (_, Some((local, _))) => drop(self.pinned.insert(local)),
+            _ => expr.operands().for_each(|operand| self.expr(operand, aliases)),
+        }
+    }
+
+    fn access(&mut self, addr: &Expr, ty: Ty, aliases: &Aliases) {
+        let Some(place) = aliases.place(addr) else { return self.expr(addr, aliases) };
+        let known = *self.cells.entry(place).or_insert(ty);
+        let has_plain_bits = |ty: Ty| ty.is_int() || ty.is_float();
+        if known != ty
+            && !(known.bytes() == ty.bytes() && has_plain_bits(known) && has_plain_bits(ty))
+        {
+            self.pinned.insert(place.0);
+        }
+    }
+
+    fn separate_cells(mut self) -> impl Iterator<Item = (Place, Ty)> {
+        for ((&(local, at), ty), &(next_local, next_at)) in
+            self.cells.iter().zip(self.cells.keys().skip(1))
+        {
+            if local == next_local && next_at.abs_diff(at) < ty.bytes().into() {
+                self.pinned.insert(local);
+            }
+        }
+        self.cells.into_iter().filter(move |((local, _), _)| !self.pinned.contains(local))
+    }
+}
