@@ -3,5 +3,6 @@
 mod acceptance;
 mod bad_input;
 mod harness;
+mod language;
 mod random;
 mod regions;

@@ -78,7 +78,7 @@ pub fn loops(
         }
         Stmt::For(counted) => {
             let (verdict, name) = (&verdicts[&counted.index], &counted.info.name);
-            let (topic, text) = match axes.get(&counted.index) {
+            let (topic, text) = match axes.get(&counted.index).filter(|_| verdict.basis.is_ok()) {
                 Some(independence) => {
                     inside_axes.extend(flow::loops(&counted.body).iter().map(|inner| inner.index));
                     let why = match (independence, &verdict.basis) {

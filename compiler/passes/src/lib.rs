@@ -17,6 +17,7 @@ mod prune;
 mod report;
 mod scalarise;
 mod size_locals;
+mod solve_counters;
 mod split;
 mod tidy;
 

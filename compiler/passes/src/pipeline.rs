@@ -11,6 +11,7 @@ use crate::privatise::privatise;
 use crate::prune::prune;
 use crate::scalarise::scalarise;
 use crate::size_locals::size_locals;
+use crate::solve_counters::solve_counters;
 use crate::split::split;
 use crate::tidy::tidy;
 use crate::{RegionReport, Report, explain};
@@ -80,6 +81,8 @@ fn lower(
     }
     // After gathering, which brings a widening and its narrowing together.
     narrow(&mut construct.body);
+    solve_counters(&mut construct.body, &mut construct.frame);
+    prune(&mut construct.body, &outputs, &[]);
     privatise(&mut construct, &mut remarks);
     split(&mut construct, &mut program.kernels, &mut remarks, warnings);
     tidy(&mut construct.body);

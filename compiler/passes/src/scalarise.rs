@@ -131,7 +131,7 @@ impl Uses {
     fn expr(&mut self, expr: &Expr, aliases: &Aliases) {
         match (expr, aliases.place(expr)) {
             (Expr::Load { ty, addr, .. }, _) => self.access(addr, *ty, aliases),
-            (_, Some((local, _))) => drop(self.pinned.insert(local)),
+            (_, Some((local, _))) => self.pinned.extend([local]),
             _ => expr.operands().for_each(|operand| self.expr(operand, aliases)),
         }
     }

@@ -141,6 +141,7 @@ impl Tangle {
                 if self.is_careless() { "^" } else { "+" },
                 self.value(1)
             ),
+            13 if one_in(&mut self.rng, 4) => format!("{} += 3;\n", pick(&mut self.rng, &SCALARS)),
             13 => format!("most = MAX(most, {});\n", self.value(0)),
             _ => format!(
                 "{} {}= {};\n",

@@ -34,6 +34,15 @@ int main(int count, char **words)
         in_empty = x[r];
     printf("%a %a %a %a %d %d %d\n", last, last_big, never_set, in_empty, small, changed, unchanged);
 
+    int at = 3;
+#pragma acc parallel loop copy(c)
+    for (int r = 1; r < M; r++) { // says in parallel // never waits
+        const double *from = &a[r][N - 1];
+        for (int s = 0; s < N - 4; s++) // says in parallel
+            ((double *)c)[at++] = *from--;
+    }
+    printf("%d\n", at);
+
     float scale = 2;
     double *cursor = x;
 #pragma acc serial copy(x, scale)

@@ -79,6 +79,22 @@ int main(void)
         for (int i = 0; i < order[j]; i++) // says runs in order
             b[j][i] += 2;
 
+    static double cube[5][M][N];
+#pragma acc parallel loop
+    for (int k = 0; k < 5; k++) // says over k (5), j (36), i (45)
+#pragma acc loop seq
+        for (int j = 1; j < M; j++) // says runs in order
+#pragma acc loop vector
+            for (int i = 0; i < N; i++) // says in parallel
+                cube[k][j][i] = cube[k][j - 1][i] / 2 + a[j][i];
+#pragma acc parallel loop
+    for (int k = 0; k < 5; k++)
+        for (int j = 1; j < M; j++) // says runs in order
+#pragma acc loop vector
+            for (int i = 0; i < N; i++) // says if the sizes
+                cube[k][j][i] += cube[k][j - 1][order[i]] / 2;
+    SHOW(cube);
+
     static int bounds[2];
 #pragma acc kernels
     {

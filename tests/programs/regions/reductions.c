@@ -77,8 +77,8 @@ int main(void)
 #pragma acc parallel
     for (int i = 0; i < N; i++) // says keeps the rounding of `plain`
         plain += x[i];
-#pragma acc kernels
-    for (int j = 1; j < M; j++) { // says runs in order
+#pragma acc kernels loop seq
+    for (int j = 1; j < M; j++) {
         double dot = 0;
         for (int i = 0; i < j; i++) // says keeps the rounding of `dot`
             dot += a[j][i] * x[i];

@@ -36,6 +36,8 @@ pub enum Basis {
 pub struct Verdict {
     /// Why its iterations are independent, or what they run in order for.
     pub basis: Result<Basis, String>,
+    /// Nothing but memory links its iterations, so a launch can judge it.
+    pub is_linked_by_memory_alone: bool,
     pub reductions: Vec<Reduction>,
     /// Those of the reductions that no clause names.
     pub inferred: Vec<VarId>,
@@ -101,6 +103,8 @@ impl<'a> Judge<'a> {
         let is_short = unrolled_size(self.found, counted).is_some();
         Verdict {
             basis: self.basis(counted, &carried),
+            is_linked_by_memory_alone: carried.is_empty()
+                && flow::free_exits(&counted.body).is_empty(),
             reductions,
             inferred,
             is_short,

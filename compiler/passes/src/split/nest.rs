@@ -119,7 +119,12 @@ impl<'a> Planner<'a> {
         for (position, stmt) in body.iter().enumerate() {
             let inner = match stmt {
                 Stmt::For(inner) if self.can_be_axis(inner, &body[position + 1..]) => {
-                    Some(self.nests(inner, may_cut, depth + 1))
+                    // A loop that must run in order is an axis only to let those inside it be axes:
+                    // the launch will find it dependent, and run it inside each thread.
+                    let is_parallel = self.verdicts[&inner.index].basis.is_ok();
+                    Some(self.nests(inner, may_cut, depth + 1)).filter(|plan| {
+                        is_parallel || plan.nests.iter().any(|nest| nest.axes.len() > 1)
+                    })
                 }
                 Stmt::If { cond, then, otherwise } => {
                     self.guarded(cond, [then, otherwise], may_cut, depth)
@@ -149,7 +154,7 @@ impl<'a> Planner<'a> {
     fn can_be_axis(&self, inner: &For, rest: &[Stmt]) -> bool {
         let verdict = &self.verdicts[&inner.index];
         let left_behind = &flow::assigned(&inner.body) - &self.totals();
-        verdict.basis.is_ok()
+        verdict.is_linked_by_memory_alone
             && !verdict.is_short
             && verdict.reductions.iter().all(|each| self.reductions.contains(each))
             && left_behind.is_disjoint(&flow::exposed(rest))
