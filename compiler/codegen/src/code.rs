@@ -89,7 +89,7 @@ macro_rules! functions {
 }
 
 functions!(
-    eq compare CmpOp::Eq, ne compare CmpOp::Ne, lt compare CmpOp::Lt, le compare CmpOp::Le,
+    eq compare CmpOp::Eq, ne compare CmpOp::Ne, lt compare CmpOp::Lt,
     gt compare CmpOp::Gt, ge compare CmpOp::Ge, min binary BinOp::Min, max binary BinOp::Max
 );
 
@@ -159,6 +159,11 @@ impl Code {
 
     pub fn extend(&mut self, stmts: &[Stmt]) {
         self.stmts.extend_from_slice(stmts);
+    }
+
+    /// Removes the statements so far.
+    pub fn take(&mut self) -> Vec<Stmt> {
+        std::mem::take(&mut self.stmts)
     }
 
     /// The statements that `build` adds, kept apart.

@@ -7,6 +7,7 @@ pub mod access;
 mod code;
 mod convention;
 pub mod cpu;
+pub mod fuse;
 pub mod gpu;
 pub mod reduce;
 pub mod specialise;

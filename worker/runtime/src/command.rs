@@ -2,16 +2,20 @@
 
 use std::ops::Range;
 
+use halocline_codegen::fuse::Fused;
+use halocline_codegen::reduce::Slot;
 use halocline_ir::{KernelId, Span};
 use halocline_plan::BufferId;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
+    /// A spare is laid out `like` the buffer that it stands in for.
     Create {
         buffer: BufferId,
         bytes: u64,
         origin: Origin,
+        like: Option<BufferId>,
     },
     Free(BufferId),
     /// Rank 0 sends the bytes next. A table goes to every rank, which keeps a copy at hand.
@@ -25,8 +29,13 @@ pub enum Command {
         runs: Vec<Range<u64>>,
     },
     Launch(Launch),
+    /// Gives a fused pipeline the next number.
+    Define(Box<PassDefinition>),
+    Pass(Pass),
     /// Brings the reductions of the oldest launch that still has some to rank 0.
     Collect,
+    /// Forgets the reductions of the newest launch that has some.
+    Discard,
     /// Waits until every rank has finished its work.
     Finish,
     Stop,
@@ -59,4 +68,22 @@ pub enum Arg {
         buffer: usize,
         offset: i64,
     },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PassDefinition {
+    pub fused: Fused,
+    pub slots: Vec<Slot>,
+    /// The cell updates and the time steps of one pass.
+    pub cells: u64,
+    pub steps: u32,
+    pub at: Span,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pass {
+    pub id: usize,
+    /// The pipeline's inputs, and then the spares for its outputs.
+    pub buffers: Vec<BufferId>,
+    pub params: Vec<u64>,
 }

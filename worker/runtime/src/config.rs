@@ -45,6 +45,8 @@ pub struct Switches {
     pub cache_bytes: u64,
     /// `HALOCLINE_VARIANT`: use this candidate, modulo their number, and time none.
     pub variant: Option<usize>,
+    /// `HALOCLINE_CANDIDATES`: how many depths and tiles of a fused loop are timed.
+    pub candidates: usize,
     /// `HALOCLINE_LOG=tuning`: print each candidate's time.
     pub log_tuning: bool,
 }
@@ -58,6 +60,8 @@ impl Switches {
             dump: read("HALOCLINE_DUMP")?,
             cache_bytes: read("HALOCLINE_CACHE_BYTES")?.unwrap_or(512 << 20),
             variant: read("HALOCLINE_VARIANT")?,
+            candidates: read::<u8>("HALOCLINE_CANDIDATES")?
+                .map_or(6, |count| count.clamp(1, 200).into()),
             log_tuning: read::<String>("HALOCLINE_LOG")?.is_some_and(|topic| topic == "tuning"),
         })
     }

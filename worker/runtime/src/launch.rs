@@ -3,8 +3,66 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+
+use crate::config::Options;
+
+type Hook = Box<dyn Fn() -> Result<()> + Send + Sync>;
+static ON_CONNECTED: OnceLock<Hook> = OnceLock::new();
+
+/// Sets what this rank does once all ranks have met, and before any of the user's code runs.
+pub fn on_connected(hook: impl Fn() -> Result<()> + Send + Sync + 'static) {
+    assert!(ON_CONNECTED.set(Box::new(hook)).is_ok(), "a rank has one hook");
+}
+
+pub(crate) fn connected(options: &Options) -> Result<()> {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // Someone follows this run through a pipe, where C would hold its output back.
+    if options.results.is_some() {
+        // SAFETY: nothing has used C's stdout yet.
+        unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+    }
+    ON_CONNECTED.get().map_or(Ok(()), |hook| hook())
+}
+
+fn number(variable: &str) -> Option<usize> {
+    std::env::var(variable).ok()?.parse().ok()
+}
+
+/// Whether `srun` has started this process as one of `ranks`, ready for MPI.
+pub fn is_rank_already(ranks: usize) -> bool {
+    number("PMIX_RANK").is_some() && number("SLURM_STEP_NUM_TASKS") == Some(ranks)
+}
+
+/// The number of nodes in the Slurm allocation that this process is in, unless that is just
+/// the node that it runs on.
+pub fn nodes_elsewhere() -> Option<usize> {
+    let nodes = number("SLURM_JOB_ID").and(number("SLURM_JOB_NUM_NODES"))?;
+    (nodes > 1 || std::env::var_os("SLURMD_NODENAME").is_none()).then_some(nodes)
+}
+
+/// The command that runs `program` with `args` as `ranks` ranks on the allocation's `nodes`.
+pub fn srun(ranks: usize, nodes: usize, program: &Path, args: &[OsString]) -> Result<Command> {
+    let launcher = which::which("srun").context("this is a Slurm allocation, with no `srun`")?;
+    let mut command = Command::new(launcher);
+    command.args(["--export=ALL", "--overlap", "--kill-on-bad-exit", "--quiet"]);
+    command.args([format!("--ntasks={ranks}"), format!("--nodes={}", nodes.min(ranks))]);
+    if std::env::var_os("SLURM_MPI_TYPE").is_none() {
+        command.arg("--mpi=pmix");
+    }
+    if number("SLURM_NTASKS").is_none_or(|tasks| ranks > tasks) {
+        command.arg("--overcommit").env_remove("SLURM_NTASKS_PER_NODE");
+    } else if let Some(cpus) = number("SLURM_CPUS_PER_TASK") {
+        // Since Slurm 22.05 a step does not inherit this.
+        command.arg(format!("--cpus-per-task={cpus}"));
+    }
+    command.arg(program).args(args);
+    Ok(command)
+}
 
 /// The command that runs `program` with `args` as `ranks` ranks on this node.
 pub fn mpirun(ranks: usize, program: &Path, args: &[OsString]) -> Result<Command> {
@@ -20,6 +78,8 @@ pub fn mpirun(ranks: usize, program: &Path, args: &[OsString]) -> Result<Command
         ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
         // Without this, it insists on finding ssh.
         ("OMPI_MCA_plm", "isolated"),
+        // Slurm's name for this node need not be its own.
+        ("OMPI_MCA_ras", "^slurm"),
         // A rank that fails has said why, and the others need no time to tidy up.
         ("OMPI_MCA_orte_execute_quiet", "1"),
         ("OMPI_MCA_odls_base_sigkill_timeout", "0"),

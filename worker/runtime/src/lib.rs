@@ -14,6 +14,7 @@ mod jit;
 pub mod launch;
 mod object;
 mod profile;
+mod queue;
 mod rank;
 
 pub use config::{DeviceKind, Options};

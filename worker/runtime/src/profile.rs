@@ -30,12 +30,22 @@ pub enum Lane {
     Rim,
 }
 
+/// Wants the seconds per cell of a launch.
+pub struct Trial(pub Box<dyn FnOnce(f64) + Send>);
+
+impl Trial {
+    pub fn of(tuner: &Arc<Mutex<Tuner>>, candidate: usize) -> Trial {
+        let tuner = tuner.clone();
+        Trial(Box::new(move |time| tuner.lock().expect("no holder panics").record(candidate, time)))
+    }
+}
+
 /// A launch whose marks may not have passed yet.
 pub struct Timing {
     pub row: usize,
     pub cells: u64,
     pub spans: Vec<(Lane, Mark, Mark)>,
-    pub trial: Option<(Arc<Mutex<Tuner>>, usize)>,
+    pub trial: Option<Trial>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,6 +61,8 @@ pub struct RankTotals {
 struct KernelTotals {
     name: String,
     at: String,
+    /// The time steps in each launch.
+    steps: u32,
     launches: u64,
     cells: u64,
     /// The highest that it ran at.
@@ -108,11 +120,12 @@ impl Profile {
     }
 
     /// The row of a kernel.
-    pub fn kernel(&mut self, name: &str, at: &Span) -> usize {
+    pub fn kernel(&mut self, name: &str, at: &Span, steps: u32) -> usize {
         self.rows.get(name).copied().unwrap_or_else(|| {
             self.kernels.push(KernelTotals {
                 name: name.into(),
                 at: at.to_string(),
+                steps,
                 ..KernelTotals::default()
             });
             self.rows.insert(name.into(), self.kernels.len() - 1);
@@ -165,11 +178,8 @@ impl Profile {
             }
             self.kernels[row].timed_cells += cells;
             self.kernels[row].timed_seconds += whole;
-            if let Some((tuner, candidate)) = trial {
-                tuner
-                    .lock()
-                    .expect("no holder panics")
-                    .record(candidate, whole / cells.max(1) as f64);
+            if let Some(Trial(report)) = trial {
+                report(whole / cells.max(1) as f64);
             }
         }
         Ok(())
@@ -221,8 +231,8 @@ fn kernel_table(parts: &[Part]) -> Vec<serde_json::Value> {
         let seconds = all()
             .map(|k| k.timed_seconds * k.cells as f64 / k.timed_cells.max(1) as f64)
             .fold(0.0, f64::max);
-        let KernelTotals { name, at, launches, level, .. } = first;
-        json!({"name": name, "at": at, "launches": launches, "level": level, "cells": cells, "seconds": seconds})
+        let KernelTotals { name, at, steps, launches, level, .. } = first;
+        json!({"name": name, "at": at, "steps": steps, "launches": launches, "level": level, "cells": cells, "seconds": seconds})
     };
     parts[0].kernels.iter().map(row).collect()
 }

@@ -37,6 +37,7 @@ fn run(bundle: &'static Bundle, mut options: Options, argv: Vec<OsString>) -> Re
     }
     let switches = Switches::from_env()?;
     let comm = Comm::start(options.ranks)?;
+    crate::launch::connected(&options)?;
     crash::install(&bundle.sources);
     if options.device == DeviceKind::Auto {
         options.device = if comm.rank == 0 {

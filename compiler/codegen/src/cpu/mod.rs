@@ -2,9 +2,12 @@
 
 mod c;
 mod nest;
+mod rings;
+mod tiles;
 
 use halocline_ir::Kernel;
 
+use crate::fuse::{Pipeline, Tiling};
 use crate::specialise::Specialised;
 
 /// One file with a function for each kernel, named as the kernel is.
@@ -21,4 +24,20 @@ pub fn specialised_c(specialised: &Specialised, parallel: &[bool]) -> String {
     let order = crate::loop_order(specialised, parallel);
     let vectorise = order.last().is_some_and(|&axis| parallel[axis]);
     c::PRELUDE.to_owned() + &c::write(&nest::schedule(&specialised.kernel, &order, vectorise))
+}
+
+/// Tiles start at multiples of this many cells, which keeps their rows aligned alike.
+const ALIGN: i64 = 16;
+
+/// The cells that a tile holds, for it to own this many.
+pub(crate) fn tile_size(pipeline: &Pipeline, columns: i64, rows: i64) -> [i64; 2] {
+    let [_, y, x] = pipeline.flow.reach();
+    let whole = |cells: i64| (cells + ALIGN - 1) / ALIGN * ALIGN;
+    [rows - y.0 + y.1, whole(columns) + whole(-x.0) + whole(x.1)]
+}
+
+pub(crate) fn fused_c(pipeline: &Pipeline, columns: i64, rows: i64) -> Option<(String, Tiling)> {
+    let size = tile_size(pipeline, columns, rows);
+    let tiling = Tiling::new(pipeline, size, ALIGN, false)?;
+    Some((c::PRELUDE.to_owned() + &c::write(&tiles::schedule(pipeline, size)), tiling))
 }

@@ -2,12 +2,15 @@
 
 mod nest;
 mod ptx;
+mod stream;
 mod strip;
 
 use halocline_ir::{Expr, Kernel, Stmt, walk, walk_exprs};
 
 pub use nest::Mapping;
+pub(crate) use stream::{published_rows, rows_ahead};
 
+use crate::fuse::{Pipeline, Tiling};
 use crate::specialise::Specialised;
 
 /// The size of a launch. Blocks are one-dimensional.
@@ -93,4 +96,16 @@ pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<S
         _ => nest::schedule(&specialised.kernel, mapping, None),
     };
     ptx::write(&function, nest::THREADS, 0)
+}
+
+pub(crate) fn fused_ptx(
+    pipeline: &Pipeline,
+    columns: i64,
+    rows: i64,
+    warps: i64,
+) -> Option<(String, Tiling)> {
+    let mut tiling = Tiling::new(pipeline, [rows * warps, 32 * columns], columns, true)?;
+    let (function, shared_bytes) = stream::schedule(pipeline, columns, rows, warps);
+    (tiling.threads, tiling.shared_bytes) = (32 * warps as u32, shared_bytes);
+    Some((ptx::write(&function, tiling.threads, 1)?, tiling))
 }

@@ -2,7 +2,7 @@
 
 use halocline_ir::{
     AtomicOp, BinOp, Expr, ReduceOp, ShuffleMode, Simt, Space, Span, Stmt, ThreadIndex, Ty, UnOp,
-    VarId, walk,
+    Value, VarId, walk,
 };
 
 use super::binned::Bins;
@@ -38,7 +38,8 @@ pub fn is_magnitude(body: &[Stmt], var: VarId) -> bool {
     fn holds(body: &[Stmt], value: &Expr, depth: u32) -> bool {
         match value {
             Expr::Unary(UnOp::Abs, _) => true,
-            Expr::Const(c) => c.as_f64().is_sign_positive() || c.as_f64() == f64::NEG_INFINITY,
+            Expr::Const(value) => is_magnitude_value(*value),
+            Expr::Cast(_, a) => a.ty().is_float() && holds(body, a, depth),
             Expr::Select(_, a, b) | Expr::Binary(BinOp::Max, a, b) => {
                 holds(body, a, depth) && holds(body, b, depth)
             }
@@ -59,6 +60,10 @@ pub fn is_magnitude(body: &[Stmt], var: VarId) -> bool {
     holds(body, &Expr::Var(var, Ty::F64), 6)
 }
 
+pub fn is_magnitude_value(value: Value) -> bool {
+    value.as_f64().is_sign_positive() || value.as_f64() == f64::NEG_INFINITY
+}
+
 impl Accumulator {
     pub fn new(code: &mut Code, slot: Slot, style: Style, magnitudes: bool) -> Accumulator {
         let identity = Expr::Const(slot.op.identity(slot.ty));
@@ -71,6 +76,11 @@ impl Accumulator {
             State::Plain(code.var(identity))
         };
         Accumulator { slot, magnitudes: magnitudes && extreme && slot.op == ReduceOp::Max, state }
+    }
+
+    /// Whether a term may be added twice.
+    pub fn is_idempotent(&self) -> bool {
+        !matches!(self.slot.op, ReduceOp::Sum | ReduceOp::Product | ReduceOp::BitXor)
     }
 
     pub fn is_binned(&self) -> bool {

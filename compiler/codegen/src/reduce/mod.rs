@@ -9,10 +9,10 @@ mod binned;
 
 use halocline_ir::{AtomicOp, Expr, Kernel, ReduceOp, Ty, Value};
 
-pub(crate) use accumulator::{Accumulator, Style, is_magnitude};
+pub(crate) use accumulator::{Accumulator, Style, is_magnitude, is_magnitude_value};
 pub(crate) use binned::TERMS_BETWEEN_FLUSHES;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Slot {
     pub op: ReduceOp,
     pub ty: Ty,

@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
+use halocline_codegen::fuse::Machine;
 use libloading::os::unix::Library;
 
 use super::pages::{self, PAGE};
-use super::{Call, Code, Device, Loader, Stream, Target};
+use super::{Call, Code, Device, Loader, Stream};
 
 pub type Function = unsafe extern "C" fn(*const u64);
 
@@ -53,8 +54,8 @@ impl Device for Cpu {
         format!("cpu, {} thread{}", self.threads, if self.threads == 1 { "" } else { "s" })
     }
 
-    fn target(&self) -> Target {
-        Target::Cpu { threads: self.threads }
+    fn machine(&self) -> Machine {
+        Machine::Cpu { threads: self.threads }
     }
 
     fn loader(&self) -> Option<Arc<dyn Loader>> {
@@ -66,6 +67,10 @@ impl Device for Cpu {
 
     fn prebuilt(&self, entry: &str) -> Result<Option<Code>> {
         function(&self.generic, entry).map(Some)
+    }
+
+    fn tiles_at_once(&self, _: &Code, _: u32, _: u32) -> Result<i64> {
+        Ok(self.threads as i64)
     }
 
     fn free_bytes(&self) -> Result<u64> {

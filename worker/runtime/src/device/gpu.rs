@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use halocline_codegen::fuse::Machine;
 
 use super::cuda::{Assembler, Context, Event, Handle, check, obtain};
-use super::{Call, Code, Device, Loader, Mark, Stream, Target};
+use super::{Call, Code, Device, Loader, Mark, Stream};
 
 #[derive(Clone, Debug)]
 pub struct Gpu {
@@ -63,6 +64,8 @@ pub struct Card {
     context: Context,
     streams: [Handle<sys::CUstream>; 2],
     processors: u32,
+    /// The ranks that use this card.
+    sharers: u64,
     /// The least that can be mapped. Smaller buffers are allocated whole, in the ordinary way.
     page: u64,
     whole: std::cell::RefCell<std::collections::HashSet<u64>>,
@@ -70,12 +73,13 @@ pub struct Card {
 
 impl Card {
     /// Ranks take the GPUs in turn.
-    pub fn open(local_rank: usize) -> Result<Card> {
+    pub fn open(local_rank: usize, local_ranks: usize) -> Result<Card> {
         let mut gpus = list_gpus();
         ensure!(
             !gpus.is_empty(),
             "no NVIDIA GPU was found: check `nvidia-smi`, or use `--device cpu`"
         );
+        let sharers = local_ranks.div_ceil(gpus.len()) as u64;
         let gpu = gpus.swap_remove(local_rank % gpus.len());
         // SAFETY: the driver is loaded, and each call sets its value.
         unsafe {
@@ -114,6 +118,7 @@ impl Card {
                 context,
                 streams: [stream(lowest)?, stream(highest)?],
                 processors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
+                sharers,
                 page: page as u64,
                 whole: Default::default(),
             })
@@ -144,8 +149,11 @@ impl Device for Card {
         format!("gpu {}, {}", self.gpu.index, self.gpu.name)
     }
 
-    fn target(&self) -> Target {
-        Target::Gpu { processors: self.processors }
+    fn machine(&self) -> Machine {
+        Machine::Gpu {
+            processors: self.processors,
+            shared_bytes: self.assembler.most_shared_bytes as u32,
+        }
     }
 
     fn loader(&self) -> Option<Arc<dyn Loader>> {
@@ -156,9 +164,26 @@ impl Device for Card {
         self.context.enter()
     }
 
+    fn tiles_at_once(&self, code: &Code, threads: u32, shared_bytes: u32) -> Result<i64> {
+        let Code::Cuda(function) = code else { bail!("the code is for another device") };
+        let (threads, shared_bytes) = (threads as i32, shared_bytes as usize);
+        // SAFETY: the call sets the count.
+        let blocks = unsafe {
+            obtain(|blocks| {
+                sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    blocks,
+                    function.0,
+                    threads,
+                    shared_bytes,
+                )
+            })
+        }?;
+        Ok(i64::from(blocks.max(1)) * i64::from(self.processors))
+    }
+
     fn free_bytes(&self) -> Result<u64> {
         // SAFETY: the call sets both values.
-        Ok(unsafe { obtain(|free| sys::cuMemGetInfo_v2(free, &mut 0)) }? as u64)
+        Ok(unsafe { obtain(|free| sys::cuMemGetInfo_v2(free, &mut 0)) }? as u64 / self.sharers)
     }
 
     fn granule(&self, bytes: u64) -> u64 {

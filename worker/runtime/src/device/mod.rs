@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use halocline_codegen::fuse::Machine;
 use halocline_codegen::gpu::Geometry;
 
 pub use gpu::{Gpu, list_gpus};
@@ -24,13 +25,6 @@ pub enum Stream {
     Main,
     /// Halos, and the cells that wait for them. It goes before `Main`.
     Rim,
-}
-
-/// What code has to be generated for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    Gpu { processors: u32 },
-    Cpu { threads: usize },
 }
 
 /// A loaded entry point.
@@ -65,7 +59,7 @@ pub trait Loader: Send + Sync {
 
 pub trait Device: Send {
     fn name(&self) -> String;
-    fn target(&self) -> Target;
+    fn machine(&self) -> Machine;
     /// `None` on a CPU with no C compiler.
     fn loader(&self) -> Option<Arc<dyn Loader>>;
     /// The bundle's own code for a kernel, if that needs no assembling.
@@ -77,7 +71,10 @@ pub trait Device: Send {
         Ok(())
     }
 
-    /// The bytes that are still to be had.
+    /// How many blocks of this size, or tasks, run at a time.
+    fn tiles_at_once(&self, code: &Code, threads: u32, shared_bytes: u32) -> Result<i64>;
+
+    /// This rank's share of the bytes that are still to be had.
     fn free_bytes(&self) -> Result<u64>;
     /// A reservation of `bytes` is backed in multiples of this.
     fn granule(&self, bytes: u64) -> u64;
@@ -155,7 +152,7 @@ pub fn open(
     cpu_object: &[u8],
 ) -> Result<Box<dyn Device>> {
     Ok(match kind {
-        DeviceKind::Gpu => Box::new(gpu::Card::open(comm.local_rank)?),
+        DeviceKind::Gpu => Box::new(gpu::Card::open(comm.local_rank, comm.local_ranks)?),
         DeviceKind::PtxSim => Box::new(sim::Simulator::new(comm.local_ranks)),
         DeviceKind::Cpu | DeviceKind::Auto => {
             Box::new(cpu::Cpu::open(cpu_object, comm.local_ranks, switches.threads)?)

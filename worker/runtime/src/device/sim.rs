@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use halocline_codegen::fuse::Machine;
 use halocline_ptx_sim::{Memory, Module};
 
-use super::{Call, Code, Device, Loader, Stream, Target, pages};
+use super::{Call, Code, Device, Loader, Stream, pages};
 
 pub struct Simulator {
     memory: RefCell<Memory>,
@@ -41,12 +42,16 @@ impl Device for Simulator {
         "ptx-sim".into()
     }
 
-    fn target(&self) -> Target {
-        Target::Gpu { processors: 1 }
+    fn machine(&self) -> Machine {
+        Machine::Gpu { processors: 1, shared_bytes: 96 << 10 }
     }
 
     fn loader(&self) -> Option<Arc<dyn Loader>> {
         Some(Arc::new(Parser))
+    }
+
+    fn tiles_at_once(&self, _: &Code, _: u32, _: u32) -> Result<i64> {
+        Ok(4)
     }
 
     fn free_bytes(&self) -> Result<u64> {

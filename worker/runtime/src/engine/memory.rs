@@ -48,6 +48,11 @@ impl Memory {
         Ok(Memory { buffers: FxHashMap::default(), idle: Vec::new(), limit, held: 0, peak: 0 })
     }
 
+    /// The bytes that may still be held.
+    pub fn room(&self) -> u64 {
+        self.limit.saturating_sub(self.held)
+    }
+
     pub fn address(&self, buffer: BufferId) -> u64 {
         self.buffers[&buffer].0.start
     }
@@ -169,6 +174,14 @@ impl Memory {
             )
             .help("run on more ranks, each with a device of its own, or use a smaller grid")
     }
+}
+
+/// Zeroed memory for the runtime's own use, which is never freed.
+pub fn permanent(device: &dyn Device, bytes: u64) -> Result<u64> {
+    let bytes = bytes.max(1).next_multiple_of(device.granule(bytes.max(1)));
+    let start = device.reserve(bytes)?;
+    anyhow::ensure!(device.back(start..start + bytes)?, "the device has no memory left");
+    Ok(start)
 }
 
 /// Pinned host memory that grows on demand.

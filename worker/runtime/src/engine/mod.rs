@@ -4,22 +4,25 @@ mod bulk;
 mod exchange;
 mod memory;
 mod nest;
+mod passes;
 mod results;
 mod run;
 mod shapes;
 
 use anyhow::Result;
 use halocline_bundle::Bundle;
+use halocline_codegen::fuse::Machine;
 use halocline_plan::{BufferId, Directory};
 use rustc_hash::FxHashMap;
 
+pub use crate::profile::Trial;
 pub use bulk::HostCopy;
 pub use shapes::{Shape, Shaped};
 
 use crate::comm::Comm;
-use crate::command::{Command, Launch};
+use crate::command::{Command, Launch, Pass};
 use crate::config::{Options, Switches};
-use crate::device::{self, Code, Device, Stream, Target};
+use crate::device::{self, Code, Device, Stream};
 use crate::jit::Jit;
 use crate::profile::Profile;
 use memory::{Memory, Staging};
@@ -44,6 +47,7 @@ pub struct Engine {
     shapes_seen: Vec<usize>,
     /// By shape.
     nests: FxHashMap<usize, nest::Nest>,
+    passes: Vec<std::sync::Arc<passes::Defined>>,
     results: results::Results,
     halo_staging: Staging,
     bulk_staging: Staging,
@@ -69,6 +73,7 @@ impl Engine {
             generic: vec![None; kernels],
             shapes_seen: vec![0; kernels],
             nests: FxHashMap::default(),
+            passes: Vec::new(),
             results: results::Results::new(&*device)?,
             halo_staging: Staging::new(),
             bulk_staging: Staging::new(),
@@ -76,8 +81,8 @@ impl Engine {
             comm,
             device,
         };
-        match (&engine.jit, engine.device.target()) {
-            (Some(jit), Target::Gpu { .. }) => {
+        match (&engine.jit, engine.device.machine()) {
+            (Some(jit), Machine::Gpu { .. }) => {
                 let sources = (0..kernels.min(ASSEMBLED_AHEAD))
                     .filter_map(|kernel| engine.generic_source(kernel));
                 sources.for_each(|source| drop(jit.start(source)));
@@ -97,8 +102,31 @@ impl Engine {
         self.device.enter()
     }
 
-    pub fn shape(&mut self, launch: Launch) -> Shaped {
-        self.shapes.of(&self.bundle.program.kernels[launch.kernel.index()], launch, &self.tables)
+    pub fn machine(&self) -> Machine {
+        self.device.machine()
+    }
+
+    pub fn jit(&self) -> Option<&Jit> {
+        self.jit.as_ref()
+    }
+
+    pub fn passes_defined(&self) -> usize {
+        self.passes.len()
+    }
+
+    /// Whether every rank can be expected to find room for its share of a new buffer.
+    pub fn has_room_for(&self, bytes: u64) -> Result<bool> {
+        let share = bytes / self.comm.ranks as u64;
+        let with_halos = if self.comm.ranks > 1 { share + share / 4 } else { share };
+        // Asking the device takes a while, and others may have taken some of its memory.
+        Ok(with_halos <= self.memory.room()
+            && (bytes < 1 << 24 || with_halos <= self.device.free_bytes()?))
+    }
+
+    /// `actual` gives the buffer that the engines know for each that the launch names.
+    pub fn shape(&mut self, launch: Launch, actual: impl Fn(BufferId) -> BufferId) -> Shaped {
+        let contents = |buffer| self.tables.get(&actual(buffer)).map(Vec::as_slice);
+        self.shapes.of(&self.bundle.program.kernels[launch.kernel.index()], launch, contents)
     }
 
     /// Rank 0's way to have every rank carry out a command. Returns the words of a `Collect`.
@@ -121,6 +149,14 @@ impl Engine {
             self.announce(&Command::Launch(shaped.launch.clone()))?;
         }
         self.launch(shaped)
+    }
+
+    /// Like `issue`, for a pass that may be on trial.
+    pub fn issue_pass(&mut self, pass: Pass, trial: Option<Trial>) -> Result<()> {
+        if self.comm.ranks > 1 {
+            self.announce(&Command::Pass(pass.clone()))?;
+        }
+        self.pass(&pass, trial)
     }
 
     fn announce(&self, command: &Command) -> Result<()> {
@@ -147,8 +183,8 @@ impl Engine {
     /// As for `transfer`.
     unsafe fn perform(&mut self, command: Command, host: HostCopy) -> Result<Vec<u64>> {
         match command {
-            Command::Create { buffer, bytes, origin } => {
-                self.directory.create(buffer, bytes, None);
+            Command::Create { buffer, bytes, origin, like } => {
+                self.directory.create(buffer, bytes, like);
                 self.memory.create(&*self.device, buffer, bytes, origin)?;
                 if self.comm.ranks == 1 {
                     self.memory.hold(&*self.device, buffer, &(0..bytes))?;
@@ -166,9 +202,12 @@ impl Engine {
             // SAFETY: as the caller promises.
             Command::Download { buffer, runs } => unsafe { self.download(buffer, &runs, host) }?,
             Command::Launch(launch) => {
-                let shaped = self.shape(launch);
+                let shaped = self.shape(launch, |buffer| buffer);
                 self.launch(&shaped)?;
             }
+            Command::Define(definition) => self.define(definition)?,
+            Command::Pass(pass) => self.pass(&pass, None)?,
+            Command::Discard => self.results.discard_newest(),
             Command::Collect => return self.results.collect(&self.comm),
             Command::Finish => {
                 self.device.mark(Stream::Main)?.wait()?;

@@ -4,17 +4,18 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use halocline_codegen::fuse::Machine;
 use halocline_codegen::gpu::{Mapping, mappings, specialised_ptx};
 use halocline_codegen::specialise::{IndexBox, volume};
 use halocline_codegen::{cpu, nest_words};
 use halocline_ir::{Diagnostic, KernelId, Span};
 use halocline_plan::{Unsplit, Work};
 
-use super::Engine;
 use super::run::Job;
 use super::shapes::{Shape, Shaped};
+use super::{Engine, Trial};
 use crate::command::Arg;
-use crate::device::{Call, Code, Target};
+use crate::device::{Call, Code, Device};
 use crate::jit::{Pick, Source, Tuner};
 
 /// Fewer cells than this are not worth waking another thread for.
@@ -23,12 +24,28 @@ const TASKS_PER_THREAD: u64 = 8;
 /// A kernel with more shapes than this probably never repeats one.
 const FEW_SHAPES: usize = 16;
 const MAX_NESTS: usize = 4096;
+const SAMPLES: usize = 3;
+/// What it takes to start a kernel, and to bring a result back from a GPU.
+const LAUNCH_SECONDS: f64 = 3e-6;
+const RESULT_SECONDS: f64 = 10e-6;
 
 /// The specialised code of one shape.
 pub struct Nest {
     /// The candidates on a GPU. The CPU has just one.
     mappings: Vec<Mapping>,
     tuner: Arc<Mutex<Tuner>>,
+    /// The seconds per cell of its first few launches, for a fused pass to beat.
+    times: Arc<Mutex<Vec<f64>>>,
+}
+
+impl Nest {
+    fn sample(&self) -> Option<Trial> {
+        let times = self.times.clone();
+        let wanted = times.lock().expect("no holder panics").len() < SAMPLES;
+        wanted.then(|| {
+            Trial(Box::new(move |time| times.lock().expect("no holder panics").push(time)))
+        })
+    }
 }
 
 impl Engine {
@@ -69,7 +86,7 @@ impl Engine {
                 1,
                 code,
                 nest.mappings.get(candidate).cloned(),
-                trial.then(|| (nest.tuner.clone(), candidate)),
+                if trial { Some(Trial::of(&nest.tuner, candidate)) } else { nest.sample() },
             ),
             None => {
                 words.truncate(kernel.params.len());
@@ -77,23 +94,22 @@ impl Engine {
             }
         };
         let mapping = mapping.unwrap_or_else(|| Mapping::generic(kernel));
-        let target = self.device.target();
-        let call = |indices: &Range<i64>, results: u64| {
+        let call = |device: &dyn Device, indices: &Range<i64>, results: u64| {
             let part = part_of(indices);
-            match target {
-                Target::Gpu { processors } => {
+            Ok(match device.machine() {
+                Machine::Gpu { processors, .. } => {
                     let (geometry, threads) = mapping.geometry(&part, &shape.parallel, processors);
                     Call::Grid(geometry, nest_words(results, threads, &part, &words))
                 }
-                Target::Cpu { threads } => {
+                Machine::Cpu { threads } => {
                     let tasks = tasks(&part, shape, threads);
                     Call::Tasks(
                         tasks.iter().map(|task| nest_words(results, 0, task, &words)).collect(),
                     )
                 }
-            }
+            })
         };
-        let row = self.profile.kernel(&kernel.name, &kernel.at);
+        let row = self.profile.kernel(&kernel.name, &kernel.at, 1);
         self.run(Job {
             plan: &plan,
             code: &code,
@@ -107,23 +123,42 @@ impl Engine {
         })
     }
 
+    /// What these launches have been seen to take at level 1, if all have been timed.
+    pub fn unfused_seconds_per_cell(&self, shapes: &[Arc<Shape>]) -> Option<f64> {
+        let (mut seconds, mut cells) = (0.0, 0.0);
+        for shape in shapes {
+            let times = self.nests.get(&shape.id)?.times.lock().ok()?;
+            let own = shape.cells as f64 / self.comm.ranks as f64;
+            let latency =
+                LAUNCH_SECONDS + if shape.slots.is_empty() { 0.0 } else { RESULT_SECONDS };
+            seconds += own * times.iter().copied().reduce(f64::min)? + latency;
+            cells += own;
+        }
+        Some(seconds / cells)
+    }
+
     /// Specialised code, if it is wanted and ready.
     fn pick(&mut self, shape: &Shape, cells: u64) -> Result<Option<Pick>> {
-        let (specialised, target) = (&shape.specialised, self.device.target());
+        let (specialised, target) = (&shape.specialised, self.device.machine());
         if self.nests.len() > MAX_NESTS {
             self.nests.clear();
         }
         let nest = self.nests.entry(shape.id).or_insert_with(|| {
             self.shapes_seen[shape.kernel.index()] += 1;
-            let on_gpu = matches!(target, Target::Gpu { .. });
+            let on_gpu = matches!(target, Machine::Gpu { .. });
             let mappings = if on_gpu { mappings(specialised, &shape.parallel) } else { Vec::new() };
             let problem = format!(
                 "{} over {:?} on {} ranks",
                 specialised.kernel.name, specialised.extents, self.comm.ranks
             );
+            let names = mappings
+                .iter()
+                .map(|mapping| format!("{mapping:?}"))
+                .chain((!on_gpu).then(String::new));
             Nest {
-                tuner: Arc::new(Mutex::new(Tuner::new(mappings.len().max(1), problem))),
+                tuner: Arc::new(Mutex::new(Tuner::new(problem, names.collect()))),
                 mappings,
+                times: Arc::default(),
             }
         });
         let source = |candidate: usize| {
@@ -141,11 +176,8 @@ impl Engine {
         let mut tuner = nest.tuner.lock().expect("no holder panics");
         let look_early = self.shapes_seen[shape.kernel.index()] <= FEW_SHAPES;
         let cells = cells.saturating_mul(shape.weight);
-        let mut pick = tuner.pick(jit, cells, look_early, &source)?;
-        if pick.is_none() && no_generic {
-            tuner.insist(jit, &source);
-            pick = tuner.pick(jit, cells, look_early, &source)?;
-        }
+        let ready = tuner.is_ready(jit, cells, look_early, no_generic, &source)?;
+        let pick = if ready { tuner.pick(jit, &source) } else { None };
         if let Some(failure) = tuner.failure.take() {
             self.profile.note(&specialised.kernel.at, format!("runs unspecialised: {failure}"));
         }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use anyhow::{Context, Result, ensure};
 use halocline_codegen::reduce::{Slot, words_of};
 
-use super::memory::Staging;
+use super::memory::{Staging, permanent};
 use crate::comm::Comm;
 use crate::device::{Device, Mark, Stream};
 
@@ -30,9 +30,7 @@ pub struct Results {
 
 impl Results {
     pub fn new(device: &dyn Device) -> Result<Results> {
-        let bytes = (AREAS * AREA_BYTES) as u64;
-        let on_device = device.reserve(bytes)?;
-        ensure!(device.back(on_device..on_device + bytes)?, "the device has no memory left");
+        let on_device = permanent(device, (AREAS * AREA_BYTES) as u64)?;
         let mut on_host = Staging::new();
         on_host.reserve(device, AREAS * AREA_BYTES)?;
         Ok(Results { on_device, on_host, next: 0, pending: VecDeque::new() })
@@ -64,6 +62,12 @@ impl Results {
         self.pending.push_back(Pending { area, slots: slots.to_vec(), copied });
         self.next = (area + 1) % AREAS;
         Ok(())
+    }
+
+    pub fn discard_newest(&mut self) {
+        if let Some(newest) = self.pending.pop_back() {
+            self.next = newest.area;
+        }
     }
 
     /// The oldest launch's words, merged over all ranks.

@@ -1,7 +1,6 @@
 //! Carries out a plan: the interior at once, the halos meanwhile, and then the rim.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use halocline_codegen::reduce::Slot;
@@ -10,9 +9,9 @@ use halocline_plan::Plan;
 
 use super::Engine;
 use super::exchange::Exchange;
-use crate::device::{Call, Code, Stream};
-use crate::jit::Tuner;
-use crate::profile::{Lane, Timing};
+use crate::device::{Call, Code, Device, Stream};
+
+use crate::profile::{Lane, Timing, Trial};
 
 /// More than this is a change of layout and no halo, and would pin too much memory.
 const MAX_HALO_BYTES: u64 = 256 << 20;
@@ -21,7 +20,7 @@ pub struct Job<'a> {
     pub plan: &'a Plan,
     pub code: &'a Code,
     /// The call for some indices along the plan's axis, given the address of the results.
-    pub call: &'a dyn Fn(&Range<i64>, u64) -> Call,
+    pub call: &'a dyn Fn(&dyn Device, &Range<i64>, u64) -> Result<Call>,
     pub slots: &'a [Slot],
     /// This rank's cell updates.
     pub cells: u64,
@@ -29,8 +28,7 @@ pub struct Job<'a> {
     pub row: usize,
     pub level: u8,
     pub at: &'static Span,
-    /// The tuner and candidate that want this launch's time.
-    pub trial: Option<(Arc<Mutex<Tuner>>, usize)>,
+    pub trial: Option<Trial>,
 }
 
 impl Engine {
@@ -51,12 +49,23 @@ impl Engine {
         let results = self.results.begin(job.slots)?;
         let timed = self.profile.count(job.row, job.level, job.cells) || job.trial.is_some();
         let mut spans = Vec::new();
-        let launch = |stream, indices: &Range<i64>, meanwhile: &mut dyn FnMut()| {
-            if indices.is_empty() || job.cells == 0 {
-                return Ok(());
-            }
+        // Made before anything starts, since the first call for some rows may wait for the device.
+        let parts = match overlapped {
+            true => [
+                plan.interior.clone(),
+                plan.part.start..plan.interior.start,
+                plan.interior.end..plan.part.end,
+            ],
+            false => [plan.part.clone(), 0..0, 0..0],
+        };
+        let [interior, before, after] = parts.map(|indices| {
+            (!indices.is_empty() && job.cells > 0)
+                .then(|| (job.call)(device, &indices, results))
+                .transpose()
+        });
+        let launch = |stream, call: Option<Call>, meanwhile: &mut dyn FnMut()| {
             let _running = crate::crash::in_kernel(job.at);
-            device.launch(stream, code, &(job.call)(indices, results), meanwhile)
+            call.map_or(Ok(()), |call| device.launch(stream, code, &call, meanwhile))
         };
         if overlapped {
             let mut exchange = Exchange::new(
@@ -68,12 +77,12 @@ impl Engine {
             )?;
             let start = device.mark(Stream::Main)?;
             device.follow(Stream::Rim, &start)?;
-            launch(Stream::Main, &plan.interior, &mut || exchange.advance())?;
+            launch(Stream::Main, interior?, &mut || exchange.advance())?;
             let interior_done = timed.then(|| device.mark(Stream::Main)).transpose()?;
             let arrived = exchange.finish()?;
             let rim_start = timed.then(|| device.mark(Stream::Rim)).transpose()?;
-            launch(Stream::Rim, &(plan.part.start..plan.interior.start), &mut || {})?;
-            launch(Stream::Rim, &(plan.interior.end..plan.part.end), &mut || {})?;
+            launch(Stream::Rim, before?, &mut || {})?;
+            launch(Stream::Rim, after?, &mut || {})?;
             let rim_done = device.mark(Stream::Rim)?;
             device.follow(Stream::Main, &rim_done)?;
             if let Some((interior_done, rim_start)) = interior_done.zip(rim_start) {
@@ -83,7 +92,7 @@ impl Engine {
             }
         } else {
             let start = timed.then(|| device.mark(Stream::Main)).transpose()?;
-            launch(Stream::Main, &plan.part, &mut || {})?;
+            launch(Stream::Main, interior?, &mut || {})?;
             if let Some(start) = start {
                 spans.push((Lane::Interior, start, device.mark(Stream::Main)?));
             }

@@ -61,20 +61,14 @@ pub struct Shapes {
 }
 
 impl Shapes {
-    pub fn of(
+    pub fn of<'t>(
         &mut self,
         kernel: &Kernel,
         launch: Launch,
-        tables: &FxHashMap<BufferId, Vec<u8>>,
+        contents: impl Fn(BufferId) -> Option<&'t [u8]>,
     ) -> Shaped {
-        let table = |buffer: usize| {
-            Some(
-                tables
-                    .get(&launch.buffers[buffer])
-                    .filter(|_| launch.tables[buffer].is_some())?
-                    .as_slice(),
-            )
-        };
+        let table =
+            |buffer: usize| launch.tables[buffer].and_then(|_| contents(launch.buffers[buffer]));
         let without_values =
             launch.args.iter().map(|&arg| if let Arg::Free(_) = arg { Arg::Free(0) } else { arg });
         let key = (launch.kernel, without_values.collect(), launch.tables.clone());

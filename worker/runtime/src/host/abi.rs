@@ -18,7 +18,7 @@ static HOST: OnceLock<Mutex<Host>> = OnceLock::new();
 static PROGRAM: Mutex<Option<Library>> = Mutex::new(None);
 
 /// How often work that the host has left waiting is looked for.
-const QUIET: Duration = Duration::from_micros(500);
+const PAUSE: Duration = Duration::from_millis(2);
 
 unsafe extern "C" {
     fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -28,7 +28,7 @@ unsafe extern "C" {
 fn with_host(work: impl FnOnce(&mut Host) -> Result<()>) {
     let Some(host) = HOST.get() else { return };
     let mut host = host.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Err(error) = host.queue.engine.enter().and_then(|()| work(&mut host)) {
+    if let Err(error) = host.queue.engine().enter().and_then(|()| work(&mut host)) {
         host.outputs.take();
         crash::fail(error);
     }
@@ -95,11 +95,11 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 
 /// Starts deferred work, and writes out the history, once the host has gone quiet.
 fn watch() {
-    let mut pause = QUIET;
+    let mut pause = PAUSE;
     loop {
         std::thread::sleep(pause);
         let Some(Ok(mut host)) = HOST.get().map(Mutex::try_lock) else {
-            pause = (2 * pause).min(20 * QUIET);
+            pause = (2 * pause).min(10 * PAUSE);
             continue;
         };
         let mut tend = || -> Result<bool> {
@@ -107,6 +107,6 @@ fn watch() {
             host.queue.tend()
         };
         let waiting = tend().unwrap_or_else(|error| crash::fail(error));
-        pause = if waiting { QUIET } else { (2 * pause).min(20 * QUIET) };
+        pause = if waiting { PAUSE } else { (2 * pause).min(10 * PAUSE) };
     }
 }

@@ -148,7 +148,7 @@ impl Host {
                 .args
                 .push(Arg::Pointer { buffer: number, offset: bits.wrapping_sub(start) as i64 });
         }
-        (self.queue.engine.shape(launch), backings)
+        (self.queue.shape(launch), backings)
     }
 
     /// Copies in, until the construct ends, what the kernel touches through pointers that no

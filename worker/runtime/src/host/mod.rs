@@ -5,7 +5,7 @@ mod construct;
 mod launches;
 mod outputs;
 mod present;
-mod queue;
+
 mod section;
 
 use anyhow::Result;
@@ -16,11 +16,12 @@ pub use abi::run_program;
 
 use crate::config::Switches;
 use crate::engine::Engine;
+use crate::queue::Queue;
 
 struct Host {
     program: &'static Program,
     constructs: FxHashMap<u64, &'static Construct>,
-    queue: queue::Queue,
+    queue: Queue,
     present: present::Present,
     params: Vec<launches::Params>,
     outputs: Option<outputs::Outputs>,
@@ -39,7 +40,7 @@ impl Host {
             present: present::Present::default(),
             params: program.kernels.iter().map(launches::Params::of).collect(),
             outputs: engine.options.results.as_deref().map(outputs::Outputs::create).transpose()?,
-            queue: queue::Queue::new(engine, switches),
+            queue: Queue::new(engine, switches),
         })
     }
 }

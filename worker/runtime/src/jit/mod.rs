@@ -8,11 +8,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
+use halocline_codegen::fuse::Machine;
 
 pub use tuner::{Pick, Tuner};
 
 use crate::config::Switches;
-use crate::device::{Code, Device, Loader, Target};
+use crate::device::{Code, Device, Loader};
 use cache::Cache;
 
 pub struct Source {
@@ -42,6 +43,8 @@ pub struct Jit {
     identity: String,
     cache: Arc<Cache>,
     builds: RefCell<HashMap<String, Build>>,
+    /// How many rivals may be built at a time.
+    builders: usize,
     extension: &'static str,
     switches: Switches,
 }
@@ -54,7 +57,9 @@ impl Jit {
             loader,
             cache: Arc::new(Cache::open(switches.cache_bytes)),
             builds: RefCell::default(),
-            extension: if matches!(device.target(), Target::Cpu { .. }) { "c" } else { "ptx" },
+            builders: std::thread::available_parallelism()
+                .map_or(1, |cores| cores.get().div_ceil(2)),
+            extension: if matches!(device.machine(), Machine::Cpu { .. }) { "c" } else { "ptx" },
             switches: switches.clone(),
         })
     }

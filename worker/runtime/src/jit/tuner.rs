@@ -1,17 +1,21 @@
 //! Picks the fastest of a few candidates by timing them on the program's own launches.
 
+use std::ops::Range;
+
 use anyhow::Result;
 
 use super::{Build, Jit, Source, cache};
 use crate::device::Code;
 
 /// The best of this many launches is a candidate's time.
-const TRIALS: u32 = 3;
+const TRIALS: usize = 3;
 /// Cell updates after which code is worth building, and after which rivals are.
 const WORTH_BUILDING: u64 = 1 << 22;
-const WORTH_TUNING: u64 = 1 << 28;
+const WORTH_TUNING: u64 = 1 << 29;
 /// What a launch costs besides its cells, in cell updates.
 const LAUNCH_COST: u64 = 1 << 14;
+/// The stored choice when the level below was faster than all candidates.
+const NONE_PAYS: u8 = u8::MAX;
 
 pub struct Pick {
     pub candidate: usize,
@@ -22,8 +26,9 @@ pub struct Pick {
 
 #[derive(Default)]
 struct Candidate {
+    name: String,
     build: Option<Build>,
-    started: u32,
+    started: usize,
     times: Vec<f64>,
 }
 
@@ -33,126 +38,170 @@ impl Candidate {
     }
 }
 
+type Sources<'a> = &'a dyn Fn(usize) -> Option<Source>;
+
 pub struct Tuner {
     /// What the choice depends on besides the code, such as the sizes.
     problem: String,
     candidates: Vec<Candidate>,
+    /// Those still in the running: one once the choice is made, and none if no code pays.
+    remaining: Range<usize>,
     /// Names the stored choice, once the first candidate's source has been seen.
     key: Option<String>,
-    chosen: Option<usize>,
     heat: u64,
-    /// Why there is no code, if a build failed.
+    /// The seconds per cell of the level below, if they are known.
+    pub rival: Option<f64>,
+    /// Why there will be no code.
     pub failure: Option<String>,
 }
 
 impl Tuner {
-    pub fn new(candidates: usize, problem: String) -> Tuner {
-        let candidates = (0..candidates).map(|_| Candidate::default()).collect();
-        Tuner { problem, candidates, key: None, chosen: None, heat: 0, failure: None }
-    }
-
-    /// Makes the next `pick` wait for its code.
-    pub fn insist(&mut self, jit: &Jit, source: &dyn Fn(usize) -> Option<Source>) {
-        let first = self.chosen.unwrap_or(0);
-        if self.candidates[first].build.is_none() {
-            self.candidates[first].build = source(first).map(|source| jit.start(source));
-        }
-        if let Some(build) = &self.candidates[first].build {
-            build.0.wait();
+    pub fn new(problem: String, names: Vec<String>) -> Tuner {
+        let candidates: Vec<_> =
+            names.into_iter().map(|name| Candidate { name, ..Candidate::default() }).collect();
+        Tuner {
+            problem,
+            remaining: 0..candidates.len(),
+            candidates,
+            key: None,
+            heat: 0,
+            rival: None,
+            failure: None,
         }
     }
 
-    /// The code for a launch of `cells` cell updates, if any is ready. `look_early` allows a look
-    /// in the cache before the code has earned it.
-    pub fn pick(
+    pub fn remaining(&self) -> Range<usize> {
+        self.remaining.clone()
+    }
+
+    /// Whether `pick` has code, after `cells` more cell updates. `look_early` allows a look in the
+    /// cache before the code has earned it, and `insist` waits for the code.
+    pub fn is_ready(
         &mut self,
         jit: &Jit,
         cells: u64,
         look_early: bool,
-        source: &dyn Fn(usize) -> Option<Source>,
-    ) -> Result<Option<Pick>> {
+        insist: bool,
+        source: Sources,
+    ) -> Result<bool> {
         self.heat = self.heat.saturating_add(cells.max(LAUNCH_COST));
-        let hot = self.heat >= WORTH_BUILDING || jit.switches.wait_for_code;
-        if self.key.is_none() && (hot || look_early) {
+        let insist = insist || jit.switches.wait_for_code;
+        let hot = self.heat >= WORTH_BUILDING || insist;
+        if self.key.is_none() && (hot || look_early) && !self.remaining.is_empty() {
             self.recall(jit, source);
         }
-        let first = self.chosen.unwrap_or(0);
-        if jit.switches.wait_for_code {
-            self.insist(jit, source);
-        } else if hot && self.candidates[first].build.is_none() {
-            self.candidates[first].build = source(first).map(|source| jit.start(source));
+        let Some(first) = self.candidates[self.remaining.clone()].first_mut() else {
+            return Ok(false);
+        };
+        if hot && first.build.is_none() {
+            first.build = source(self.remaining.start).map(|source| jit.start(source));
         }
-        match self.candidates[first].build.as_ref().and_then(Build::get) {
+        match first
+            .build
+            .as_ref()
+            .and_then(|build| if insist { Some(build.wait()) } else { build.get() })
+        {
             // The level below gives the same result, but a test must not pass on it unawares.
-            Some(Err(error)) if jit.switches.wait_for_code => return Err(error),
-            Some(Err(error)) => self.failure = Some(error.to_string()),
-            Some(Ok(_)) if self.chosen.is_none() && self.heat >= WORTH_TUNING => {
-                return Ok(self.contest(jit, source));
+            Some(Err(error)) if insist => Err(error),
+            Some(Err(error)) => {
+                (self.failure, self.remaining) = (Some(error.to_string()), 0..0);
+                Ok(false)
             }
-            Some(Ok(code)) => {
-                return Ok(Some(Pick { candidate: first, code: code.clone(), trial: false }));
-            }
-            None => {}
+            built => Ok(built.is_some()),
         }
-        Ok(None)
     }
 
-    fn recall(&mut self, jit: &Jit, source: &dyn Fn(usize) -> Option<Source>) {
-        let (count, first) = (self.candidates.len(), source(0));
+    fn recall(&mut self, jit: &Jit, source: Sources) {
+        let first = source(0);
+        let names = self.candidates.iter().map(|candidate| candidate.name.as_str());
         let text = first.as_ref().map_or("", |source| &source.text);
-        let key = cache::key(&["choice", &jit.identity, &self.problem, text]);
-        let stored = || Some(usize::from(*jit.cache.get(&key)?.first()?));
-        self.chosen = jit
-            .switches
-            .variant
-            .or_else(stored)
-            .or((count == 1).then_some(0))
-            .map(|choice| choice % count);
-        let (candidate, source) = match self.chosen {
-            Some(chosen) if chosen > 0 => (chosen, source(chosen)),
-            _ => (0, first),
-        };
-        self.candidates[candidate].build = source.and_then(|source| jit.find(&source));
+        let key = cache::key(
+            &["choice", &jit.identity, &self.problem, text]
+                .into_iter()
+                .chain(names)
+                .collect::<Vec<_>>(),
+        );
+        let forced = jit.switches.variant.map(|variant| (variant % self.candidates.len()) as u8);
+        if let Some(choice) = forced.or_else(|| jit.cache.get(&key)?.first().copied()) {
+            self.choose(choice);
+        }
+        if let Some(candidate) = self.remaining.clone().next() {
+            let source = if candidate == 0 { first } else { source(candidate) };
+            self.candidates[candidate].build = source.and_then(|source| jit.find(&source));
+        }
         self.key = Some(key);
     }
 
-    /// Builds the rivals one after another, and gives each its trials as it becomes ready.
-    fn contest(&mut self, jit: &Jit, source: &dyn Fn(usize) -> Option<Source>) -> Option<Pick> {
-        let mut settled = true;
+    fn choose(&mut self, choice: u8) {
+        self.remaining = usize::from(choice)..usize::from(choice) + 1;
+        if self.remaining.end > self.candidates.len() {
+            (self.failure, self.remaining) =
+                (Some("it was timed, and found no faster".into()), 0..0);
+        }
+    }
+
+    /// The code for the next launch, once `is_ready` has said that there is some.
+    pub fn pick(&mut self, jit: &Jit, source: Sources) -> Option<Pick> {
+        if self.remaining.len() > 1
+            && self.heat >= WORTH_TUNING
+            && let Some(trial) = self.next_trial(jit, source)
+        {
+            return Some(trial);
+        }
+        let candidate = self.best()?;
+        Some(Pick {
+            candidate,
+            code: self.candidates[candidate].build.as_ref()?.get()?.ok()?.clone(),
+            trial: false,
+        })
+    }
+
+    fn best(&self) -> Option<usize> {
+        self.remaining
+            .clone()
+            .min_by(|&a, &b| self.candidates[a].time().total_cmp(&self.candidates[b].time()))
+    }
+
+    /// Builds the rivals a few at a time, and makes the choice when all have had their trials.
+    fn next_trial(&mut self, jit: &Jit, source: Sources) -> Option<Pick> {
+        let (mut building, mut settled) = (Vec::new(), true);
         for (candidate, entry) in self.candidates.iter_mut().enumerate() {
-            if entry.build.is_none() {
+            if entry.build.is_none() && building.len() < jit.builders {
                 entry.build = source(candidate).map(|source| jit.start(source));
             }
-            match entry.build.as_ref().map(Build::get) {
-                Some(Some(Ok(code))) if entry.started < TRIALS => {
+            match entry.build.as_ref().map(|build| (build, build.get())) {
+                Some((_, Some(Ok(code)))) if entry.started < TRIALS => {
                     entry.started += 1;
                     return Some(Pick { candidate, code: code.clone(), trial: true });
                 }
-                Some(Some(Ok(_))) => settled &= entry.times.len() as u32 >= TRIALS,
-                Some(None) => {
-                    settled = false;
-                    break;
-                }
-                Some(Some(Err(_))) | None => {}
+                Some((_, Some(Ok(_)))) => settled &= entry.times.len() >= TRIALS,
+                Some((build, None)) => building.push(build.clone()),
+                Some((_, Some(Err(_)))) | None => {}
             }
         }
-        let time = |candidate: &usize| self.candidates[*candidate].time();
-        let best = (0..self.candidates.len()).min_by(|a, b| time(a).total_cmp(&time(b)))?;
-        if settled {
-            self.chosen = Some(best);
-            jit.cache.put(self.key.as_ref()?, &[best as u8]);
-            if jit.switches.log_tuning {
-                let rates: Vec<_> =
-                    self.candidates.iter().map(|c| format!("{:.1}", 1e-9 / c.time())).collect();
-                eprintln!(
-                    "halocline: {}: GCell/s of each candidate: {}",
-                    self.problem,
-                    rates.join(" ")
-                );
-            }
+        if let Some(build) = building.first() {
+            return jit
+                .switches
+                .wait_for_code
+                .then(|| build.0.wait())
+                .and_then(|_| self.next_trial(jit, source));
         }
-        let code = self.candidates[best].build.as_ref()?.get()?.ok()?.clone();
-        Some(Pick { candidate: best, code, trial: false })
+        let best = self.best().filter(|_| settled)?;
+        let pays = self.rival.is_none_or(|rival| self.candidates[best].time() < rival);
+        let choice = if pays { best as u8 } else { NONE_PAYS };
+        jit.cache.put(self.key.as_ref()?, &[choice]);
+        if jit.switches.log_tuning {
+            eprintln!(
+                "halocline: tuned {}; the level below: {:.1?} GCell/s",
+                self.problem,
+                self.rival.map(|time| 1e-9 / time)
+            );
+            self.candidates
+                .iter()
+                .for_each(|c| eprintln!("  {:8.1} GCell/s  {}", 1e-9 / c.time(), c.name));
+        }
+        self.choose(choice);
+        None
     }
 
     pub fn record(&mut self, candidate: usize, seconds_per_cell: f64) {

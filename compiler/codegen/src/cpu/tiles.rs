@@ -1,0 +1,363 @@
+//! A pipeline on the CPU: a thread streams along z through its tile, with every plane in a small
+//! ring of rows that stays in its cache. Each stage runs a row at a time, in a loop that a C
+//! compiler vectorises to the machine's width.
+
+use std::ops::Range;
+
+use halocline_ir::{Expr, Schedule as Loop, Space, Ty};
+
+use super::rings::{Home, place};
+use crate::code::{Code, Function, Reg, all, eq, ge, load, lt, max, min, store};
+use crate::fuse::{
+    Field, Node, Origin, Pass, PassParams, Pipeline, Schedule, X, Y, Z, accumulators,
+};
+use crate::reduce::{Accumulator, Style};
+use crate::specialise::{IndexBox, contains, intersect};
+
+/// Before a ring's first row and after each, for reads that run past the edge of the grid. It
+/// also keeps rows from falling into the same sets of the cache.
+const PADDING: i64 = 192;
+/// A floating sum is flushed at every so many fronts, long before it could overflow.
+const FRONTS_BETWEEN_FLUSHES: i64 = 32;
+
+struct Tile<'a> {
+    pipeline: &'a Pipeline,
+    params: PassParams,
+    sums: Vec<Accumulator>,
+    homes: Vec<Home>,
+    /// The memory and rows of each ring.
+    rings: Vec<(Expr, i64)>,
+    /// Where the terms of each floating sum of a stage wait for the row to end.
+    waiting: Vec<Expr>,
+    size: [i64; 2],
+    limits: IndexBox,
+}
+
+/// `size` is the cells that a tile holds along y and x.
+pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
+    let (flow, mut code) = (&pipeline.flow, Code::default());
+    let schedule = Schedule::of(flow, 0);
+    let params = PassParams::declare(&mut code, pipeline, Expr::i64(0), Ty::I64);
+    let sums = accumulators(&mut code, pipeline, Style::Cpu);
+    let (homes, depths) = place(pipeline, &schedule);
+    let mut local = |bytes| Expr::Local(code.frame.new_local("", Expr::i64(bytes)));
+    let rings = (0..depths.len())
+        .map(|ring| {
+            let plane = homes.iter().position(|&home| home == Home::Ring(ring)).unwrap_or_default();
+            let pitch = pitch(&pipeline.fields[flow.planes[plane].field], size);
+            (local(PADDING + depths[ring] * size[0] * pitch), depths[ring])
+        })
+        .collect();
+    let most_terms = flow.stages.iter().map(|stage| stage.terms.len()).max().unwrap_or(0);
+    let waiting = (0..most_terms).map(|_| local(8 * size[1])).collect();
+    let tile =
+        Tile { pipeline, params, sums, homes, rings, waiting, size, limits: pipeline.limits() };
+
+    let (start, end) = tile.params.own[Z];
+    let first = code.var(start + schedule.fronts.0);
+    code.count(end + schedule.fronts.1 - first, Loop::Auto, |code, step| {
+        for (number, stage) in flow.live_stages() {
+            let z = code.var(first + step - schedule.stage_lags[number]);
+            tile.each_row(code, z, stage.reach, &tile.limits, |code, y, columns| {
+                tile.run_row(code, stage, [z, y], columns)
+            });
+        }
+        for &plane in flow.outputs.iter().filter(|&&plane| tile.homes[plane] != Home::Output) {
+            let (z, field) = (code.var(first + step - schedule.lags[plane]), tile.field(plane));
+            tile.each_row(code, z, [(0, 0); 3], &field.cells(), |code, y, columns| {
+                let (to, from) = (
+                    tile.row(code, plane, Home::Output, [z, y], [0; 3]),
+                    tile.row(code, plane, tile.homes[plane], [z, y], [0; 3]),
+                );
+                copy(code, field.ty, to, from, columns);
+            });
+        }
+        code.when(eq(step % FRONTS_BETWEEN_FLUSHES, FRONTS_BETWEEN_FLUSHES - 1), |code| {
+            tile.sums
+                .iter()
+                .filter(|sum| sum.is_binned())
+                .for_each(|sum| sum.flush(code, tile.params.results));
+        });
+    });
+    tile.sums.iter().for_each(|sum| sum.flush(&mut code, tile.params.results));
+    code.finish(&pipeline.name)
+}
+
+fn pitch(field: &Field, size: [i64; 2]) -> i64 {
+    size[1] * field.strides[X] + PADDING
+}
+
+fn within(coordinate: Reg, range: &Range<i64>) -> Expr {
+    ge(coordinate, range.start) & lt(coordinate, range.end)
+}
+
+fn clamp(value: Expr, range: &Range<i64>) -> Expr {
+    min(max(value, range.start), range.end - 1)
+}
+
+fn each(
+    code: &mut Code,
+    (start, end): (Reg, Reg),
+    schedule: Loop,
+    body: impl FnOnce(&mut Code, Reg),
+) {
+    code.count(end - start, schedule, |code, step| {
+        let coordinate = code.var(start + step);
+        body(code, coordinate);
+    });
+}
+
+/// The part of `outer` in `start..end`; if there is none, an empty range at its end or start.
+fn narrowed(code: &mut Code, outer: (Reg, Reg), start: Expr, end: Expr) -> (Reg, Reg) {
+    let start = code.var(min(max(outer.0, start), outer.1));
+    (start, code.var(max(min(outer.1, end), start)))
+}
+
+/// Runs `body` for the parts of `outer` before and after `inner`, with one copy of its code.
+fn each_side(
+    code: &mut Code,
+    outer: (Reg, Reg),
+    inner: (Reg, Reg),
+    body: impl FnOnce(&mut Code, (Reg, Reg)),
+) {
+    code.count(Expr::i64(2), Loop::Seq, |code, side| {
+        let start = code.var(eq(side, 0).select(outer.0.get(), inner.1.get()));
+        let end = code.var(eq(side, 0).select(inner.0.get(), outer.1.get()));
+        body(code, (start, end));
+    });
+}
+
+fn cell(row: Reg, ty: Ty, x: Expr) -> Expr {
+    row.get().offset(x * i64::from(ty.bytes()))
+}
+
+fn copy(code: &mut Code, ty: Ty, to: Reg, from: Reg, columns: (Reg, Reg)) {
+    each(code, columns, Loop::Independent, |code, x| {
+        code.push(store(
+            cell(to, ty, x.get()),
+            load(ty, cell(from, ty, x.get()), Space::Any),
+            Space::Any,
+        ));
+    });
+}
+
+impl Tile<'_> {
+    fn field(&self, plane: usize) -> &Field {
+        &self.pipeline.fields[self.pipeline.flow.planes[plane].field]
+    }
+
+    /// Runs `body` for each y, with its columns, of the tile's own cells widened by `reach`.
+    fn each_row(
+        &self,
+        code: &mut Code,
+        z: Reg,
+        reach: [(i64, i64); 3],
+        cells: &IndexBox,
+        body: impl FnOnce(&mut Code, Reg, (Reg, Reg)),
+    ) {
+        let [zs, ys, xs] = [Z, Y, X].map(|dim| {
+            let (start, end) = self.params.own[dim];
+            let start = code.var(max(start + reach[dim].0, cells[dim].start));
+            (start, code.var(max(min(end + reach[dim].1, cells[dim].end), start)))
+        });
+        code.when(ge(z, zs.0) & lt(z, zs.1), |code| {
+            each(code, ys, Loop::Seq, |code, y| body(code, y, xs))
+        });
+    }
+
+    /// The address that column 0 would have in a row of a plane.
+    fn row(
+        &self,
+        code: &mut Code,
+        plane: usize,
+        home: Home,
+        [z, y]: [Reg; 2],
+        offset: [i64; 3],
+    ) -> Reg {
+        let (field, z, y) = (self.field(plane), z + offset[Z], y + offset[Y]);
+        let buffer = match home {
+            Home::Ring(ring) => {
+                let (memory, depth) = self.rings[ring].clone();
+                let slot = ((z + (depth << 31)).cast(Ty::U64) % depth).cast(Ty::I64);
+                let row =
+                    slot * self.size[0] + clamp(y - self.params.corner[Y], &(0..self.size[0]));
+                let bytes = row * pitch(field, self.size)
+                    - self.params.corner[X] * field.strides[X]
+                    + PADDING;
+                return code.var(memory.offset(bytes));
+            }
+            Home::Input => self.pipeline.input_of(field.buffer),
+            Home::Output => self.pipeline.output_of(field.buffer),
+        };
+        let cells = field.cells();
+        let bytes = clamp(z, &cells[Z]) * field.strides[Z]
+            + clamp(y, &cells[Y]) * field.strides[Y]
+            + field.offset;
+        code.var(self.params.buffers[buffer].get().offset(bytes))
+    }
+
+    fn run_row(&self, code: &mut Code, stage: &Pass, at @ [z, y]: [Reg; 2], columns: (Reg, Reg)) {
+        let domain = &stage.domain;
+        let in_rows = code.var(within(z, &domain[Z]) & within(y, &domain[Y]));
+        let start = in_rows.get().select(Expr::i64(domain[X].start), columns.1.get());
+        let computed = narrowed(code, columns, start, Expr::i64(domain[X].end));
+        for &plane in &stage.planes {
+            let Origin::Stage { outside: Some(earlier), .. } =
+                self.pipeline.flow.planes[plane].origin
+            else {
+                continue;
+            };
+            let (field, cells) = (self.field(plane), self.field(plane).cells());
+            if self.homes[earlier] != self.homes[plane] {
+                let has_rim = lt(columns.0, computed.0) | lt(computed.1, columns.1);
+                code.when(has_rim & within(z, &cells[Z]) & within(y, &cells[Y]), |code| {
+                    let [to, from] = [plane, earlier]
+                        .map(|plane| self.row(code, plane, self.homes[plane], at, [0; 3]));
+                    each_side(code, columns, computed, |code, side| {
+                        let side = narrowed(code, side, Expr::i64(0), Expr::i64(cells[X].end));
+                        copy(code, field.ty, to, from, side);
+                    });
+                });
+            }
+        }
+
+        code.when(lt(computed.0, computed.1), |code| {
+            // Every cell that is computed is right, so a maximum may count a neighbour's too.
+            let counts_once = stage.terms.iter().any(|term| !self.sums[term.0].is_idempotent());
+            let plain = self.plain_columns(stage);
+            let mut middle = narrowed(code, computed, Expr::i64(plain.start), Expr::i64(plain.end));
+            if counts_once {
+                middle =
+                    narrowed(code, middle, self.params.own[X].0.get(), self.params.own[X].1.get());
+            }
+            self.run_cells(code, stage, at, middle, Some(&plain));
+            if counts_once || plain != domain[X] {
+                each_side(code, computed, middle, |code, side| {
+                    self.run_cells(code, stage, at, side, None)
+                });
+            }
+        });
+    }
+
+    /// The columns of a stage over which its tests do not change, and its reads stay in their arrays.
+    fn plain_columns(&self, stage: &Pass) -> Range<i64> {
+        let ranges = stage.order.iter().filter_map(|&id| match &stage.graph.nodes[id] {
+            Node::Inside(cells) => Some(cells[X].clone()),
+            Node::Read(read) => Some(read.within[X].clone()),
+            Node::Gather(gather) => Some(gather.within[X].clone()),
+            _ => None,
+        });
+        ranges.fold(stage.domain[X].clone(), |plain, range| {
+            let common = plain.start.max(range.start)..plain.end.min(range.end);
+            if 2 * (common.end - common.start) > plain.end - plain.start { common } else { plain }
+        })
+    }
+
+    /// With `plain`, the columns lie in that range, and are the tile's own if that matters.
+    fn run_cells(
+        &self,
+        code: &mut Code,
+        stage: &Pass,
+        at @ [z, y]: [Reg; 2],
+        columns: (Reg, Reg),
+        plain: Option<&Range<i64>>,
+    ) {
+        let known = [plain.unwrap_or(&stage.domain[X]).clone()];
+        let owns = |dim: usize, coordinate: Reg| {
+            ge(coordinate, self.params.own[dim].0) & lt(coordinate, self.params.own[dim].1)
+        };
+        let owns_row = code.var(owns(Z, z) & owns(Y, y));
+        let targets: Vec<Reg> = stage
+            .planes
+            .iter()
+            .map(|&plane| self.row(code, plane, self.homes[plane], at, [0; 3]))
+            .collect();
+        let sources: Vec<Reg> = stage
+            .reads()
+            .map(|read| self.row(code, read.source, self.homes[read.source], at, read.offset))
+            .collect();
+
+        each(
+            code,
+            columns,
+            if plain.is_some() { Loop::Independent } else { Loop::Seq },
+            |code, x| {
+                let column = |shift: i64, valid: &Range<i64>| {
+                    let safe =
+                        valid.start <= known[0].start + shift && known[0].end + shift <= valid.end;
+                    if safe { x + shift } else { clamp(x + shift, valid) }
+                };
+                let mut sources = sources.iter();
+                let values = stage.graph.evaluate(&stage.order, |node| {
+                    let value = match node {
+                        Node::Const(value) => Expr::Const(*value),
+                        Node::Param(param, _) => self.params.params[*param].get(),
+                        Node::Coord(dim) => [z, y, x][*dim].get(),
+                        Node::Inside(cells) if intersect(&cells[X..], &known).is_none() => {
+                            Expr::bool(false)
+                        }
+                        Node::Inside(cells) => {
+                            let along_x =
+                                (!contains(&cells[X..], &known)).then(|| within(x, &cells[X]));
+                            all([within(z, &cells[Z]), within(y, &cells[Y])]
+                                .into_iter()
+                                .chain(along_x))
+                        }
+                        Node::Read(read) => {
+                            let row = *sources.next().expect("there is a row for each read");
+                            let (valid, shift) = (self.field(read.source).cells(), read.offset[X]);
+                            let x = if self.homes[read.source] == Home::Input {
+                                column(shift, &valid[X])
+                            } else {
+                                x + shift
+                            };
+                            load(read.ty, cell(row, read.ty, x), Space::Any)
+                        }
+                        Node::Gather(gather) => {
+                            let (valid, strides) = (&gather.within, gather.strides);
+                            let bytes = clamp(z.get(), &valid[Z]) * strides[Z]
+                                + clamp(y.get(), &valid[Y]) * strides[Y]
+                                + gather.offset;
+                            let base = self.params.buffers[self.pipeline.input_of(gather.buffer)];
+                            load(
+                                gather.ty,
+                                base.get().offset(bytes).offset(column(0, &valid[X]) * strides[X]),
+                                Space::Any,
+                            )
+                        }
+                        Node::Op(expr) => expr.clone(),
+                    };
+                    code.var(value).get()
+                });
+                for (&plane, &row) in stage.planes.iter().zip(&targets) {
+                    if let Origin::Stage { value, .. } = self.pipeline.flow.planes[plane].origin {
+                        code.push(store(
+                            cell(row, self.field(plane).ty, x.get()),
+                            values[&value].clone(),
+                            Space::Any,
+                        ));
+                    }
+                }
+                for (&(slot, term), waiting) in stage.terms.iter().zip(&self.waiting) {
+                    let (sum, term) = (&self.sums[slot], values[&term].clone());
+                    match plain {
+                        _ if sum.is_idempotent() => sum.add(code, term),
+                        Some(_) if sum.is_binned() => code.push(store(
+                            waiting.clone().offset((x - columns.0) * 8),
+                            term.cast(Ty::F64),
+                            Space::Any,
+                        )),
+                        Some(_) => sum.add_if(code, Some(owns_row.get()), term),
+                        None => sum.add_if(code, Some(owns_row & owns(X, x)), term),
+                    }
+                }
+            },
+        );
+        for (&(slot, _), waiting) in
+            stage.terms.iter().zip(&self.waiting).filter(|_| plain.is_some())
+        {
+            let count = code.var(columns.1 - columns.0);
+            code.when(owns_row, |code| self.sums[slot].add_all(code, waiting, count));
+        }
+    }
+}

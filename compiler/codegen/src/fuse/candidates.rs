@@ -1,0 +1,198 @@
+//! A rough model of time, which picks the depths and tiles that are worth building and timing.
+//!
+//! Times are in the cycles of one GPU processor, or of one core.
+
+use super::{Block, Candidate, Flow, Pipeline, Schedule, Tiling, TimeLoop, X, Y, Z};
+use crate::gpu::{published_rows, rows_ahead};
+use crate::specialise::volume;
+
+/// What code is generated for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Machine {
+    Gpu { processors: u32, shared_bytes: u32 },
+    Cpu { threads: usize },
+}
+
+/// Of main memory, in a cycle, for a GPU processor and for a core.
+const GPU_BYTES: f64 = 12.0;
+const CPU_BYTES: f64 = 3.5;
+/// Units of `Graph::cost` in a cycle.
+const GPU_OPERATIONS: f64 = 90.0;
+const CPU_OPERATIONS: f64 = 20.0;
+/// From one launch to the next, where the host waits for a reduction.
+const GPU_LATENCY: f64 = 12_000.0;
+const CPU_CACHE_BYTES: f64 = 400e3;
+/// A GPU takes 4 KiB of parameters.
+const MAX_PARAMS: usize = 400;
+const MAX_LAUNCHES: usize = 64;
+/// Beyond this many operations in a step of the front, code takes too long to build.
+const MAX_CODE: f64 = 6000.0;
+
+impl TimeLoop {
+    /// The depths, in time steps, that are worth a look.
+    pub fn depths(&self) -> &'static [usize] {
+        if self.dims == 3 { &[1, 2, 3, 4, 6] } else { &[1, 2, 3, 4, 6, 8, 10, 12, 16] }
+    }
+
+    /// Candidates for passes of these numbers of launches, the likeliest first, each with its
+    /// predicted speed relative to running launch by launch.
+    pub fn candidates(
+        &self,
+        counts: &[usize],
+        complete: bool,
+        machine: Machine,
+    ) -> Vec<(Candidate, f64)> {
+        let mut candidates = Vec::new();
+        // A launch alone is better off as a plain kernel.
+        for &launches in counts.iter().filter(|launches| (2..=MAX_LAUNCHES).contains(launches)) {
+            let pipeline = self.pipeline(launches, complete);
+            if pipeline.params.len() > MAX_PARAMS {
+                break;
+            }
+            let bytes = self.unfused_bytes() * launches as f64 / self.launches() as f64;
+            let work = operations(&pipeline) * volume(&pipeline.bounds) as f64;
+            let (blocks, unfused) = match machine {
+                Machine::Gpu { processors, .. } => {
+                    let time =
+                        (bytes / GPU_BYTES).max(work / GPU_OPERATIONS) / f64::from(processors);
+                    (gpu_blocks(self.dims), time + GPU_LATENCY * launches as f64 / 2.0)
+                }
+                Machine::Cpu { threads } => (
+                    cpu_blocks(self.dims),
+                    overlapped(bytes / CPU_BYTES, work / CPU_OPERATIONS) / threads as f64,
+                ),
+            };
+            for block in blocks {
+                let speed = time(&pipeline, block, machine).map(|time| unfused / time);
+                candidates.extend(speed.map(|speed| (Candidate { launches, block }, speed)));
+            }
+        }
+        candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
+        candidates
+    }
+}
+
+fn gpu_blocks(dims: usize) -> Vec<Block> {
+    let shapes: &[(i64, i64)] = if dims == 3 {
+        &[(1, 16), (2, 8), (2, 16), (3, 12), (4, 8), (6, 8), (8, 4)]
+    } else {
+        &[(1, 1)]
+    };
+    let with = |&(rows, warps): &(i64, i64)| {
+        [1, 2, 4, 8].map(|columns| Block::Gpu { columns, rows, warps })
+    };
+    shapes.iter().flat_map(with).collect()
+}
+
+fn cpu_blocks(dims: usize) -> Vec<Block> {
+    let shapes: &[(i64, i64)] = if dims == 3 {
+        &[(1024, 8), (1024, 16), (1024, 32), (1024, 64)]
+    } else {
+        &[(512, 1), (1024, 1), (2048, 1)]
+    };
+    shapes.iter().map(|&(columns, rows)| Block::Cpu { columns, rows }).collect()
+}
+
+fn overlapped(a: f64, b: f64) -> f64 {
+    a.max(b) + 0.4 * a.min(b)
+}
+
+/// For one cell away from the edges, through all the stages.
+fn operations(pipeline: &Pipeline) -> f64 {
+    let of = |(_, stage): (usize, &super::Pass)| {
+        let terms = stage
+            .terms
+            .iter()
+            .map(|term| if pipeline.slots[term.0].is_binned() { 26.0 } else { 4.0 });
+        stage.graph.cost(stage.order.iter().copied()) + terms.sum::<f64>()
+    };
+    pipeline.core_flow.live_stages().map(of).sum()
+}
+
+/// The time of one pass, or `None` if the block cannot run it.
+fn time(pipeline: &Pipeline, block: Block, machine: Machine) -> Option<f64> {
+    let size_of =
+        |flow: &Flow, plane: usize| f64::from(pipeline.fields[flow.planes[plane].field].ty.bytes());
+    let core = &pipeline.core_flow;
+    let (read, written): (f64, f64) = (
+        core.inputs().iter().map(|&plane| size_of(core, plane)).sum(),
+        core.outputs.iter().map(|&plane| size_of(core, plane)).sum(),
+    );
+    let extent = |dim: usize| (pipeline.bounds[dim].end - pipeline.bounds[dim].start) as f64;
+    let cells = volume(&pipeline.bounds) as f64;
+    match (block, machine) {
+        (Block::Gpu { columns, rows, warps }, Machine::Gpu { processors, shared_bytes }) => {
+            let tiling = Tiling::new(pipeline, [rows * warps, 32 * columns], columns, true)?;
+            let (flow, held) = (&pipeline.flow, (rows * columns) as f64);
+            let schedule = Schedule::of(flow, 1);
+            let words = |plane: usize| (size_of(flow, plane) / 4.0).ceil() * held;
+            let kept: f64 = (0..flow.planes.len())
+                .map(|plane| (schedule.windows[plane] - 1).max(0) as f64 * words(plane))
+                .sum();
+            let loading: f64 = flow
+                .inputs()
+                .into_iter()
+                .map(|plane| (rows_ahead(pipeline.dims) + 1) as f64 * words(plane))
+                .sum();
+            let sums: f64 = pipeline
+                .slots
+                .iter()
+                .map(|slot| if slot.is_binned() { 10.0 } else { f64::from(slot.ty.bytes()) / 4.0 })
+                .sum();
+            let registers = kept + loading + sums + 24.0 + 2.0 * held;
+            let published: f64 =
+                published_rows(flow, &schedule, rows).iter().map(|row| size_of(flow, row.0)).sum();
+            let shared = 2.0 * published * (32 * warps * columns) as f64;
+            let code = operations(pipeline) * held;
+            if registers > (2048 / warps).min(255) as f64
+                || shared + 4096.0 > f64::from(shared_bytes)
+                || code > MAX_CODE
+            {
+                return None;
+            }
+
+            let resident =
+                ((2048.0 / registers / warps as f64).floor().max(1.0) * warps as f64).min(32.0);
+            let tiles_across =
+                tiling.overhead() * extent(Y) * extent(X) / (32.0 * held * warps as f64);
+            let bands = (resident * f64::from(processors) / warps as f64 / tiles_across).max(1.0);
+            let redundancy = tiling.overhead()
+                * (1.0 + (tiling.warm_up() + 2) as f64 / (extent(Z) / bands).clamp(1.0, 500.0));
+            let neighbours = core.stages.iter().flat_map(|stage| stage.reads()).map(|read| {
+                let share =
+                    |dim: usize, of: i64| (read.offset[dim].abs().min(of) as f64) / of as f64;
+                size_of(core, read.source) / 4.0 * (3.0 * share(X, columns) + 4.0 * share(Y, rows))
+            });
+            let per_cell = operations(pipeline)
+                + neighbours.sum::<f64>()
+                + (20.0 + 4.0 * core.stages.len() as f64) / held;
+            let busy = (0.45 + resident / 30.0).min(1.0);
+            let compute = per_cell * redundancy / GPU_OPERATIONS / busy;
+            let memory = (read * redundancy.sqrt() + written) / GPU_BYTES;
+            Some(cells * overlapped(compute, memory) / f64::from(processors) + GPU_LATENCY)
+        }
+        (Block::Cpu { columns, rows }, Machine::Cpu { threads }) => {
+            let (flow, size) = (&pipeline.flow, crate::cpu::tile_size(pipeline, columns, rows));
+            let schedule = Schedule::of(flow, 0);
+            let kept: f64 = (0..flow.planes.len())
+                .map(|plane| schedule.windows[plane] as f64 * size_of(flow, plane))
+                .sum();
+            let ring_bytes =
+                kept * (size[0] as f64).min(extent(Y)) * (size[1] as f64).min(extent(X));
+            let reach = flow.reach();
+            let spread = |dim: usize, own: f64| {
+                if own < extent(dim) { (reach[dim].1 - reach[dim].0) as f64 / own } else { 0.0 }
+            };
+            let (across, along) =
+                (spread(Y, rows as f64) + spread(X, columns as f64), spread(Z, 300.0));
+            let per_cell = operations(pipeline)
+                + flow.stages.len() as f64 * (3.0 + 400.0 / (columns as f64).min(extent(X)));
+            let compute = per_cell * (1.0 + (across + along) / 2.0) / CPU_OPERATIONS
+                * (ring_bytes / CPU_CACHE_BYTES).max(1.0).sqrt();
+            let memory = (read * (1.0 + across + along) + 2.0 * written) / CPU_BYTES;
+            (operations(pipeline) < MAX_CODE)
+                .then_some(cells * overlapped(compute, memory) / threads as f64)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,170 @@
+//! A stage's arithmetic for one cell, with no control flow left in it.
+
+use std::collections::HashMap;
+
+use halocline_ir::{BinOp, Expr, Ty, UnOp, Value, VarId};
+
+use super::Read;
+use crate::specialise::IndexBox;
+
+pub type NodeId = usize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    Const(Value),
+    /// A word of the launch, or in a pipeline a word of the pass.
+    Param(usize, Ty),
+    /// The cell's `I64` coordinate along z, y or x.
+    Coord(usize),
+    /// Whether the cell lies in this box.
+    Inside(IndexBox),
+    Read(Read),
+    Gather(Gather),
+    /// One operation, whose variables are the numbers of earlier nodes.
+    Op(Expr),
+}
+
+/// A read of a buffer that the loop never writes, at `offset + Σ strides × coordinates` bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Gather {
+    pub buffer: usize,
+    pub ty: Ty,
+    pub offset: i64,
+    pub strides: [i64; 3],
+    /// The cells for which that address is valid.
+    pub within: IndexBox,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    numbers: HashMap<Node, NodeId>,
+}
+
+impl Graph {
+    pub fn add(&mut self, node: Node) -> NodeId {
+        *self.numbers.entry(node).or_insert_with_key(|node| {
+            self.nodes.push(node.clone());
+            self.nodes.len() - 1
+        })
+    }
+
+    /// A node as the operand of another.
+    pub fn operand(&self, id: NodeId) -> Expr {
+        let ty = match &self.nodes[id] {
+            Node::Const(value) => return Expr::Const(*value),
+            Node::Param(_, ty) | Node::Read(Read { ty, .. }) | Node::Gather(Gather { ty, .. }) => {
+                *ty
+            }
+            Node::Coord(_) => Ty::I64,
+            Node::Inside(_) => Ty::Bool,
+            Node::Op(expr) => expr.ty(),
+        };
+        Expr::Var(VarId(id as u32), ty)
+    }
+
+    /// Adds the nodes of an expression over `operand`s, and folds what constant truths decide.
+    pub fn build(&mut self, mut expr: Expr) -> NodeId {
+        for operand in expr.operands_mut() {
+            let id = self.build(std::mem::replace(operand, Expr::i64(0)));
+            *operand = self.operand(id);
+        }
+        let truth = |expr: &Expr| {
+            expr.as_const().filter(|value| value.ty() == Ty::Bool).map(Value::is_true)
+        };
+        let simpler = match &expr {
+            Expr::Var(var, _) => return var.index(),
+            Expr::Select(_, a, b) if a == b => Some(a),
+            Expr::Select(cond, a, b) => truth(cond).map(|holds| if holds { a } else { b }),
+            Expr::Binary(op @ (BinOp::And | BinOp::Or), a, b) => {
+                let decides = |holds: bool| holds == (*op == BinOp::Or);
+                let left = truth(a).map(|holds| if decides(holds) { a } else { b });
+                left.or_else(|| truth(b).map(|holds| if decides(holds) { b } else { a }))
+            }
+            _ => None,
+        };
+        match (simpler, expr.constant()) {
+            (Some(simpler), _) => self.build((**simpler).clone()),
+            (None, Some(value)) => self.add(Node::Const(value)),
+            (None, None) => self.add(Node::Op(expr)),
+        }
+    }
+
+    /// The nodes that `roots` need, in an order in which they can be computed.
+    pub fn needed(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
+        let mut needed = vec![false; self.nodes.len()];
+        roots.into_iter().for_each(|root| needed[root] = true);
+        for id in (0..self.nodes.len()).rev() {
+            if let (true, Node::Op(expr)) = (needed[id], &self.nodes[id]) {
+                for operand in expr.operands() {
+                    if let Expr::Var(var, _) = operand {
+                        needed[var.index()] = true;
+                    }
+                }
+            }
+        }
+        (0..needed.len()).filter(|&id| needed[id]).collect()
+    }
+
+    pub fn reads(&self, roots: impl IntoIterator<Item = NodeId>) -> impl Iterator<Item = &Read> {
+        self.needed(roots)
+            .into_iter()
+            .filter_map(|id| if let Node::Read(read) = &self.nodes[id] { Some(read) } else { None })
+    }
+
+    /// A copy with `leaf` applied to all but the operations, and the new number of each node.
+    pub fn map_leaves(&self, mut leaf: impl FnMut(&Node) -> Node) -> (Graph, Vec<NodeId>) {
+        let (mut graph, mut ids) = (Graph::default(), Vec::new());
+        for node in &self.nodes {
+            ids.push(match node {
+                Node::Op(expr) => graph.build(substitute(expr, |id| graph.operand(ids[id]))),
+                _ => graph.add(leaf(node)),
+            });
+        }
+        (graph, ids)
+    }
+
+    /// Roughly the instructions that `roots` take for one cell.
+    pub fn cost(&self, roots: impl IntoIterator<Item = NodeId>) -> f64 {
+        let of = |id: NodeId| match &self.nodes[id] {
+            Node::Op(Expr::Unary(UnOp::Abs | UnOp::Neg, _)) => 0.0,
+            Node::Op(Expr::Unary(UnOp::Sqrt, _) | Expr::Binary(BinOp::Div | BinOp::Rem, ..)) => {
+                20.0
+            }
+            Node::Op(expr) if expr.ty().bytes() == 8 => 2.0,
+            Node::Op(_) => 1.0,
+            Node::Gather(_) => 4.0,
+            _ => 0.0,
+        };
+        self.needed(roots).into_iter().map(of).sum()
+    }
+
+    /// Computes `roots` for one cell. `emit` gets each node, an operation with its operands
+    /// filled in, and returns what holds its value.
+    pub fn evaluate(
+        &self,
+        order: &[NodeId],
+        mut emit: impl FnMut(&Node) -> Expr,
+    ) -> HashMap<NodeId, Expr> {
+        let mut values: HashMap<NodeId, Expr> = HashMap::new();
+        for &id in order {
+            let value = match &self.nodes[id] {
+                Node::Const(value) => Expr::Const(*value),
+                Node::Op(expr) => emit(&Node::Op(substitute(expr, |id| values[&id].clone()))),
+                leaf => emit(leaf),
+            };
+            values.insert(id, value);
+        }
+        values
+    }
+}
+
+fn substitute(expr: &Expr, value: impl Fn(NodeId) -> Expr) -> Expr {
+    let mut expr = expr.clone();
+    for operand in expr.operands_mut() {
+        if let Expr::Var(var, _) = operand {
+            *operand = value(var.index());
+        }
+    }
+    expr
+}

@@ -1,0 +1,165 @@
+//! Finds the grid that a loop's arrays share, from the strides with which its kernels walk them.
+
+use halocline_ir::Ty;
+
+use super::{Obstacle, Step};
+use crate::access::Access;
+use crate::specialise::{IndexBox, volume};
+
+pub const Z: usize = 0;
+pub const Y: usize = 1;
+pub const X: usize = 2;
+
+const MAX_COMPONENTS: i64 = 32;
+
+/// An array on the grid: a whole buffer, or one of its components.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Field {
+    pub buffer: usize,
+    pub ty: Ty,
+    /// Bytes from the start of the buffer.
+    pub offset: i64,
+    pub strides: [i64; 3],
+    pub extents: [i64; 3],
+}
+
+impl Field {
+    pub fn cells(&self) -> IndexBox {
+        self.extents.iter().map(|&extent| 0..extent).collect()
+    }
+}
+
+pub struct Grid {
+    pub dims: usize,
+    pub fields: Vec<Field>,
+    /// By buffer.
+    pub written: Vec<bool>,
+}
+
+/// The axes along which an access moves.
+pub fn moving_axes(access: &Access) -> impl Iterator<Item = usize> {
+    (0..access.strides.len())
+        .filter(|&axis| access.within[axis].end - access.within[axis].start > 1)
+}
+
+impl Grid {
+    pub fn infer(steps: &[Step], sizes: &[u64]) -> Result<Grid, Obstacle> {
+        let accesses = || {
+            steps
+                .iter()
+                .flat_map(|step| step.specialised.accesses.iter().map(move |access| (step, access)))
+        };
+        if let Some((_, access)) =
+            accesses().find(|(_, access)| access.buffer.is_none() || !access.spread.is_empty())
+        {
+            return Err(Obstacle::new(
+                &access.at,
+                "this subscript is not a loop index plus a constant",
+            ));
+        }
+        let widest = accesses().max_by_key(|(_, access)| moving_axes(access).count());
+        let dims = widest.map_or(0, |(_, access)| moving_axes(access).count());
+        if !(1..=3).contains(&dims) {
+            return Err(Obstacle::new(
+                &steps[0].specialised.kernel.at,
+                format!("it walks through {dims} dimensions, not 1 to 3"),
+            ));
+        }
+
+        let mut grid = Grid { dims, fields: Vec::new(), written: Vec::new() };
+        for (buffer, &size) in sizes.iter().enumerate() {
+            let own = accesses().filter(|(step, access)| {
+                access.buffer.map(|own| step.buffers[own]) == Some(buffer)
+            });
+            let own: Vec<&Access> = own.map(|(_, access)| access).collect();
+            let write = own.iter().find(|access| access.writes);
+            grid.written.push(write.is_some());
+            let shapes = own.iter().filter_map(|access| {
+                Some((volume(&access.within), shape(access, dims, size as i64)?))
+            });
+            let shape = shapes.max_by_key(|shape| shape.0).map(|shape| shape.1);
+            // An array that is only walked flat has the shape of one of its size.
+            let twin = || {
+                accesses().find_map(|(step, other)| {
+                    let same = sizes[step.buffers[other.buffer?]] == size
+                        && Some(other.ty) == own.first().map(|access| access.ty);
+                    same.then(|| self::shape(other, dims, size as i64))?
+                })
+            };
+            match (shape.or_else(|| write.and_then(|_| twin())), write) {
+                (Some(whole), _) => {
+                    grid.fields.extend(components(Field { buffer, ..whole }, &own, dims))
+                }
+                (None, Some(write)) => {
+                    return Err(Obstacle::new(
+                        &write.at,
+                        "this array is not walked as a dense grid",
+                    ));
+                }
+                (None, None) => {}
+            }
+        }
+        Ok(grid)
+    }
+
+    /// The outermost dimension, along which ranks and components lie.
+    pub fn outermost(dims: usize) -> usize {
+        if dims == 1 { X } else { Z }
+    }
+
+    /// The field and the coordinates of the cell at this byte of a buffer.
+    pub fn locate(&self, buffer: usize, byte: i64, ty: Ty) -> Option<(usize, [i64; 3])> {
+        let holds = |field: &Field| field.buffer == buffer && field.offset <= byte;
+        let number = self.fields.iter().rposition(holds)?;
+        let field = &self.fields[number];
+        let mut rest = byte - field.offset;
+        let cell = [Z, Y, X].map(|dim| {
+            let coordinate = rest.checked_div(field.strides[dim]).unwrap_or(0);
+            rest -= coordinate * field.strides[dim];
+            coordinate
+        });
+        (rest == 0 && ty == field.ty).then_some((number, cell))
+    }
+}
+
+/// The buffer as one field, if this access walks it along all `dims` dimensions.
+fn shape(access: &Access, dims: usize, size: i64) -> Option<Field> {
+    let mut strides: Vec<i64> = moving_axes(access).map(|axis| access.strides[axis]).collect();
+    strides.sort();
+    let cell = i64::from(access.ty.bytes());
+    let sizes: Vec<i64> = strides.iter().copied().chain([size]).collect();
+    let nested = strides.first() == Some(&cell)
+        && sizes.windows(2).all(|pair| pair[0] < pair[1] && pair[1] % pair[0] == 0);
+    if strides.len() != dims || !nested || matches!(access.ty, Ty::Ptr) {
+        return None;
+    }
+    let (strides, extents) = match sizes[..] {
+        [x, all] => ([0, 0, x], [1, 1, all / x]),
+        [x, z, all] => ([z, 0, x], [all / z, 1, z / x]),
+        [x, y, z, all] => ([z, y, x], [all / z, z / y, y / x]),
+        _ => return None,
+    };
+    // Generated code keeps coordinates in 32 bits.
+    let small = extents.iter().all(|&extent| extent < 1 << 30);
+    small.then_some(Field { buffer: 0, ty: access.ty, offset: 0, strides, extents })
+}
+
+/// Cuts a buffer into the most equal parts that no access crosses, as in `u[2][ny][nx]`.
+fn components(whole: Field, accesses: &[&Access], dims: usize) -> Vec<Field> {
+    let outer = Grid::outermost(dims);
+    let bytes = whole.extents[outer] * whole.strides[outer];
+    let separate = |count: &i64| {
+        let size = i128::from(bytes / count);
+        let inside = |access: &&Access| {
+            access.hull().start.div_euclid(size) == (access.hull().end - 1).div_euclid(size)
+        };
+        whole.extents[outer] % count == 0 && accesses.iter().all(inside)
+    };
+    let count = (2..=MAX_COMPONENTS).rev().find(separate).unwrap_or(1);
+    let component = |index| {
+        let mut field = Field { offset: index * (bytes / count), ..whole.clone() };
+        field.extents[outer] /= count;
+        field
+    };
+    (0..count).map(component).collect()
+}

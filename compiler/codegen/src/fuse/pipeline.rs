@@ -1,0 +1,565 @@
+//! A run of launches as one flow of planes.
+//!
+//! A plane is a field as it is after some stage. On the stage's domain it is the stage's value.
+//! Elsewhere it is still the *same field's* earlier plane, so each buffer keeps its own rim.
+
+use std::ops::Range;
+
+use halocline_ir::{Ty, Value};
+use serde::{Deserialize, Serialize};
+
+use super::TimeLoop;
+use super::graph::{Graph, Node, NodeId};
+use super::grid::{Field, Grid};
+use crate::reduce::{Slot, words_of};
+use crate::specialise::{IndexBox, contains, hull, intersect, volume};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Read {
+    /// A field in a time loop's stage, and a plane in a flow's.
+    pub source: usize,
+    pub offset: [i64; 3],
+    /// The cells that really make this read. For the others its value does not matter.
+    pub within: IndexBox,
+    pub ty: Ty,
+}
+
+impl Read {
+    pub fn cells(&self) -> IndexBox {
+        self.within
+            .iter()
+            .zip(self.offset)
+            .map(|(range, by)| range.start + by..range.end + by)
+            .collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Origin {
+    Memory,
+    /// `outside` is the earlier plane, unless nothing looks beyond the stage's domain.
+    Stage {
+        stage: usize,
+        value: NodeId,
+        outside: Option<usize>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Plane {
+    pub field: usize,
+    pub origin: Origin,
+    /// How far around a tile's own cells it is needed, as the least and greatest offset along
+    /// each dimension. `None` if it is not needed at all.
+    pub reach: Option<[(i64, i64); 3]>,
+    /// Whether it is needed other than as the rim of a later plane.
+    pub read: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pass {
+    pub domain: IndexBox,
+    pub graph: Graph,
+    /// The planes that it makes and something needs.
+    pub planes: Vec<usize>,
+    /// An index into the pipeline's slots, and the term.
+    pub terms: Vec<(usize, NodeId)>,
+    /// The nodes to compute, and how far around a tile's own cells.
+    pub order: Vec<NodeId>,
+    pub reach: [(i64, i64); 3],
+}
+
+impl Pass {
+    pub fn reads(&self) -> impl Iterator<Item = &Read> {
+        self.order.iter().filter_map(|&id| {
+            if let Node::Read(read) = &self.graph.nodes[id] { Some(read) } else { None }
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Flow {
+    /// The first ones are the fields in memory.
+    pub planes: Vec<Plane>,
+    pub stages: Vec<Pass>,
+    /// The planes that go to the spare buffers.
+    pub outputs: Vec<usize>,
+}
+
+/// The rows of a buffer that a pass touches, for each row `i` of `rows` along the outermost
+/// dimension that it computes: `bytes`, moved by `stride × i`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Footprint {
+    /// An index into the pipeline's inputs followed by its outputs.
+    pub buffer: usize,
+    pub writes: bool,
+    pub rows: Range<i64>,
+    pub stride: i64,
+    pub bytes: Range<i64>,
+}
+
+/// Its code takes the address of the results, a word for the schedule, the addresses of the
+/// inputs and of the outputs, and the parameters.
+pub struct Pipeline {
+    pub name: String,
+    pub dims: usize,
+    /// The loop's buffers that it reads, and those for which it fills a spare.
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+    /// A launch of the run, and one of that launch's words.
+    pub params: Vec<(usize, usize)>,
+    /// Those of all its launches, in order.
+    pub slots: Vec<Slot>,
+    /// Arrays that the loop overwrites before it reads them are not stored. They are right again
+    /// once this many more launches have run.
+    pub stale_for: usize,
+    /// The cell updates of all its launches.
+    pub cells: u64,
+    pub(crate) fields: Vec<Field>,
+    pub(crate) bounds: IndexBox,
+    pub(crate) flow: Flow,
+    /// The flow where no edge, boundary stage or source has a say: within `core`, and not in a hole.
+    pub(crate) core_flow: Flow,
+    pub(crate) core: IndexBox,
+    pub(crate) holes: Vec<IndexBox>,
+    param_types: Vec<Ty>,
+}
+
+impl TimeLoop {
+    /// The pipeline for the first `count` launches of the loop. Unless it is to be
+    /// `complete`, it counts on the loop going on.
+    pub fn pipeline(&self, count: usize, complete: bool) -> Pipeline {
+        let launches: Vec<usize> = (0..count).map(|launch| launch % self.launches()).collect();
+        let stages = || launches.iter().flat_map(|&launch| &self.stages[launch]);
+
+        let (mut outputs, mut stale) = (Vec::new(), Vec::new());
+        for field in stages().flat_map(|stage| &stage.stores).map(|store| store.0) {
+            let written =
+                stages().filter(|stage| stage.stores.iter().any(|store| store.0 == field));
+            let rewritten = self.launches_to_rewrite(
+                field,
+                written.map(|stage| &stage.domain).collect(),
+                count,
+            );
+            match (self.fields[field].buffer, rewritten.filter(|_| !complete)) {
+                (buffer, Some(launches)) => stale.push((buffer, launches)),
+                (buffer, None) if !outputs.contains(&buffer) => outputs.push(buffer),
+                _ => {}
+            }
+        }
+        let stale_for = stale
+            .iter()
+            .filter(|stale| !outputs.contains(&stale.0))
+            .map(|stale| stale.1)
+            .max()
+            .unwrap_or(0);
+
+        let mut pipeline = Pipeline {
+            name: self.name.clone(),
+            dims: self.dims,
+            inputs: Vec::new(),
+            outputs,
+            params: Vec::new(),
+            slots: Vec::new(),
+            stale_for,
+            cells: launches.iter().map(|&launch| volume(&self.stages[launch][0].domain)).sum(),
+            fields: self.fields.clone(),
+            bounds: Vec::new(),
+            flow: Flow::default(),
+            core_flow: Flow::default(),
+            core: Vec::new(),
+            holes: Vec::new(),
+            param_types: Vec::new(),
+        };
+        for slot in launches.iter().flat_map(|&launch| &self.slots[launch]) {
+            pipeline.slots.push(Slot { word: words_of(&pipeline.slots), ..*slot });
+        }
+        pipeline.flow = self.unroll(&launches, &mut pipeline, false);
+        pipeline.find_inputs_and_core();
+        pipeline.core_flow = self.unroll(&launches, &mut pipeline, true);
+        if !pipeline.flow.covers(&pipeline.core_flow) {
+            (pipeline.core_flow, pipeline.core) = (pipeline.flow.clone(), vec![0..0; 3]);
+        }
+        pipeline
+    }
+
+    /// After how many launches from `phase` on these boxes of a field have been overwritten unread.
+    fn launches_to_rewrite(
+        &self,
+        field: usize,
+        mut boxes: Vec<&IndexBox>,
+        phase: usize,
+    ) -> Option<usize> {
+        for count in 1..=self.launches() {
+            let stages = &self.stages[(phase + count - 1) % self.launches()];
+            for stage in stages {
+                let mut reads = stage.graph.reads(
+                    stage.stores.iter().map(|store| store.1).chain(stage.terms.iter().copied()),
+                );
+                if reads.any(|read| {
+                    read.source == field
+                        && boxes.iter().any(|stale| intersect(stale, &read.cells()).is_some())
+                }) {
+                    return None;
+                }
+            }
+            for stage in
+                stages.iter().filter(|stage| stage.stores.iter().any(|store| store.0 == field))
+            {
+                boxes.retain(|stale| !contains(&stage.domain, stale));
+            }
+            if boxes.is_empty() {
+                return Some(count);
+            }
+        }
+        None
+    }
+
+    fn unroll(&self, launches: &[usize], pipeline: &mut Pipeline, in_core: bool) -> Flow {
+        let in_memory = |field| Plane { field, origin: Origin::Memory, reach: None, read: false };
+        let mut flow =
+            Flow { planes: (0..self.fields.len()).map(in_memory).collect(), ..Flow::default() };
+        let mut current: Vec<usize> = (0..self.fields.len()).collect();
+        let mut first_slot = 0;
+        let core = pipeline.core.clone();
+        for (position, &launch) in launches.iter().enumerate() {
+            let before = current.clone();
+            for stage in self.stages[launch]
+                .iter()
+                .filter(|stage| !in_core || contains(&stage.domain, &core))
+            {
+                let used = stage.graph.needed(
+                    stage.stores.iter().map(|store| store.1).chain(stage.terms.iter().copied()),
+                );
+                let (graph, ids) = stage.graph.map_leaves(|node| match node {
+                    Node::Param(word, ty)
+                        if used.iter().any(|&id| stage.graph.nodes[id] == *node) =>
+                    {
+                        Node::Param(pipeline.param(position, *word, *ty), *ty)
+                    }
+                    Node::Inside(cells) if in_core => {
+                        Node::Const(Value::bool(contains(cells, &core)))
+                    }
+                    Node::Read(read) => Node::Read(Read {
+                        source: flow.look_through(before[read.source], &read.cells()),
+                        ..read.clone()
+                    }),
+                    _ => node.clone(),
+                });
+                let mut pass = Pass {
+                    domain: stage.domain.clone(),
+                    graph,
+                    planes: Vec::new(),
+                    terms: stage
+                        .terms
+                        .iter()
+                        .enumerate()
+                        .map(|(slot, &term)| (first_slot + slot, ids[term]))
+                        .collect(),
+                    order: Vec::new(),
+                    reach: [(0, 0); 3],
+                };
+                for &(field, value) in &stage.stores {
+                    let outside = (!in_core).then_some(current[field]);
+                    let (stage, value) = flow
+                        .copied_from(&pass, ids[value], current[field])
+                        .unwrap_or((flow.stages.len(), ids[value]));
+                    current[field] = flow.planes.len();
+                    flow.stages.get_mut(stage).unwrap_or(&mut pass).planes.push(current[field]);
+                    flow.planes.push(Plane {
+                        field,
+                        origin: Origin::Stage { stage, value, outside },
+                        reach: None,
+                        read: false,
+                    });
+                }
+                flow.stages.push(pass);
+            }
+            first_slot += self.slots[launch].len();
+        }
+        let of_buffer = |buffer: usize| {
+            (0..self.fields.len()).filter(move |&field| self.fields[field].buffer == buffer)
+        };
+        flow.outputs = pipeline
+            .outputs
+            .iter()
+            .flat_map(|&buffer| of_buffer(buffer))
+            .map(|field| current[field])
+            .collect();
+        flow.find_demand(&self.fields);
+        flow
+    }
+}
+
+impl Flow {
+    /// The earliest plane that is the same as `plane` on these cells.
+    fn look_through(&self, plane: usize, cells: &IndexBox) -> usize {
+        match self.planes[plane].origin {
+            Origin::Stage { stage, outside: Some(earlier), .. }
+                if intersect(&self.stages[stage].domain, cells).is_none() =>
+            {
+                self.look_through(earlier, cells)
+            }
+            _ => plane,
+        }
+    }
+
+    /// If `value` only copies what a stage with the same domain has computed, that stage can
+    /// make the new plane as well: that removes a copy-back.
+    fn copied_from(&self, pass: &Pass, value: NodeId, earlier: usize) -> Option<(usize, NodeId)> {
+        let Node::Read(Read { source, offset: [0, 0, 0], .. }) = pass.graph.nodes[value] else {
+            return None;
+        };
+        let Origin::Stage { stage, value, .. } = self.planes[source].origin else { return None };
+        let rim_is_ready = !matches!(self.planes[earlier].origin, Origin::Stage { stage: maker, .. } if maker >= stage);
+        (rim_is_ready && self.stages.get(stage)?.domain == pass.domain).then_some((stage, value))
+    }
+
+    /// Works back from the outputs and the terms to what each plane is needed for.
+    fn find_demand(&mut self, fields: &[Field]) {
+        let mut wanted: Vec<Option<IndexBox>> = vec![None; self.planes.len()];
+        let want = |plane: &mut Plane,
+                    number: usize,
+                    cells: IndexBox,
+                    reach: [(i64, i64); 3],
+                    wanted: &mut Vec<Option<IndexBox>>| {
+            plane.reach = Some(widest(plane.reach.unwrap_or(reach), reach));
+            wanted[number] =
+                Some(wanted[number].as_ref().map_or(cells.clone(), |known| hull(known, &cells)));
+        };
+        for &output in &self.outputs {
+            let plane = &mut self.planes[output];
+            plane.read = true;
+            want(plane, output, fields[plane.field].cells(), [(0, 0); 3], &mut wanted);
+        }
+        for stage in self.stages.iter_mut().rev() {
+            stage.planes.retain(|&plane| self.planes[plane].reach.is_some());
+            let reaches = stage.planes.iter().filter_map(|&plane| self.planes[plane].reach);
+            stage.reach = reaches
+                .chain(stage.terms.iter().map(|_| [(0, 0); 3]))
+                .reduce(widest)
+                .unwrap_or_default();
+            let mut roots: Vec<NodeId> = stage.terms.iter().map(|term| term.1).collect();
+            for &plane in &stage.planes {
+                let Origin::Stage { value, outside, .. } = &mut self.planes[plane].origin else {
+                    continue;
+                };
+                let cells = wanted[plane].clone().unwrap_or_default();
+                roots.push(*value);
+                outside.take_if(|_| contains(&stage.domain, &cells));
+                if let Some(earlier) = *outside {
+                    want(&mut self.planes[earlier], earlier, cells, stage.reach, &mut wanted);
+                }
+            }
+            stage.order = stage.graph.needed(roots);
+            for read in stage.reads() {
+                let reach = [0, 1, 2].map(|dim| {
+                    (stage.reach[dim].0 + read.offset[dim], stage.reach[dim].1 + read.offset[dim])
+                });
+                self.planes[read.source].read = true;
+                want(&mut self.planes[read.source], read.source, read.cells(), reach, &mut wanted);
+            }
+        }
+    }
+
+    /// Whether this loads all that `other` does. Without its boundary stages, a flow can come to
+    /// need a field that they overwrite.
+    fn covers(&self, other: &Flow) -> bool {
+        other.inputs().into_iter().all(|plane| {
+            let reaches = self.planes[plane].reach.zip(other.planes[plane].reach);
+            reaches.is_some_and(|(own, theirs)| widest(own, theirs) == own)
+        })
+    }
+
+    /// The stages that have anything to compute.
+    pub fn live_stages(&self) -> impl Iterator<Item = (usize, &Pass)> {
+        self.stages.iter().enumerate().filter(|(_, stage)| !stage.order.is_empty())
+    }
+
+    /// How far around a tile's own cells anything is needed.
+    pub fn reach(&self) -> [(i64, i64); 3] {
+        self.planes.iter().filter_map(|plane| plane.reach).fold([(0, 0); 3], widest)
+    }
+
+    /// The planes in memory that are needed, in the order of their first use.
+    pub fn inputs(&self) -> Vec<usize> {
+        let rim = |&plane: &usize| match self.planes[plane].origin {
+            Origin::Stage { outside, .. } => outside,
+            Origin::Memory => None,
+        };
+        let used = self.stages.iter().flat_map(|stage| {
+            stage.reads().map(|read| read.source).chain(stage.planes.iter().filter_map(rim))
+        });
+        let mut inputs = Vec::new();
+        for plane in used.chain(self.outputs.iter().copied()) {
+            if matches!(self.planes[plane].origin, Origin::Memory) && !inputs.contains(&plane) {
+                inputs.push(plane);
+            }
+        }
+        inputs
+    }
+}
+
+fn widest(a: [(i64, i64); 3], b: [(i64, i64); 3]) -> [(i64, i64); 3] {
+    [0, 1, 2].map(|dim| (a[dim].0.min(b[dim].0), a[dim].1.max(b[dim].1)))
+}
+
+impl Pipeline {
+    fn param(&mut self, launch: usize, word: usize, ty: Ty) -> usize {
+        self.params.iter().position(|&known| known == (launch, word)).unwrap_or_else(|| {
+            self.params.push((launch, word));
+            self.param_types.push(ty);
+            self.params.len() - 1
+        })
+    }
+
+    pub(crate) fn param_types(&self) -> &[Ty] {
+        &self.param_types
+    }
+
+    fn leaves(&self) -> impl Iterator<Item = (&Pass, &Node)> {
+        self.flow
+            .stages
+            .iter()
+            .flat_map(|stage| stage.order.iter().map(move |&id| (stage, &stage.graph.nodes[id])))
+    }
+
+    fn find_inputs_and_core(&mut self) {
+        let gathered = self.leaves().filter_map(|(_, node)| {
+            if let Node::Gather(gather) = node { Some(gather.buffer) } else { None }
+        });
+        for buffer in self
+            .flow
+            .inputs()
+            .into_iter()
+            .map(|plane| self.fields[plane].buffer)
+            .chain(gathered)
+            .collect::<Vec<_>>()
+        {
+            if !self.inputs.contains(&buffer) {
+                self.inputs.push(buffer);
+            }
+        }
+
+        let stored = self
+            .flow
+            .outputs
+            .iter()
+            .map(|&plane| self.fields[self.flow.planes[plane].field].cells());
+        let mut boxes: Vec<IndexBox> =
+            stored.chain(self.flow.stages.iter().map(|stage| stage.domain.clone())).collect();
+        self.bounds = boxes.iter().cloned().reduce(|a, b| hull(&a, &b)).unwrap_or_default();
+        boxes.extend(self.leaves().filter_map(|(_, node)| {
+            if let Node::Inside(cells) = node { Some(cells.clone()) } else { None }
+        }));
+        // The core lies in every box that covers most of the grid. Any other box that it meets
+        // either cuts a slice off one side, or is a hole.
+        boxes.sort_by_key(|cells| std::cmp::Reverse(volume(cells)));
+        self.core = self.bounds.clone();
+        for cells in boxes {
+            let Some(common) = intersect(&cells, &self.core) else { continue };
+            if 2 * volume(&common) > volume(&self.core) {
+                self.core = common;
+            } else if !self.holes.contains(&common) {
+                self.holes.push(common);
+            }
+        }
+    }
+
+    /// The position of a field's buffer among the addresses that the code takes.
+    pub(crate) fn input_of(&self, buffer: usize) -> usize {
+        self.inputs
+            .iter()
+            .position(|&input| input == buffer)
+            .expect("every buffer read is an input")
+    }
+
+    pub(crate) fn output_of(&self, buffer: usize) -> usize {
+        self.inputs.len()
+            + self
+                .outputs
+                .iter()
+                .position(|&output| output == buffer)
+                .expect("every buffer stored is an output")
+    }
+
+    /// The cells that any stage computes or any field has.
+    pub(crate) fn limits(&self) -> IndexBox {
+        self.fields.iter().fold(self.bounds.clone(), |limits, field| hull(&limits, &field.cells()))
+    }
+
+    /// The rows along the outermost dimension, which the ranks share out.
+    pub fn rows(&self) -> Range<i64> {
+        self.bounds[Grid::outermost(self.dims)].clone()
+    }
+
+    /// `slack` is how many more rows than it needs the code may load.
+    pub fn footprints(&self, slack: i64) -> Vec<Footprint> {
+        let dim = Grid::outermost(self.dims);
+        let mut footprints = Vec::new();
+        for &plane in &self.flow.outputs {
+            let Field { buffer, offset, strides, extents, .. } =
+                self.fields[self.flow.planes[plane].field];
+            let (rows, stride) = (0..extents[dim], strides[dim]);
+            footprints.push(Footprint {
+                buffer: self.output_of(buffer),
+                writes: true,
+                rows,
+                stride,
+                bytes: offset..offset + stride,
+            });
+        }
+        // Loads are clamped to the rows that exist, so each row of the reach counts by itself,
+        // and a tile beyond those rows loads the nearest.
+        let mut read = |buffer,
+                        valid: Range<i64>,
+                        stride: i64,
+                        bytes: Range<i64>,
+                        (least, most): (i64, i64)| {
+            let (buffer, all) = (self.input_of(buffer), self.rows());
+            let mut add = |rows: Range<i64>, stride_of_rows, shift: i64| {
+                let (rows, bytes) = (
+                    rows.start.max(all.start)..rows.end.min(all.end),
+                    bytes.start + shift * stride..bytes.end + shift * stride,
+                );
+                if !rows.is_empty() {
+                    footprints.push(Footprint {
+                        buffer,
+                        writes: false,
+                        rows,
+                        stride: stride_of_rows,
+                        bytes,
+                    });
+                }
+            };
+            (least - slack..=most + slack)
+                .for_each(|shift| add(valid.start - shift..valid.end - shift, stride, shift));
+            add(all.start..valid.start - most, 0, valid.start);
+            add(valid.end - least..all.end, 0, valid.end - 1);
+        };
+        for plane in self.flow.inputs() {
+            let Field { buffer, offset, strides, extents, .. } = self.fields[plane];
+            let reach = self.flow.planes[plane].reach.unwrap_or_default()[dim];
+            read(buffer, 0..extents[dim], strides[dim], offset..offset + strides[dim], reach);
+        }
+        for (stage, node) in self.leaves() {
+            let Node::Gather(gather) = node else { continue };
+            let bytes = (0..3).filter(|&other| other != dim).fold(
+                gather.offset..gather.offset + i64::from(gather.ty.bytes()),
+                |bytes, other| {
+                    let ends = [gather.within[other].start, gather.within[other].end - 1]
+                        .map(|end| end * gather.strides[other]);
+                    bytes.start + ends[0].min(ends[1])..bytes.end + ends[0].max(ends[1])
+                },
+            );
+            read(
+                gather.buffer,
+                gather.within[dim].clone(),
+                gather.strides[dim],
+                bytes,
+                stage.reach[dim],
+            );
+        }
+        footprints
+    }
+}

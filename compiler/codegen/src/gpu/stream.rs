@@ -1,0 +1,556 @@
+//! A pipeline on the GPU: a block streams along z through its tile, with every plane in registers.
+//!
+//! Each thread holds a few columns, and in three dimensions a few rows. Neighbours along x come
+//! by shuffle, and those along y through shared memory, with one barrier for each step of the
+//! front. Cells near the tile's border are spoilt a little more by each stage; they lie in the
+//! margin, and are neither stored nor counted. Loads are clamped rather than guarded, so the body
+//! has no branches, and a core tile has no tests at all.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::ops::Range;
+
+use halocline_ir::{Expr, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId};
+
+use crate::code::{Code, Function, Reg, all, ge, load, lt, max, min, ne, store};
+use crate::fuse::{
+    Field, Flow, Gather, Node, Origin, Pass, PassParams, Pipeline, Schedule, X, Y, Z, accumulators,
+};
+use crate::reduce::{Accumulator, Style};
+use crate::specialise::{IndexBox, intersect};
+
+/// The front's steps in one turn of the loop. With three, the rows of a reach of one rotate
+/// through their registers and are never copied.
+const UNROLL: i64 = 3;
+
+/// How many rows ahead of the front the fields are loaded.
+pub fn rows_ahead(dims: usize) -> i64 {
+    if dims == 2 { UNROLL } else { 1 }
+}
+
+/// The plane, age and row of all that a thread with `rows` rows shows to other warps.
+pub fn published_rows(
+    flow: &Flow,
+    schedule: &Schedule,
+    rows: i64,
+) -> BTreeSet<(usize, usize, i64)> {
+    let mut published = BTreeSet::new();
+    for (number, stage) in flow.live_stages() {
+        for read in stage.reads() {
+            let age = schedule.stage_lags[number] - read.offset[Z] - schedule.lags[read.source];
+            let beyond =
+                (0..rows).map(|row| row + read.offset[Y]).filter(|row| !(0..rows).contains(row));
+            published.extend(beyond.map(|row| (read.source, age as usize, row.rem_euclid(rows))));
+        }
+    }
+    published
+}
+
+/// The function, and the bytes of shared memory that it needs.
+pub fn schedule(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -> (Function, u32) {
+    let mut code = Code::default();
+    let params = PassParams::declare(
+        &mut code,
+        pipeline,
+        Expr::Thread(ThreadIndex::Block, 0).cast(Ty::I64),
+        Ty::I32,
+    );
+    let sums = accumulators(&mut code, pipeline, Style::Gpu);
+    let thread = code.var(Expr::Thread(ThreadIndex::Thread, 0).cast(Ty::I32));
+    let (lane, warp) = (
+        code.var(thread & 31),
+        code.var(if warps > 1 { thread >> 5 } else { Expr::int(Ty::I32, 0) }),
+    );
+    let first = [
+        code.unset(Ty::I32),
+        code.var(params.corner[Y] + warp * rows),
+        code.var(params.corner[X] + lane * columns),
+    ];
+
+    let sums_bytes = warps as u32 * Accumulator::SHARED_BYTES_PER_WARP;
+    let shared_start =
+        i64::from(if warps > 1 { sums.len() as u32 * sums_bytes } else { 0 }.next_multiple_of(16));
+    let mut shared_end = shared_start;
+    let [then, otherwise] = [true, false].map(|guarded| {
+        let flow = if guarded { &pipeline.flow } else { &pipeline.core_flow };
+        code.capture(|code| {
+            let first_inner = code.frame.vars.len() as u32;
+            let mut stream = Stream {
+                code,
+                pipeline,
+                flow,
+                schedule: Schedule::of(flow, 1),
+                params: &params,
+                sums: &sums,
+                guarded,
+                shape: Shape { columns, rows, warps },
+                lane,
+                warp,
+                first,
+                step: 0,
+                first_inner,
+                before_loop: Vec::new(),
+                invariants: HashMap::new(),
+                is_invariant: HashSet::new(),
+                computed: HashMap::new(),
+                windows: Vec::new(),
+                borrowed: HashMap::new(),
+                shared: HashMap::new(),
+                half: lane,
+            };
+            shared_end = shared_end.max(stream.emit(shared_start));
+        })
+    });
+    code.push(Stmt::If { cond: ne(params.guarded, 0), then, otherwise });
+    for (number, sum) in (0..).zip(&sums) {
+        sum.flush_block(&mut code, params.results, warps as u32, number * sums_bytes);
+    }
+    (code.finish(&pipeline.name), shared_end as u32)
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    columns: i64,
+    rows: i64,
+    warps: i64,
+}
+
+/// A thread's part of one row along z of a plane: by its own row, then column.
+type Cells = Vec<Vec<Reg>>;
+
+struct Stream<'a> {
+    code: &'a mut Code,
+    pipeline: &'a Pipeline,
+    flow: &'a Flow,
+    schedule: Schedule,
+    params: &'a PassParams,
+    sums: &'a [Accumulator],
+    guarded: bool,
+    shape: Shape,
+    lane: Reg,
+    warp: Reg,
+    /// The front at the top of the loop, and the thread's first y and x.
+    first: [Reg; 3],
+    /// The front's steps since the top of the loop.
+    step: i64,
+
+    /// Variables before this one, but for the front, do not change in the loop.
+    first_inner: u32,
+    before_loop: Vec<Stmt>,
+    invariants: HashMap<Expr, Reg>,
+    is_invariant: HashSet<VarId>,
+    /// What this step has computed.
+    computed: HashMap<Expr, Reg>,
+
+    /// By plane, the newest row first.
+    windows: Vec<VecDeque<Cells>>,
+    /// Cells of other threads that this step has fetched, by plane, age, row and column.
+    borrowed: HashMap<(usize, usize, i64, i64), Reg>,
+    /// Where in a half of the shared memory each published row lies.
+    shared: HashMap<(usize, usize, i64), i64>,
+    /// The half that this step uses: a fast warp may publish while a slow one still reads.
+    half: Reg,
+}
+
+impl Stream<'_> {
+    /// Returns the end of the shared memory used.
+    fn emit(&mut self, shared_start: i64) -> i64 {
+        let Shape { columns, rows, warps } = self.shape;
+        let mut half_bytes = 0;
+        for row in published_rows(self.flow, &self.schedule, rows) {
+            self.shared.insert(row, half_bytes);
+            half_bytes += warps * 32 * columns * i64::from(self.field(row.0).ty.bytes());
+        }
+        self.half = self.code.var(Expr::int(Ty::I32, shared_start));
+        let (front, (own_start, own_end)) = (self.first[Z], self.params.own[Z]);
+        self.code.set(front, own_start + self.schedule.fronts.0);
+
+        let carried: Vec<Vec<Cells>> = (0..self.flow.planes.len())
+            .map(|plane| (1..self.schedule.windows[plane]).map(|_| self.zeros(plane)).collect())
+            .collect();
+        let ahead = rows_ahead(self.pipeline.dims);
+        let pending: Vec<(usize, Vec<Cells>)> = self
+            .flow
+            .inputs()
+            .into_iter()
+            .map(|plane| (plane, (0..ahead).map(|_| self.zeros(plane)).collect()))
+            .collect();
+        let first_loads = self.capture(|stream| {
+            for (plane, pending) in &pending {
+                (0..).zip(pending).for_each(|(ahead, cells)| stream.load_row(*plane, ahead, cells));
+            }
+        });
+
+        let steps = if self.pipeline.dims == 1 { 1 } else { UNROLL };
+        let body = self.capture(|stream| {
+            stream.windows = carried.iter().map(|rows| rows.iter().cloned().collect()).collect();
+            for step in 0..steps {
+                stream.step = step;
+                stream.advance(&pending, 2 * shared_start + half_bytes);
+            }
+            let moves: Vec<(Reg, Reg)> = (carried.iter().zip(&stream.windows))
+                .flat_map(|(carried, window)| {
+                    carried.iter().flatten().flatten().zip(window.iter().flatten().flatten())
+                })
+                .map(|(&to, &from)| (to, from))
+                .collect();
+            let copies: Vec<Reg> = moves.iter().map(|&(_, from)| stream.code.var(from)).collect();
+            moves.iter().zip(copies).for_each(|(&(to, _), copy)| stream.code.set(to, copy));
+            stream.code.set(front, front + steps);
+        });
+        let owns_lane = self.owns(X, 0);
+        self.code.extend(&self.before_loop);
+        self.code.extend(&first_loads);
+        self.code.repeat(lt(front, own_end + self.schedule.fronts.1), |code| code.extend(&body));
+        if !self.guarded {
+            self.code.when(!owns_lane, |code| self.sums.iter().for_each(|sum| sum.clear(code)));
+        }
+        shared_start + 2 * half_bytes
+    }
+
+    /// Moves the front on by one row.
+    fn advance(&mut self, pending: &[(usize, Vec<Cells>)], both_halves: i64) {
+        self.computed.clear();
+        self.borrowed.clear();
+        for (window, &length) in self.windows.iter_mut().zip(&self.schedule.windows) {
+            window.push_front(Cells::new());
+            window.truncate(length as usize);
+        }
+        for (plane, pending) in pending {
+            let cells = &pending[self.step as usize % pending.len()];
+            self.windows[*plane][0] = cells
+                .iter()
+                .map(|row| row.iter().map(|&cell| self.code.var(cell)).collect())
+                .collect();
+            if self.pipeline.dims > 1 {
+                self.load_row(*plane, pending.len() as i64, cells);
+            }
+        }
+        if !self.shared.is_empty() {
+            self.code.set(self.half, Expr::int(Ty::I32, both_halves) - self.half);
+            for (plane, age, row) in published_rows(self.flow, &self.schedule, self.shape.rows) {
+                let cells = self.windows[plane][age][row as usize].clone();
+                for (addr, cells) in self.shared_vectors((plane, age, row), 0, &cells) {
+                    self.code.push(store_cells(addr, cells, Space::Shared));
+                }
+            }
+            self.code.push(Stmt::Simt(Simt::Barrier));
+        }
+        for (number, stage) in self.flow.live_stages() {
+            self.run_stage(stage, self.schedule.stage_lags[number]);
+        }
+        self.flow.outputs.iter().for_each(|&plane| self.store_row(plane));
+    }
+
+    fn run_stage(&mut self, stage: &Pass, lag: i64) {
+        let mut made = vec![vec![Vec::new(); self.shape.rows as usize]; stage.planes.len()];
+        for row in 0..self.shape.rows {
+            for column in 0..self.shape.columns {
+                let at = [-lag, row, column];
+                let values = stage.graph.evaluate(&stage.order, |node| match node {
+                    Node::Const(value) => Expr::Const(*value),
+                    Node::Param(param, _) => self.params.params[*param].get(),
+                    Node::Coord(dim) => self.value(self.coordinate(*dim, at[*dim]).cast(Ty::I64)),
+                    Node::Inside(cells) => self.inside(cells, at),
+                    Node::Read(read) => self
+                        .cell(read.source, [0, 1, 2].map(|dim| at[dim] + read.offset[dim]))
+                        .get(),
+                    Node::Gather(gather) => self.gather(gather, stage, at),
+                    Node::Op(expr) => self.value(expr.clone()),
+                });
+                for (&plane, made) in stage.planes.iter().zip(&mut made) {
+                    let Origin::Stage { value, outside, .. } = self.flow.planes[plane].origin
+                    else {
+                        continue;
+                    };
+                    let value = match outside {
+                        Some(earlier) => self
+                            .inside(&stage.domain, at)
+                            .select(values[&value].clone(), self.cell(earlier, at).get()),
+                        None => values[&value].clone(),
+                    };
+                    made[row as usize].push(self.code.var(value));
+                }
+                for &(slot, term) in &stage.terms {
+                    // In a core tile, a lane's columns are all its own or none, which is settled at the end.
+                    let mut counts = vec![self.owns(Z, -lag), self.owns(Y, row)];
+                    if self.guarded {
+                        counts.extend([self.owns(X, column), self.inside(&stage.domain, at)]);
+                    }
+                    let counts = self.conjunction(counts);
+                    self.sums[slot].add_if(self.code, Some(counts), values[&term].clone());
+                }
+            }
+        }
+        stage.planes.iter().zip(made).for_each(|(&plane, cells)| self.windows[plane][0] = cells);
+    }
+
+    /// A plane's cell, with z relative to the front, and y and x to the thread's first.
+    fn cell(&mut self, plane: usize, [z, row, column]: [i64; 3]) -> Reg {
+        let Shape { columns, rows, .. } = self.shape;
+        let (age, ty) = ((-z - self.schedule.lags[plane]) as usize, self.field(plane).ty);
+        let (lanes_away, warps_away) = (column.div_euclid(columns), row.div_euclid(rows));
+        if lanes_away == 0 && warps_away == 0 {
+            return self.windows[plane][age][row as usize][column as usize];
+        }
+        if !self.borrowed.contains_key(&(plane, age, row, column)) {
+            if lanes_away != 0 {
+                let (value, to) = (
+                    self.cell(plane, [z, row, column.rem_euclid(columns)]).get(),
+                    self.code.unset(ty),
+                );
+                let mode = if lanes_away < 0 { ShuffleMode::Up } else { ShuffleMode::Down };
+                self.code.push(Stmt::Simt(Simt::Shuffle {
+                    to: to.var,
+                    value,
+                    mode,
+                    lanes: lanes_away.unsigned_abs() as u32,
+                }));
+                self.borrowed.insert((plane, age, row, column), to);
+            } else {
+                let cells: Vec<Reg> = (0..columns).map(|_| self.code.unset(ty)).collect();
+                for (addr, cells) in
+                    self.shared_vectors((plane, age, row.rem_euclid(rows)), warps_away, &cells)
+                {
+                    self.code.push(load_cells(cells, addr, Space::Shared));
+                }
+                self.borrowed.extend(
+                    (0..).zip(cells).map(|(column, cell)| ((plane, age, row, column), cell)),
+                );
+            }
+        }
+        self.borrowed[&(plane, age, row, column)]
+    }
+
+    /// The address of each vector of a published row, in the warp that many away. Lanes lie side
+    /// by side, so no two use one bank.
+    fn shared_vectors<'c>(
+        &mut self,
+        row: (usize, usize, i64),
+        warps_away: i64,
+        cells: &'c [Reg],
+    ) -> Vec<(Expr, &'c [Reg])> {
+        let (size, width) =
+            (i64::from(cells[0].ty.bytes()), widest_vector(cells[0].ty, self.shape.columns));
+        let warp = min(max(self.warp + warps_away, 0), self.shape.warps - 1);
+        let place =
+            self.value(warp * (32 * self.shape.columns * size) + self.lane * (width * size));
+        let place = self.value((self.half + place).cast(Ty::U32));
+        let vector = |(number, cells): (i64, _)| {
+            (place.clone() + (self.shared[&row] + number * 32 * width * size), cells)
+        };
+        (0..).zip(cells.chunks(width as usize)).map(vector).collect()
+    }
+
+    /// Starts loading the row of a field that the front needs `ahead` steps from now.
+    fn load_row(&mut self, plane: usize, ahead: i64, cells: &Cells) {
+        let (field, reach) =
+            (self.field(plane).clone(), self.flow.planes[plane].reach.unwrap_or_default());
+        let (width, z) = (self.vector_width(&field), ahead - self.schedule.lags[plane]);
+        // A field that only gives later planes their rim is loaded only there.
+        let borders = |stage: &&Pass| {
+            stage.planes.iter().any(|&later| matches!(self.flow.planes[later].origin, Origin::Stage { outside, .. } if outside == Some(plane)))
+        };
+        let mut domains = self.flow.stages.iter().filter(borders).map(|stage| &stage.domain);
+        let unused = domains
+            .try_fold(field.cells(), |unused, domain| intersect(&unused, domain))
+            .filter(|_| !self.flow.planes[plane].read);
+        for (row, cells) in (0..).zip(cells) {
+            for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
+                let at = [z, row, vector * width];
+                let mut bytes = [Z, Y, X]
+                    .map(|dim| self.clamped(dim, at[dim], reach[dim], &(0..field.extents[dim])));
+                bytes[X] = bytes[X].clone() & -width;
+                let base = self.params.buffers[self.pipeline.input_of(field.buffer)];
+                let load = load_cells(
+                    cells,
+                    self.address(base, field.offset, bytes, field.strides),
+                    Space::ReadOnly,
+                );
+                match &unused {
+                    Some(unused) => {
+                        let ends =
+                            [at, [z, row, at[X] + width - 1]].map(|at| self.inside(unused, at));
+                        self.code.when(!all(ends), |code| code.push(load));
+                    }
+                    None => self.code.push(load),
+                }
+            }
+        }
+    }
+
+    fn store_row(&mut self, plane: usize) {
+        let (field, z) = (self.field(plane).clone(), -self.schedule.lags[plane]);
+        // In one dimension the ranks' shares, and so the tiles, may end within a vector.
+        let width =
+            if self.guarded && self.pipeline.dims == 1 { 1 } else { self.vector_width(&field) };
+        let base = self.params.buffers[self.pipeline.output_of(field.buffer)];
+        for (row, cells) in (0..).zip(self.windows[plane][0].clone()) {
+            let first = [Z, Y, X].map(|dim| self.coordinate(dim, [z, row, 0][dim]));
+            let addr = self.address(base, field.offset, first, field.strides);
+            for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
+                let column = vector * width;
+                let mut stores = vec![
+                    self.owns(Z, z),
+                    self.owns(Y, row),
+                    self.owns(X, if self.guarded { column } else { 0 }),
+                ];
+                if self.guarded {
+                    stores.push(self.inside(&field.cells(), [z, row, column]));
+                }
+                let (stores, addr) = (
+                    self.conjunction(stores),
+                    addr.clone().offset(Expr::i64(column * field.strides[X])),
+                );
+                self.code.when(stores, |code| code.push(store_cells(addr, cells, Space::Global)));
+            }
+        }
+    }
+
+    fn gather(&mut self, gather: &Gather, stage: &Pass, at: [i64; 3]) -> Expr {
+        let cell =
+            [Z, Y, X].map(|dim| self.clamped(dim, at[dim], stage.reach[dim], &gather.within[dim]));
+        let base = self.params.buffers[self.pipeline.input_of(gather.buffer)];
+        let addr = self.address(base, gather.offset, cell, gather.strides);
+        self.value(load(gather.ty, addr, Space::ReadOnly))
+    }
+
+    fn address(&mut self, base: Reg, offset: i64, cell: [Expr; 3], strides: [i64; 3]) -> Expr {
+        let moving = [X, Y, Z].into_iter().filter(|&dim| strides[dim] != 0);
+        moving.fold(self.value(base.get().offset(Expr::i64(offset))), |addr, dim| {
+            let bytes = self.value(cell[dim].clone().cast(Ty::I64) * strides[dim]);
+            self.value(addr.offset(bytes))
+        })
+    }
+
+    /// A coordinate, kept within `valid`, and within the rows that this rank is sure to hold.
+    fn clamped(
+        &mut self,
+        dim: usize,
+        at: i64,
+        (before, after): (i64, i64),
+        valid: &Range<i64>,
+    ) -> Expr {
+        let (mut least, mut most) =
+            (Expr::int(Ty::I32, valid.start), Expr::int(Ty::I32, valid.end - 1));
+        if dim == Z || self.pipeline.dims == 1 {
+            let (start, end) = self.params.own[dim];
+            [least, most] = [start + before, end + (after - 1)]
+                .map(|row| self.value(min(max(row, valid.start), valid.end - 1)));
+        }
+        min(max(self.coordinate(dim, at), least), most)
+    }
+
+    fn coordinate(&self, dim: usize, at: i64) -> Expr {
+        self.first[dim] + if dim == Z { at + self.step } else { at }
+    }
+
+    fn owns(&mut self, dim: usize, at: i64) -> Expr {
+        if dim == Y && self.pipeline.dims < 3 {
+            return Expr::bool(true);
+        }
+        let (start, end) = self.params.own[dim];
+        let length = self.value((end - start).cast(Ty::U32));
+        let first = self.value(self.first[dim] - start);
+        self.value(lt((first + if dim == Z { at + self.step } else { at }).cast(Ty::U32), length))
+    }
+
+    fn inside(&mut self, cells: &IndexBox, at: [i64; 3]) -> Expr {
+        let dims = [X, Y, Z]
+            .into_iter()
+            .filter(|&dim| dim != Y || self.pipeline.dims == 3)
+            .collect::<Vec<_>>();
+        let tests = dims.into_iter().map(|dim| {
+            let coordinate = self.coordinate(dim, at[dim]);
+            self.value(ge(coordinate.clone(), cells[dim].start) & lt(coordinate, cells[dim].end))
+        });
+        let tests = tests.collect();
+        self.conjunction(tests)
+    }
+
+    /// Joins the tests that do not change in the loop first, so that this happens before it.
+    fn conjunction(&mut self, mut tests: Vec<Expr>) -> Expr {
+        tests.retain(|test| *test != Expr::bool(true));
+        tests.sort_by_key(|test| !self.stays(test));
+        tests.into_iter().reduce(|a, b| self.value(a & b)).unwrap_or(Expr::bool(true))
+    }
+
+    fn stays(&self, expr: &Expr) -> bool {
+        let changes = |var: &VarId| {
+            *var == self.first[Z].var
+                || (var.0 >= self.first_inner && !self.is_invariant.contains(var))
+        };
+        !expr.any(&|node| matches!(node, Expr::Var(var, _) if changes(var)))
+    }
+
+    /// Computes something once: before the loop if it can, else in this step.
+    fn value(&mut self, expr: Expr) -> Expr {
+        if let Some(known) = self.invariants.get(&expr).or_else(|| self.computed.get(&expr)) {
+            return known.get();
+        }
+        let reg = self.code.unset(expr.ty());
+        if self.stays(&expr) {
+            self.before_loop.push(Stmt::Assign(reg.var, expr.clone()));
+            self.is_invariant.insert(reg.var);
+            self.invariants.insert(expr, reg);
+        } else {
+            self.code.set(reg, expr.clone());
+            self.computed.insert(expr, reg);
+        }
+        reg.get()
+    }
+
+    fn capture(&mut self, build: impl FnOnce(&mut Self)) -> Vec<Stmt> {
+        let outer = self.code.take();
+        build(self);
+        let inner = self.code.take();
+        self.code.extend(&outer);
+        inner
+    }
+
+    fn field(&self, plane: usize) -> &Field {
+        &self.pipeline.fields[self.flow.planes[plane].field]
+    }
+
+    fn zeros(&mut self, plane: usize) -> Cells {
+        let zero = Expr::int(self.field(plane).ty, 0);
+        (0..self.shape.rows)
+            .map(|_| (0..self.shape.columns).map(|_| self.code.var(zero.clone())).collect())
+            .collect()
+    }
+
+    /// The most cells of a field that every thread can move at once.
+    fn vector_width(&self, field: &Field) -> i64 {
+        let aligned = |width: &i64| {
+            field.extents[X] % width == 0 && field.offset % (width * field.strides[X]) == 0
+        };
+        let widest = widest_vector(field.ty, self.shape.columns);
+        [4, 2].into_iter().filter(|&width| width <= widest).find(aligned).unwrap_or(1)
+    }
+}
+
+fn widest_vector(ty: Ty, columns: i64) -> i64 {
+    let most = if ty == Ty::Bool { 1 } else { 16 / i64::from(ty.bytes()) };
+    [4, 2].into_iter().find(|&width| width <= most && columns % width == 0).unwrap_or(1)
+}
+
+fn load_cells(cells: &[Reg], addr: Expr, space: Space) -> Stmt {
+    match cells {
+        [cell] => Stmt::Assign(cell.var, load(cell.ty, addr, space)),
+        _ => Stmt::Simt(Simt::LoadVector {
+            to: cells.iter().map(|cell| cell.var).collect(),
+            addr,
+            space,
+        }),
+    }
+}
+
+fn store_cells(addr: Expr, cells: &[Reg], space: Space) -> Stmt {
+    match cells {
+        [cell] => store(addr, cell.get(), space),
+        _ => Stmt::Simt(Simt::StoreVector {
+            addr,
+            values: cells.iter().map(|cell| cell.get()).collect(),
+            space,
+        }),
+    }
+}

@@ -1,0 +1,258 @@
+//! The fused code for a loop, started at one of its launches: analysed once, built when it pays.
+
+use std::cell::OnceCell;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use halocline_codegen::fuse::{Candidate, Fused, Obstacle, Pipeline, Step, TimeLoop};
+use halocline_codegen::specialise::volume;
+use halocline_ir::Span;
+use halocline_plan::BufferId;
+use rustc_hash::FxHashMap;
+
+use crate::command::{Command, PassDefinition};
+use crate::config::Switches;
+use crate::engine::{Engine, Shape, Shaped, Trial};
+use crate::jit::{Jit, Source, Tuner};
+
+/// A candidate that is predicted to gain less than this is not built.
+const LEAST_GAIN: f64 = 1.05;
+
+/// The shape and the buffers of each launch, with buffers numbered as they first appear, and
+/// their sizes. Both halves of a swap have the same key.
+pub type Key = (Vec<(usize, Vec<usize>)>, Vec<u64>);
+
+/// The key of a period, and the buffers that its numbers stand for.
+pub fn key<'a>(
+    period: impl Iterator<Item = &'a Shaped>,
+    bytes: impl Fn(BufferId) -> u64,
+) -> (Key, Vec<BufferId>) {
+    let mut buffers: Vec<BufferId> = Vec::new();
+    let mut number = |buffer: BufferId| {
+        buffers.iter().position(|&known| known == buffer).unwrap_or_else(|| {
+            buffers.push(buffer);
+            buffers.len() - 1
+        })
+    };
+    let launches = period.map(|shaped| {
+        let own = shaped.launch.buffers.iter().zip(&shaped.shape.uses);
+        (
+            shaped.shape.id,
+            own.map(|(&buffer, used)| if used.touched { number(buffer) } else { usize::MAX })
+                .collect(),
+        )
+    });
+    let launches = launches.collect();
+    ((launches, buffers.iter().map(|&buffer| bytes(buffer)).collect()), buffers)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Goal {
+    /// As many steps as is fastest.
+    Deep,
+    /// So many launches, after which the loop goes on.
+    Part(usize),
+    /// So many launches, and every array up to date after them.
+    Whole(usize),
+}
+
+/// A pipeline that the engines are ready to run.
+pub struct Ready {
+    pub id: usize,
+    pub launches: usize,
+    pub pipeline: Arc<Pipeline>,
+    pub trial: Option<Trial>,
+}
+
+struct Entry {
+    candidate: Candidate,
+    generated: OnceCell<(Arc<Pipeline>, Option<Fused>)>,
+    /// Its number with the engines, once they have been told of it.
+    id: Option<usize>,
+}
+
+struct Contest {
+    entries: Vec<Entry>,
+    tuner: Arc<Mutex<Tuner>>,
+}
+
+pub struct Fusion {
+    time_loop: TimeLoop,
+    shapes: Vec<Arc<Shape>>,
+    /// The launches of one time step.
+    step: usize,
+    at: Span,
+    contests: FxHashMap<Goal, Contest>,
+}
+
+impl Fusion {
+    pub fn analyse(shapes: Vec<Arc<Shape>>, key: &Key, step: usize) -> Result<Fusion, Obstacle> {
+        if let Some(shape) = shapes.iter().find(|shape| shape.parallel.contains(&false)) {
+            return Err(Obstacle::new(
+                &shape.specialised.kernel.at,
+                "this loop has to run in order",
+            ));
+        }
+        let steps: Vec<Step> = shapes
+            .iter()
+            .zip(&key.0)
+            .map(|(shape, (_, buffers))| Step { specialised: &shape.specialised, buffers })
+            .collect();
+        let time_loop = TimeLoop::analyse(&steps, &key.1)?;
+        let largest = shapes.iter().rev().max_by_key(|shape| volume(&shape.specialised.domain()));
+        let at = largest.map(|shape| shape.specialised.kernel.at.clone()).unwrap_or_default();
+        Ok(Fusion { time_loop, shapes, step, at, contests: FxHashMap::default() })
+    }
+
+    pub fn at(&self) -> &Span {
+        &self.at
+    }
+
+    fn contest(&mut self, engine: &mut Engine, goal: Goal, switches: &Switches) -> &mut Contest {
+        self.contests.entry(goal).or_insert_with(|| {
+            let depths = if engine.options.opt >= 3 { self.time_loop.depths() } else { &[1] };
+            let counts = match goal {
+                Goal::Deep => depths.iter().map(|steps| steps * self.step).collect(),
+                Goal::Part(count) | Goal::Whole(count) => vec![count],
+            };
+            let mut candidates = self.time_loop.candidates(
+                &counts,
+                matches!(goal, Goal::Whole(_)),
+                engine.machine(),
+            );
+            candidates.retain(|candidate| candidate.1 >= LEAST_GAIN || switches.wait_for_code);
+            if goal == Goal::Deep && candidates.is_empty() && counts.iter().any(|&count| count > 1)
+            {
+                engine.profile.note(
+                    &self.at,
+                    "not fused: the margins that tiles recompute would cost more than fusing saves"
+                        .into(),
+                );
+            }
+            let candidates =
+                shortlist(candidates, if goal == Goal::Deep { switches.candidates } else { 1 });
+            let problem = format!(
+                "{} over {:?} on {} ranks",
+                self.at, self.shapes[0].specialised.extents, engine.options.ranks
+            );
+            let names = candidates
+                .iter()
+                .map(|(candidate, gain)| format!("{candidate:?}, predicted gain {gain:.1}"))
+                .collect();
+            let entry = |(candidate, _)| Entry { candidate, generated: OnceCell::new(), id: None };
+            Contest {
+                tuner: Arc::new(Mutex::new(Tuner::new(problem, names))),
+                entries: candidates.into_iter().map(entry).collect(),
+            }
+        })
+    }
+
+    /// The most launches that `pick` may give for a deep pass; 0 if it never will give one.
+    pub fn depth(&mut self, engine: &mut Engine, switches: &Switches) -> usize {
+        let contest = self.contest(engine, Goal::Deep, switches);
+        let remaining = contest.tuner.lock().expect("no holder panics").remaining();
+        contest.entries[remaining].iter().map(|entry| entry.candidate.launches).max().unwrap_or(0)
+    }
+
+    /// Asks a goal's tuner something. `None` if there is nothing to tune.
+    fn consult<T>(
+        &mut self,
+        engine: &mut Engine,
+        goal: Goal,
+        switches: &Switches,
+        ask: impl FnOnce(&mut Tuner, &Jit, &dyn Fn(usize) -> Option<Source>) -> T,
+    ) -> Option<T> {
+        self.contest(engine, goal, switches);
+        let Contest { entries, tuner } = &self.contests[&goal];
+        let generate = |candidate: Candidate| {
+            let pipeline =
+                self.time_loop.pipeline(candidate.launches, matches!(goal, Goal::Whole(_)));
+            let fused = pipeline.generate(candidate.block);
+            (Arc::new(pipeline), fused)
+        };
+        let source = |number: usize| {
+            let fused = entries[number]
+                .generated
+                .get_or_init(|| generate(entries[number].candidate))
+                .1
+                .as_ref()?;
+            Some(Source { entry: fused.entry.clone(), text: fused.source.clone() })
+        };
+        let mut tuner = tuner.lock().expect("no holder panics");
+        if tuner.remaining().len() > 1 {
+            tuner.rival = engine.unfused_seconds_per_cell(&self.shapes);
+        }
+        let answer = ask(&mut tuner, engine.jit()?, &source);
+        if let Some(failure) = tuner.failure.take() {
+            engine.profile.note(&self.at, format!("not fused: {failure}"));
+        }
+        Some(answer)
+    }
+
+    /// Whether a goal has code, after `cells` more cell updates that could have used it.
+    pub fn is_ready(
+        &mut self,
+        engine: &mut Engine,
+        goal: Goal,
+        cells: u64,
+        switches: &Switches,
+    ) -> Result<bool> {
+        self.consult(engine, goal, switches, |tuner, jit, source| {
+            tuner.is_ready(jit, cells, true, false, source)
+        })
+        .unwrap_or(Ok(false))
+    }
+
+    /// The code for a pass of `cells` cell updates, if it is ready.
+    pub fn pick(
+        &mut self,
+        engine: &mut Engine,
+        goal: Goal,
+        cells: u64,
+        switches: &Switches,
+    ) -> Result<Option<Ready>> {
+        let ready = self.is_ready(engine, goal, cells, switches)?;
+        let pick = ready
+            .then(|| {
+                self.consult(engine, goal, switches, |tuner, jit, source| tuner.pick(jit, source))?
+            })
+            .flatten();
+        let (Some(pick), Some(Contest { entries, tuner })) = (pick, self.contests.get_mut(&goal))
+        else {
+            return Ok(None);
+        };
+        let entry = &mut entries[pick.candidate];
+        let Some((pipeline, Some(fused))) = entry.generated.get() else { return Ok(None) };
+        let launches = entry.candidate.launches;
+        let id = match entry.id {
+            Some(id) => id,
+            None => {
+                let (id, steps) = (engine.passes_defined(), launches.div_ceil(self.step) as u32);
+                let (fused, slots, at) = (fused.clone(), pipeline.slots.clone(), self.at.clone());
+                engine.issue(Command::Define(Box::new(PassDefinition {
+                    fused,
+                    slots,
+                    cells: pipeline.cells,
+                    steps,
+                    at,
+                })))?;
+                *entry.id.insert(id)
+            }
+        };
+        let trial = pick.trial.then(|| Trial::of(tuner, pick.candidate));
+        Ok(Some(Ready { id, launches, pipeline: pipeline.clone(), trial }))
+    }
+}
+
+/// The likeliest few, but no more than half of them of one depth: the model is surer of tiles
+/// than of depths.
+fn shortlist(candidates: Vec<(Candidate, f64)>, count: usize) -> Vec<(Candidate, f64)> {
+    let mut kept: Vec<(Candidate, f64)> = Vec::new();
+    for entry in candidates {
+        let same_depth = kept.iter().filter(|other| other.0.launches == entry.0.launches).count();
+        if kept.len() < count && same_depth < count.div_ceil(2) {
+            kept.push(entry);
+        }
+    }
+    kept
+}

@@ -1,0 +1,61 @@
+//! Notices when the host's launches begin to repeat.
+
+use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
+
+use halocline_plan::BufferId;
+use rustc_hash::FxHasher;
+
+use crate::engine::Shaped;
+
+const MAX_PERIOD: usize = 64;
+/// A launch that comes twice in a row is not yet a loop.
+const LEAST_MATCHES: usize = 3;
+
+/// The buffers that a launch's code uses. A table whose cells became parameters is not among them.
+pub fn touched(shaped: &Shaped) -> impl Iterator<Item = BufferId> {
+    shaped
+        .launch
+        .buffers
+        .iter()
+        .zip(&shaped.shape.uses)
+        .filter(|(_, used)| used.touched)
+        .map(|(&buffer, _)| buffer)
+}
+
+/// Whether two launches differ at most in the values of their scalars.
+pub fn alike(a: &Shaped, b: &Shaped) -> bool {
+    a.shape.id == b.shape.id && touched(a).eq(touched(b))
+}
+
+pub struct Finder {
+    /// The newest first.
+    recent: VecDeque<(u64, Shaped)>,
+    /// For each distance, how many launches in a row were like the one that far before.
+    matches: [usize; MAX_PERIOD],
+}
+
+impl Finder {
+    pub fn new() -> Finder {
+        Finder { recent: VecDeque::new(), matches: [0; MAX_PERIOD] }
+    }
+
+    pub fn see(&mut self, shaped: Shaped) {
+        let mut hasher = FxHasher::default();
+        shaped.shape.id.hash(&mut hasher);
+        touched(&shaped).for_each(|buffer| buffer.hash(&mut hasher));
+        let digest = hasher.finish();
+        for (matches, earlier) in self.matches.iter_mut().zip(&self.recent) {
+            *matches = if earlier.0 == digest { *matches + 1 } else { 0 };
+        }
+        self.recent.truncate(MAX_PERIOD - 1);
+        self.recent.push_front((digest, shaped));
+    }
+
+    /// The shortest run of launches that has just repeated, in the order in which it comes next.
+    pub fn period(&self) -> Option<Vec<Shaped>> {
+        let length = (1..=MAX_PERIOD)
+            .find(|&length| self.matches[length - 1] >= length.max(LEAST_MATCHES))?;
+        Some(self.recent.iter().take(length).rev().map(|entry| entry.1.clone()).collect())
+    }
+}

@@ -1,0 +1,375 @@
+//! A loop that the host is in: when to defer its launches, when to run ahead of them, and how to
+//! catch up when the host wants to look.
+
+use anyhow::Result;
+use halocline_codegen::fuse::Machine;
+use halocline_codegen::reduce::words_of;
+use halocline_plan::BufferId;
+use rustc_hash::FxHashMap;
+
+use super::Context;
+use super::fusion::{self, Fusion, Goal};
+use super::period::{alike, touched};
+use super::window::Window;
+use crate::engine::Shaped;
+
+/// A pass of up to this many cell updates is short enough that the gap between two would show,
+/// so the next is started before the results of this one are read. That takes one more spare.
+const SHORT_PASS: u64 = 3 << 30;
+/// The depths, in steps, of the passes that catch up after a deep one.
+const LADDER: [usize; 2] = [4, 1];
+const MAX_PATIENCE: usize = 4096;
+
+pub struct TimeLoop {
+    /// The latest launch at each place in the period. A time step starts at the first.
+    period: Vec<Shaped>,
+    /// For each place, whether its scalars were the same the last two times.
+    steady: Vec<bool>,
+    /// The launches of one time step, and its cell updates.
+    step: usize,
+    step_cells: u64,
+    /// For each place, once it is known: the fusion that starts there, and its buffers.
+    starts: Vec<Option<(Option<usize>, Vec<BufferId>)>>,
+    window: Window,
+    /// Whether deep passes are to be had. Until then, launches run as they come.
+    fusing: bool,
+    ladder_started: bool,
+
+    /// Where the present run began: the launches since the host last made us catch up.
+    run_start: usize,
+    /// The lengths of the last two runs.
+    runs: [usize; 2],
+    /// After misses, this many launches of a run go by before running ahead is tried again.
+    patience: usize,
+    last_clock: Option<usize>,
+    /// How often each number of launches was left over.
+    leftovers: FxHashMap<usize, u32>,
+}
+
+impl TimeLoop {
+    /// `period` begins with the launch that comes next.
+    pub fn new(mut period: Vec<Shaped>) -> TimeLoop {
+        let length = period.len();
+        let repeats = |step: &usize| {
+            length.is_multiple_of(*step)
+                && (*step..length)
+                    .all(|at| period[at].launch.kernel == period[at - step].launch.kernel)
+        };
+        let step = (1..length).find(repeats).unwrap_or(length);
+        // The same start in every run of the program, so that the same code is wanted.
+        let first = (0..length).min_by_key(|&at| period[at].shape.id).unwrap_or(0);
+        period.rotate_left(first);
+        let next = (length - first) % length;
+        TimeLoop {
+            steady: vec![false; length],
+            step,
+            step_cells: period[..step].iter().map(|shaped| shaped.shape.cells).sum(),
+            starts: vec![None; length],
+            window: Window::starting_at(next),
+            fusing: false,
+            ladder_started: false,
+            run_start: next,
+            runs: [0; 2],
+            patience: 0,
+            last_clock: None,
+            leftovers: FxHashMap::default(),
+            period,
+        }
+    }
+
+    /// Whether this is the loop with that period, from whichever launch on.
+    pub fn is(&self, period: &[Shaped]) -> bool {
+        let length = self.period.len();
+        length == period.len()
+            && (0..length).any(|first| {
+                (0..length).all(|at| alike(&self.period[(first + at) % length], &period[at]))
+            })
+    }
+
+    pub fn expects(&self, shaped: &Shaped) -> bool {
+        alike(&self.period[self.window.next() % self.period.len()], shaped)
+    }
+
+    /// Goes on after other work, if this launch has a place in the period.
+    pub fn resumes_with(&mut self, shaped: &Shaped) -> bool {
+        let (next, length) = (self.window.next(), self.period.len());
+        let found =
+            (next..next + length).find(|number| alike(&self.period[number % length], shaped));
+        found
+            .map(|number| (self.window, self.run_start) = (Window::starting_at(number), number))
+            .is_some()
+    }
+
+    /// Whether fused code counts on this buffer.
+    pub fn touches(&self, buffer: BufferId) -> bool {
+        self.period.iter().flat_map(touched).any(|used| used == buffer)
+    }
+
+    pub fn has_launches_with(&self, buffer: BufferId) -> bool {
+        self.window.uses(buffer)
+    }
+
+    pub fn is_deferring(&self) -> bool {
+        self.window.uncovered() > 0
+    }
+
+    /// Returns the words of its reductions.
+    pub fn launch(&mut self, cx: &mut Context, shaped: Shaped) -> Result<Vec<u64>> {
+        let (place, words) =
+            (self.window.next() % self.period.len(), words_of(&shaped.shape.slots));
+        self.steady[place] = self.period[place].words == shaped.words;
+        self.period[place].words.clone_from(&shaped.words);
+        let starts_step = place.is_multiple_of(self.step);
+        if self.window.is_empty() && starts_step && !self.fusing {
+            let ready = self.fusion(cx).map(|fusion| {
+                cx.fusions[fusion].is_ready(
+                    &mut cx.engine,
+                    Goal::Deep,
+                    self.step_cells,
+                    &cx.switches,
+                )
+            });
+            self.fusing = ready.transpose()?.unwrap_or(false);
+        }
+        if self.window.is_empty() && !(self.fusing && starts_step) {
+            self.window = Window::starting_at(self.window.next() + 1);
+            return cx.run_alone(shaped);
+        }
+
+        if self.window.push(shaped, &mut cx.engine, &mut cx.buffers)? {
+            self.note(cx, "ran ahead in vain: a scalar changed");
+            self.patience =
+                (self.window.next() - self.run_start + 2 * self.patience).min(MAX_PATIENCE);
+        }
+        if words > 0 {
+            return self.observe(cx, words);
+        }
+        let depth = self.depth(cx);
+        if self.window.uncovered() >= depth + self.period.len() && !self.start(cx, Goal::Deep)? {
+            self.fusing = false;
+            self.catch_up(cx, false)?;
+        }
+        Ok(Vec::new())
+    }
+
+    /// The host wants the results of its last launch.
+    fn observe(&mut self, cx: &mut Context, words: usize) -> Result<Vec<u64>> {
+        if self.window.uncovered() > 0 && !self.run_ahead(cx)? {
+            return self.catch_up(cx, true);
+        }
+        let depth = self.depth(cx);
+        let short = matches!(cx.engine.machine(), Machine::Gpu { .. })
+            && self.step_cells * (depth / self.step) as u64 <= SHORT_PASS;
+        let proven = self.window.next() - self.run_start > depth;
+        if short
+            && proven
+            && self.window.covered() < self.window.next() + depth
+            && self.window.passes() < 3
+        {
+            self.run_ahead(cx)?;
+        }
+        match self.window.results(words, &mut cx.engine)? {
+            Some(results) => Ok(results),
+            None => self.catch_up(cx, true),
+        }
+    }
+
+    /// The host reads a clock, so all that it has issued must be under way.
+    pub fn before_clock(&mut self, cx: &mut Context) -> Result<()> {
+        let next = self.window.next();
+        let times_steps =
+            self.last_clock.replace(next).is_some_and(|last| next - last <= self.period.len());
+        if self.window.uncovered() > 0
+            && !(times_steps && self.run_ahead(cx)? && self.window.uncovered() == 0)
+        {
+            self.catch_up(cx, false)?;
+        }
+        Ok(())
+    }
+
+    /// Starts passes for the launches that are not covered and those that are expected, at least
+    /// one. Returns whether it did.
+    fn run_ahead(&mut self, cx: &mut Context) -> Result<bool> {
+        loop {
+            let (from, next, depth) = (self.window.covered(), self.window.next(), self.depth(cx));
+            let foreseen = (next..next + self.period.len())
+                .take_while(|number| self.steady[number % self.period.len()]);
+            let foreseen = foreseen.count();
+            // A host that stopped after the same number of launches twice will do so again.
+            let end = (self.runs[0] == self.runs[1])
+                .then_some(self.run_start + self.runs[0])
+                .filter(|&end| end >= next);
+            let rest_of_step = next.next_multiple_of(self.step);
+            let started = match end {
+                _ if self.window.passes() >= 4 => false,
+                _ if foreseen < self.period.len()
+                    || (end.is_none() && next - self.run_start <= self.patience) =>
+                {
+                    from < next
+                        && rest_of_step <= next + foreseen
+                        && self.start(cx, Goal::Part(rest_of_step - from))?
+                }
+                Some(end) if end < from + depth + self.period.len() => {
+                    end > from
+                        && (self.start(cx, Goal::Whole(end - from))?
+                            || self.start_short(cx, end - from)?)
+                }
+                _ => self.start(cx, Goal::Deep)?,
+            };
+            if !started || self.window.uncovered() == 0 {
+                return Ok(started);
+            }
+        }
+    }
+
+    /// The host is about to look at the arrays, or to do something else.
+    pub fn interrupt(&mut self, cx: &mut Context) -> Result<()> {
+        let (run, depth) = (self.window.next() - self.run_start, self.depth(cx));
+        if run == 0 {
+            return Ok(());
+        }
+        let wasted = self.window.retreat(&mut cx.engine, &mut cx.buffers)?;
+        self.patience = match wasted && run < self.patience + 2 * depth {
+            true => (2 * self.patience + depth).min(MAX_PATIENCE),
+            false => self.patience.saturating_sub(run / 8),
+        };
+        (self.runs, self.run_start) = ([self.runs[1], run], self.window.next());
+        self.catch_up(cx, false).map(drop)
+    }
+
+    /// Brings the buffers up to date. With `observed`, returns the results of the last launch.
+    fn catch_up(&mut self, cx: &mut Context, observed: bool) -> Result<Vec<u64>> {
+        let mut results = Vec::new();
+        loop {
+            self.window.retreat(&mut cx.engine, &mut cx.buffers)?;
+            let (left, depth) = (self.window.uncovered(), self.depth(cx));
+            if left == 0 {
+                return Ok(results);
+            }
+            // Code for just this many launches is only worth building if they come again.
+            let seen = self.leftovers.entry(left).or_default();
+            *seen += 1;
+            if (*seen > 1 || cx.switches.wait_for_code)
+                && left < depth + self.period.len()
+                && self.start(cx, Goal::Whole(left))?
+            {
+                let last = &self.period[(self.window.next() - 1) % self.period.len()];
+                if observed {
+                    results = self
+                        .window
+                        .results(words_of(&last.shape.slots), &mut cx.engine)?
+                        .unwrap_or_default();
+                }
+            } else if !((left >= depth + self.period.len() && self.start(cx, Goal::Deep)?)
+                || self.start_short(cx, left)?)
+            {
+                while let Some(shaped) = self.window.pop() {
+                    results = cx.run_alone(shaped)?;
+                }
+            }
+        }
+    }
+
+    /// Starts a pass from the ladder that leaves at least a period of these launches after it.
+    fn start_short(&mut self, cx: &mut Context, launches: usize) -> Result<bool> {
+        for count in self.ladder(cx) {
+            if count + self.period.len() <= launches && self.start(cx, Goal::Part(count))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn ladder(&mut self, cx: &mut Context) -> Vec<usize> {
+        let depth = self.depth(cx);
+        LADDER.map(|steps| steps * self.step).into_iter().filter(|&count| count < depth).collect()
+    }
+
+    /// The fusion from the first launch that is not covered.
+    fn fusion(&mut self, cx: &mut Context) -> Option<usize> {
+        let place = self.window.covered() % self.period.len();
+        let start = self.starts[place].get_or_insert_with(|| {
+            let rotated = || self.period[place..].iter().chain(&self.period[..place]);
+            let (key, buffers) = fusion::key(rotated(), |buffer| cx.buffers.bytes(buffer));
+            let number = cx.fusion_numbers.entry(key).or_insert_with_key(|key| {
+                match Fusion::analyse(
+                    rotated().map(|shaped| shaped.shape.clone()).collect(),
+                    key,
+                    self.step,
+                ) {
+                    Ok(fusion) => cx.fusions.push(fusion),
+                    Err(obstacle) => {
+                        cx.engine
+                            .profile
+                            .note(&obstacle.at, format!("not fused: {}", obstacle.reason));
+                        return None;
+                    }
+                }
+                Some(cx.fusions.len() - 1)
+            });
+            (*number, buffers)
+        });
+        start.0
+    }
+
+    /// The most launches that a deep pass may take.
+    fn depth(&mut self, cx: &mut Context) -> usize {
+        let at_step = self.window.covered().is_multiple_of(self.step);
+        let fusion = if at_step {
+            self.fusion(cx)
+        } else {
+            self.starts.iter().flatten().find_map(|start| start.0)
+        };
+        fusion.map_or(0, |fusion| cx.fusions[fusion].depth(&mut cx.engine, &cx.switches))
+    }
+
+    /// Returns whether the pass could be started.
+    fn start(&mut self, cx: &mut Context, goal: Goal) -> Result<bool> {
+        let Some(fusion) = self.fusion(cx) else { return Ok(false) };
+        let launches = match goal {
+            Goal::Deep => self.depth(cx),
+            Goal::Part(launches) | Goal::Whole(launches) => launches,
+        };
+        let cells = self.step_cells * launches.div_ceil(self.step) as u64;
+        let allowed = cx.engine.options.opt >= 3 || launches <= self.step;
+        let ready = if allowed {
+            cx.fusions[fusion].pick(&mut cx.engine, goal, cells, &cx.switches)?
+        } else {
+            None
+        };
+        let (Some(ready), Some((_, numbered))) =
+            (ready, &self.starts[self.window.covered() % self.period.len()])
+        else {
+            return Ok(false);
+        };
+        let (period, settled) = (&self.period, goal == Goal::Deep && ready.trial.is_none());
+        if !self.window.start_pass(
+            ready,
+            numbered,
+            |number| &period[number % period.len()],
+            &mut cx.engine,
+            &mut cx.buffers,
+        )? {
+            self.note(cx, "not fused: the device has no room for a spare copy of the arrays");
+            return Ok(false);
+        }
+        // The short passes are needed when the loop ends, and then it is too late to build them.
+        if settled && !std::mem::replace(&mut self.ladder_started, true) {
+            for count in self.ladder(cx) {
+                cx.fusions[fusion].is_ready(
+                    &mut cx.engine,
+                    Goal::Part(count),
+                    cells,
+                    &cx.switches,
+                )?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn note(&mut self, cx: &mut Context, message: &str) {
+        if let Some(fusion) = self.starts.iter().flatten().find_map(|start| start.0) {
+            cx.engine.profile.note(cx.fusions[fusion].at(), message.into());
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! The launches of a time loop that the buffers do not reflect yet, and the passes made for them.
+//!
+//! The buffers hold the state before the first waiting launch. Passes cover the waiting launches
+//! from the first on, and may go on into launches that are only expected. No pass changes a
+//! buffer until the host has issued all its launches, and enough more to bring the arrays that it
+//! left stale up to date. So whatever the host does, dropping the passes and running the waiting
+//! launches gives the exact state.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use anyhow::Result;
+use halocline_codegen::reduce::words_of;
+use halocline_plan::BufferId;
+
+use super::buffers::Buffers;
+use super::fusion::Ready;
+use crate::command::{Command, Pass};
+use crate::engine::{Engine, Shaped};
+
+struct Batch {
+    /// The number of each launch, counted from the start of the loop.
+    launches: Range<usize>,
+    stale_for: usize,
+    /// For each launch that was only expected, the words that were assumed.
+    assumed: Vec<Vec<u64>>,
+    /// A buffer of the host's, and the spare that holds its state after the pass.
+    spares: Vec<(BufferId, BufferId)>,
+    /// Where each launch's results start.
+    first_words: Vec<usize>,
+    results: Results,
+}
+
+enum Results {
+    None,
+    Outstanding,
+    Here(Vec<u64>),
+}
+
+#[derive(Default)]
+pub struct Window {
+    /// The number of the first waiting launch.
+    start: usize,
+    waiting: VecDeque<Shaped>,
+    batches: VecDeque<Batch>,
+}
+
+impl Window {
+    pub fn starting_at(start: usize) -> Window {
+        Window { start, ..Window::default() }
+    }
+
+    /// The number of the host's next launch.
+    pub fn next(&self) -> usize {
+        self.start + self.waiting.len()
+    }
+
+    /// The number of the first launch that no pass covers.
+    pub fn covered(&self) -> usize {
+        self.batches.back().map_or(self.start, |batch| batch.launches.end)
+    }
+
+    /// The launches that the host has issued and no pass covers.
+    pub fn uncovered(&self) -> usize {
+        self.next().saturating_sub(self.covered())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.batches.is_empty()
+    }
+
+    pub fn passes(&self) -> usize {
+        self.batches.len()
+    }
+
+    pub fn uses(&self, buffer: BufferId) -> bool {
+        self.waiting.iter().any(|shaped| shaped.launch.buffers.contains(&buffer))
+    }
+
+    /// Takes the host's next launch. Returns whether a pass had assumed other scalars for it.
+    pub fn push(
+        &mut self,
+        shaped: Shaped,
+        engine: &mut Engine,
+        buffers: &mut Buffers,
+    ) -> Result<bool> {
+        let number = self.next();
+        let wrong = self.batches.iter().position(|batch| {
+            batch.launches.contains(&number)
+                && batch.assumed[batch.assumed.len() + number - batch.launches.end] != shaped.words
+        });
+        if let Some(first) = wrong {
+            self.drop_passes(first, engine, buffers)?;
+        }
+        self.waiting.push_back(shaped);
+        self.commit(engine, buffers)?;
+        Ok(wrong.is_some())
+    }
+
+    /// Starts a pass at the first launch that is not covered. `expected` gives the launches that
+    /// are still to come by their number, and `numbered` are the buffers as the pipeline counts them.
+    /// Returns `false` if there is no room for its spares.
+    pub fn start_pass<'a>(
+        &mut self,
+        ready: Ready,
+        numbered: &[BufferId],
+        expected: impl Fn(usize) -> &'a Shaped,
+        engine: &mut Engine,
+        buffers: &mut Buffers,
+    ) -> Result<bool> {
+        let (pipeline, launches) =
+            (&ready.pipeline, self.covered()..self.covered() + ready.launches);
+        let outputs: Vec<BufferId> =
+            pipeline.outputs.iter().map(|&number| numbered[number]).collect();
+        let Some(spares) = buffers.take_spares(engine, &outputs, numbered)? else {
+            return Ok(false);
+        };
+        let latest = |&number: &usize| {
+            let mut made = self.batches.iter().rev().flat_map(|batch| &batch.spares);
+            made.find(|spare| spare.0 == numbered[number])
+                .map_or(buffers.actual(numbered[number]), |spare| spare.1)
+        };
+        let launch = |number: usize| {
+            self.waiting.get(number - self.start).unwrap_or_else(|| expected(number))
+        };
+        let pass = Pass {
+            id: ready.id,
+            buffers: pipeline.inputs.iter().map(latest).chain(spares.iter().copied()).collect(),
+            params: pipeline
+                .params
+                .iter()
+                .map(|&(index, word)| launch(launches.start + index).words[word])
+                .collect(),
+        };
+        let counts = launches.clone().map(|number| words_of(&launch(number).shape.slots));
+        let batch = Batch {
+            stale_for: pipeline.stale_for,
+            assumed: (self.next()..launches.end)
+                .map(|number| expected(number).words.clone())
+                .collect(),
+            spares: outputs.into_iter().zip(spares).collect(),
+            first_words: counts
+                .scan(0, |total, words| Some(std::mem::replace(total, *total + words)))
+                .collect(),
+            results: if pipeline.slots.is_empty() { Results::None } else { Results::Outstanding },
+            launches,
+        };
+        engine.issue_pass(pass, ready.trial)?;
+        self.batches.push_back(batch);
+        self.commit(engine, buffers).map(|()| true)
+    }
+
+    /// The result words of the host's last launch, if a pass covers it.
+    pub fn results(&mut self, words: usize, engine: &mut Engine) -> Result<Option<Vec<u64>>> {
+        let number = self.next() - 1;
+        for batch in &mut self.batches {
+            if let Results::Outstanding = batch.results {
+                batch.results = Results::Here(engine.issue(Command::Collect)?);
+            }
+            if let (true, Results::Here(all)) = (batch.launches.contains(&number), &batch.results) {
+                return Ok(Some(
+                    all[batch.first_words[number - batch.launches.start]..][..words].to_vec(),
+                ));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Lets the spares of the passes that are no longer in doubt become the buffers. The pass of
+    /// the last launch stays while that launch may still want its results.
+    fn commit(&mut self, engine: &mut Engine, buffers: &mut Buffers) -> Result<()> {
+        let keep =
+            usize::from(self.waiting.back().is_some_and(|last| !last.shape.slots.is_empty()));
+        self.commit_all_but(keep, engine, buffers)
+    }
+
+    fn commit_all_but(
+        &mut self,
+        last_launches: usize,
+        engine: &mut Engine,
+        buffers: &mut Buffers,
+    ) -> Result<()> {
+        let next = self.next();
+        while let Some(batch) = self
+            .batches
+            .pop_front_if(|batch| batch.launches.end + batch.stale_for.max(last_launches) <= next)
+        {
+            // A pass that replays launches makes results that the host has had already.
+            if let Results::Outstanding = batch.results {
+                engine.issue(Command::Collect)?;
+            }
+            batch.spares.into_iter().for_each(|(buffer, spare)| buffers.replace(buffer, spare));
+            self.waiting.drain(..batch.launches.len());
+            self.start = batch.launches.end;
+        }
+        Ok(())
+    }
+
+    /// Commits what can be, and drops the other passes. Returns whether there were any.
+    pub fn retreat(&mut self, engine: &mut Engine, buffers: &mut Buffers) -> Result<bool> {
+        self.commit_all_but(0, engine, buffers)?;
+        let wasted = !self.batches.is_empty();
+        self.drop_passes(0, engine, buffers).map(|()| wasted)
+    }
+
+    fn drop_passes(
+        &mut self,
+        from: usize,
+        engine: &mut Engine,
+        buffers: &mut Buffers,
+    ) -> Result<()> {
+        for batch in self.batches.drain(from..).rev() {
+            if let Results::Outstanding = batch.results {
+                engine.issue(Command::Discard)?;
+            }
+            batch.spares.into_iter().for_each(|(buffer, spare)| buffers.give_back(spare, buffer));
+        }
+        Ok(())
+    }
+
+    /// Takes out the first waiting launch, for the caller to run. There must be no passes.
+    pub fn pop(&mut self) -> Option<Shaped> {
+        self.waiting.pop_front().inspect(|_| self.start += 1)
+    }
+}
