@@ -9,9 +9,10 @@ mod resolve;
 
 use std::path::{Path, PathBuf};
 
-use halocline_bundle::{Bundle, Report, with_deep_stack};
+use halocline_bundle::{Bundle, KeepingLoop, Module, Report, with_deep_stack};
 use halocline_c::{Compiler, Messages};
 use halocline_ir::{Diagnostic, Sources};
+use halocline_passes::{RegionReport, Remark, Topic};
 
 use flags::Flags;
 pub use flags::WITH_VALUE;
@@ -71,9 +72,10 @@ fn build_in(
         return Err(vec![Diagnostic::error("no file defines `main`")]);
     }
     let (unit, entries) = resolve::resolve(&objects.modules)?;
-    let linked =
+    let mut linked =
         halocline_passes::link(vec![unit], &halocline_passes::Options { fma: request.fma })?;
     messages.diagnostics.extend(linked.warnings);
+    explain_keeping(&objects.modules, &mut linked.report);
 
     let kernels = &linked.program.kernels;
     let (host_object, cpu_object) = std::thread::scope(|scope| {
@@ -139,6 +141,24 @@ fn compile(
         .sources
         .extend(objects.modules.iter_mut().flat_map(|module| std::mem::take(&mut module.sources)));
     if failed(messages) { Err(Vec::new()) } else { Ok((objects, linker)) }
+}
+
+/// Puts one entry for each loop in the place of those for the constructs that it uses.
+fn explain_keeping(modules: &[Module], report: &mut halocline_passes::Report) {
+    report.regions.retain(|region| region.directive != Module::KEEP);
+    for KeepingLoop { at, function, arrays, releases } in
+        modules.iter().flat_map(|it| it.keeping_loops.clone())
+    {
+        let names: Vec<String> = arrays.iter().map(|name| format!("`{name}`")).collect();
+        let kept = format!(
+            "keeps {} on the device until the loop ends or the host needs them",
+            names.join(", ")
+        );
+        let mut remarks = vec![Remark::new(&at, Topic::Data, kept)];
+        let why = "copies them back first, since this host code may use any of them";
+        remarks.extend(releases.iter().map(|at| Remark::new(at, Topic::Data, why)));
+        report.add(RegionReport { at, function, directive: "host loop".into(), remarks });
+    }
 }
 
 fn other_language(name: &str, extension: &str) -> Diagnostic {

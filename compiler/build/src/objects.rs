@@ -15,6 +15,7 @@ const SUPPORT: &str = concat!(
     include_str!("../support/start.c"),
     include_str!("../support/clocks.c"),
     include_str!("../support/queries.c"),
+    include_str!("../support/keep.c"),
 );
 
 /// Each has a wrapper in `clocks.c`.

@@ -16,7 +16,7 @@ use halocline_ir::{Program, Sources};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use module::{Global, Module, Needs};
+pub use module::{Global, KeepingLoop, Module, Needs};
 
 /// As in PNG's, the odd bytes show up a transfer that took the file for text.
 pub const MAGIC: [u8; 8] = *b"\x89HCL\r\n\x1a\n";

@@ -17,11 +17,25 @@ pub struct Module {
     pub refused: BTreeMap<String, Diagnostic>,
     /// The first use of each function and variable that other files can name too.
     pub mentions: BTreeMap<String, Span>,
+    pub keeping_loops: Vec<KeepingLoop>,
     pub sources: Sources,
+}
+
+/// A host loop across which arrays stay on the device, although no data region says so.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeepingLoop {
+    pub at: Span,
+    pub function: String,
+    pub arrays: BTreeSet<String>,
+    /// Host code in it that may use any array, so that all come back first.
+    pub releases: Vec<Span>,
 }
 
 impl Module {
     pub const SECTION: &str = ".halocline";
+
+    /// The directive of the constructs that a [`KeepingLoop`] holds and releases its arrays with.
+    pub const KEEP: &str = "implied data";
 
     /// The function that host code calls, with the words, for a construct that calls routines.
     /// The link step writes it, since only then is it known which globals the routines read.

@@ -5,7 +5,7 @@
 //!
 //! [`Source::text`]: crate::source::Source::text
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, Range};
 use std::rc::Rc;
 
@@ -123,6 +123,8 @@ pub struct Definition {
     pub params: Vec<VariableId>,
     pub lengths: Lengths,
     pub result: Type,
+    /// The functions that it names.
+    pub callees: BTreeSet<FunctionId>,
     pub body: Stmt,
 }
 
@@ -449,6 +451,16 @@ impl<'a> Node<'a> {
             }
             true
         });
+    }
+
+    pub fn functions(self) -> BTreeSet<FunctionId> {
+        let mut named = BTreeSet::new();
+        self.each_expr(|expr| {
+            if let ExprKind::Function(function) = expr.kind {
+                named.insert(function);
+            }
+        });
+        named
     }
 
     pub fn any(self, test: &impl Fn(Node<'a>) -> bool) -> bool {

@@ -13,16 +13,30 @@ pub fn reachable<'a>(
     file: &'a File,
     roots: impl IntoIterator<Item = Node<'a>>,
 ) -> BTreeSet<FunctionId> {
-    let mut pending: Vec<Node> = roots.into_iter().collect();
+    let mut pending: Vec<FunctionId> = roots.into_iter().flat_map(Node::functions).collect();
     let mut found = BTreeSet::new();
-    while let Some(node) = pending.pop() {
-        node.each_expr(|expr| {
-            if let ExprKind::Function(function) = expr.kind
-                && found.insert(function)
-            {
-                pending.extend(file[function].definition.iter().map(|it| Node::Stmt(&it.body)));
-            }
-        });
+    while let Some(function) = pending.pop() {
+        if found.insert(function) {
+            pending.extend(file[function].definition.iter().flat_map(|it| &it.callees));
+        }
+    }
+    found
+}
+
+/// `functions`, and all that lead to one of them.
+pub fn with_callers(
+    file: &File,
+    functions: impl IntoIterator<Item = FunctionId>,
+) -> BTreeSet<FunctionId> {
+    let mut callers = vec![Vec::new(); file.functions.len()];
+    for (caller, definition) in file.definitions() {
+        definition.callees.iter().for_each(|callee| callers[callee.0].push(caller));
+    }
+    let (mut pending, mut found) = (Vec::from_iter(functions), BTreeSet::new());
+    while let Some(function) = pending.pop() {
+        if found.insert(function) {
+            pending.extend(&callers[function.0]);
+        }
     }
     found
 }
@@ -43,9 +57,9 @@ pub fn written_members(file: &File, code: Node, scope: &Range<usize>) -> BTreeSe
             return;
         }
         match &target.kind {
-            ExprKind::Member(_, member) => drop(written.insert(file.member_key(member))),
+            ExprKind::Member(_, member) => _ = written.insert(file.member_key(member)),
             ExprKind::Deref(_) if target.ty.is_pointer() => {
-                drop(written.insert(POINTER_ELEMENTS.into()))
+                _ = written.insert(POINTER_ELEMENTS.into())
             }
             _ => {}
         }

@@ -56,6 +56,11 @@ impl Edits {
         );
     }
 
+    /// Adds a declaration to the end of the file.
+    pub fn append(&mut self, code: &str) {
+        self.appended += code;
+    }
+
     /// Defines a function by which other files read a word.
     pub fn getter(&mut self, symbol: &str, word: &Word) {
         self.appended += &format!(

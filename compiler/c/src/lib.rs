@@ -10,6 +10,7 @@ mod clang;
 mod constructs;
 mod effects;
 mod host;
+mod keep;
 mod liveness;
 mod lower;
 mod math;
@@ -19,7 +20,6 @@ mod translate;
 
 use std::path::{Path, PathBuf};
 
-use halocline_bundle::Module;
 use halocline_ir::{Diagnostic, Sources};
 use sha2::{Digest, Sha256};
 
@@ -39,12 +39,13 @@ pub const HEADERS: [(&str, &str); 3] = [
 ];
 
 /// Older solvers are full of what clang has only lately made errors.
-const LENIENCY: [&str; 6] = [
+const LENIENCY: [&str; 7] = [
     "-Wno-error=implicit-function-declaration",
     "-Wno-error=implicit-int",
     "-Wno-error=int-conversion",
     "-Wno-error=incompatible-function-pointer-types",
     "-Wno-error=return-type",
+    "-Wno-deprecated-non-prototype",
     "-Wno-gnu-line-marker",
 ];
 

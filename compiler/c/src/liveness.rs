@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use halocline_directives::Kind;
 
 use crate::ast::*;
-use crate::effects::reachable;
+use crate::effects::with_callers;
 use crate::pragmas::Pragma;
 
 type Live = BTreeSet<VariableId>;
@@ -28,17 +28,12 @@ impl Liveness {
             matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. })
                 if matches!(pragmas[placed.pragma].directive.kind, Kind::Compute(_)))
         };
-        let has_region: Vec<bool> = (file.functions.iter())
-            .map(|function| match &function.definition {
-                Some(definition) => Node::Stmt(&definition.body).any(&is_region),
-                None => !function.is_system,
-            })
-            .collect();
-        let mut may_launch = has_region.clone();
-        for (id, definition) in file.definitions() {
-            let callees = reachable(file, [Node::Stmt(&definition.body)]);
-            may_launch[id.0] |= callees.iter().any(|callee| has_region[callee.0]);
-        }
+        let has_region = |id: &FunctionId| match &file[*id].definition {
+            Some(definition) => Node::Stmt(&definition.body).any(&is_region),
+            None => !file[*id].is_system,
+        };
+        let may_launch =
+            with_callers(file, (0..file.functions.len()).map(FunctionId).filter(has_region));
 
         let mut result = Liveness::default();
         let escaping = file.variables.iter().enumerate().filter(|(_, variable)| variable.escapes);
@@ -89,7 +84,7 @@ enum Target<'a> {
 /// Goes backwards through one function, again and again until no target's set grows.
 struct Pass<'a> {
     file: &'a File,
-    may_launch: &'a [bool],
+    may_launch: &'a BTreeSet<FunctionId>,
     result: &'a mut Liveness,
     targets: HashMap<Target<'a>, Live>,
     changed: bool,
@@ -185,10 +180,10 @@ impl<'a> Pass<'a> {
 
     fn expr(&mut self, expr: &'a Expr, live: &mut Live) {
         match &expr.kind {
-            ExprKind::Variable(variable) => drop(live.insert(*variable)),
+            ExprKind::Variable(variable) => _ = live.insert(*variable),
             ExprKind::Assign(target, value) => {
                 match target.variable() {
-                    Some(variable) => drop(live.remove(&variable)),
+                    Some(variable) => _ = live.remove(&variable),
                     None => self.expr(target, live),
                 }
                 self.expr(value, live);
@@ -205,7 +200,7 @@ impl<'a> Pass<'a> {
                 parts.iter().for_each(|part| self.either(Node::Expr(part), None, live));
             }
             ExprKind::Call(..) => {
-                if expr.callee().is_none_or(|callee| self.may_launch[callee.0]) {
+                if expr.callee().is_none_or(|callee| self.may_launch.contains(&callee)) {
                     self.cross_call(live);
                 }
                 self.children(Node::Expr(expr), live);

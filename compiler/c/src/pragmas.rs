@@ -116,6 +116,9 @@ pub fn replace_pragmas(source: &mut Source, diagnostics: &mut Vec<Diagnostic>) -
                     Diagnostic::error(format!("unknown pragma `{}`", &written[start..skipped]));
                 diagnostics.push(error.at(&span(start..skipped), "").help("did you mean `acc`?"));
             }
+            // Clang wants a loop right after these hints, where a probe may stand.
+            b"unroll" | b"nounroll" => {}
+            b"GCC" | b"clang" if matches!(words.next(), Some((_, b"unroll" | b"loop"))) => {}
             _ => continue,
         }
         replacements.insert(line, replacement);

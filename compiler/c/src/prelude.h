@@ -10,3 +10,17 @@ static __inline__ void __hc_leave(void *__hc_region)
     if (__hc_w->__u)
         hc_construct(__hc_w->__u, __hc_w + 1);
 }
+
+/* These keep arrays on the device across a host loop. */
+int __hc_keep(int);
+void __hc_restore(int *);
+void __hc_hold(unsigned long, unsigned long, int, const unsigned long *, int);
+void __hc_release_parts(void);
+void __hc_touch(const volatile void *, unsigned long);
+
+/* Ends the life of a variable, given as its address and size. */
+static __inline__ void __hc_forget(void *__hc_variable)
+{
+    unsigned long *__hc_w = __hc_variable;
+    __hc_touch((void *)__hc_w[0], __hc_w[1]);
+}

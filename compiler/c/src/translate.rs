@@ -1,6 +1,6 @@
 //! Goes through a parsed file: its directives become constructs, and its functions routines.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use halocline_bundle::{Global, Module, Needs};
 use halocline_directives::Kind;
@@ -10,6 +10,7 @@ use crate::ast::*;
 use crate::constructs::{Site, words};
 use crate::effects::{is_pure, reachable, written_members};
 use crate::host::Edits;
+use crate::keep::{Copies, keep_data};
 use crate::liveness::Liveness;
 use crate::lower::{Lowered, Lowerer};
 use crate::pragmas::Pragma;
@@ -34,6 +35,8 @@ pub struct Context<'a> {
 pub struct Output {
     pub module: Module,
     pub edits: Edits,
+    /// Of each compute construct.
+    pub copies: HashMap<StmtId, Copies>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -114,6 +117,7 @@ pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) ->
         note_mentions(&cx, &definition.body, &mut output.module);
     }
     erase_other_probes(&cx, &mut output);
+    keep_data(&cx, &mut output);
 
     // A region of another file may call whatever this one exports.
     let exported =

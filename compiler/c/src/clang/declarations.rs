@@ -27,7 +27,7 @@ pub struct Importer<'a> {
     functions: HashMap<String, FunctionId>,
 }
 
-/// Imports every function that the user's own files define.
+/// Imports every function that the user's own files define, or that holds a directive.
 pub fn import(root: Cursor, source: &Source, pragmas: &[Pragma]) -> File {
     let probes = pragmas.iter().enumerate().map(|(id, pragma)| (pragma.probe(source).start, id));
     let mut importer = Importer {
@@ -42,7 +42,12 @@ pub fn import(root: Cursor, source: &Source, pragmas: &[Pragma]) -> File {
         functions: HashMap::new(),
     };
     let mut declarations = root.children();
-    declarations.retain(|cursor| !source.is_system(cursor.offset()));
+    let has_directive = |cursor: &Cursor| {
+        let lines = [cursor.range().start, cursor.range().end].map(|offset| source.line_of(offset));
+        pragmas.partition_point(|it| it.line < lines[0])
+            < pragmas.partition_point(|it| it.line <= lines[1])
+    };
+    declarations.retain(|cursor| !source.is_system(cursor.offset()) || has_directive(cursor));
     // Variables go first, because a later declaration may complete a type.
     for cursor in declarations.iter().filter(|cursor| cursor.kind() == CXCursor_VarDecl) {
         importer.global(*cursor);
@@ -306,11 +311,13 @@ impl Importer<'_> {
             params.push(variable);
             lengths.extend(own);
         }
+        let body = self.stmt(body);
         let definition = Definition {
+            callees: Node::Stmt(&body).functions(),
             range: cursor.range(),
             name_at: cursor.offset()..cursor.offset() + cursor.name().len(),
             result: self.ty(cursor.result_type()),
-            body: self.stmt(body),
+            body,
             params,
             lengths,
         };

@@ -92,6 +92,9 @@ impl Importer<'_> {
                 (None, [inner]) if inner.range().end == range.end => {
                     ExprKind::SizeOf(self.expr(*inner).ty)
                 }
+                (None, []) if let [name] = cursor.children()[..] => {
+                    ExprKind::SizeOf(self.written_type(name.ty(), &[]).0)
+                }
                 _ => self.opaque("`sizeof` of a variable-length type name", cursor),
             },
             (CXCursor_ArraySubscriptExpr, [a, b]) => {
@@ -214,7 +217,9 @@ impl Importer<'_> {
                 (ExprKind::AddressOf(inner.into()), ty)
             }
             CXUnaryOperator_Deref => return deref(inner, range),
-            CXUnaryOperator_Plus | CXUnaryOperator_Extension => return Expr { range, ..inner },
+            CXUnaryOperator_Plus | CXUnaryOperator_Extension => {
+                (ExprKind::Cast(inner.into(), Vec::new()), ty)
+            }
             CXUnaryOperator_Minus => (ExprKind::Unary(UnOp::Neg, inner.into()), ty),
             CXUnaryOperator_Not => (ExprKind::Unary(UnOp::Not, inner.into()), ty),
             CXUnaryOperator_LNot => (ExprKind::Not(inner.into()), ty),

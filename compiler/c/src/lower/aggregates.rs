@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use halocline_ir::{self as ir, For, LoopInfo, Schedule, Ty};
+use halocline_ir::{self as ir, For, LoopInfo, Ty};
 
 use super::{Lowered, Lowerer, Place, convert, fold};
 use crate::ast::*;
 
 /// An array with more elements is copied by a loop.
-const MAX_UNROLLED: u64 = 64;
+const MAX_UNROLLED: i64 = 32;
 
 impl<'a> Lowerer<'a> {
     pub fn declare(
@@ -133,19 +133,10 @@ impl<'a> Lowerer<'a> {
             Type::Array(_, Extent::Unknown) => Ok(()),
             Type::Array(element, _) => {
                 let (whole, stride) = (self.bytes(ty, at)?, self.bytes(element, at)?);
-                let is_small = self.file.bytes(ty).is_some_and(|bytes| bytes <= 8 * MAX_UNROLLED);
                 let count = fold(whole / stride.clone());
-                if is_small {
-                    return (0..count.as_const().map_or(0, ir::Value::as_i64))
-                        .try_for_each(|index| part(self, fold(stride.clone() * index), element));
-                }
-                let index = self.frame.new_var("", Ty::I64);
-                let offset = self.frame.read(index) * stride;
-                let (body, ()) = self.nested(|this| part(this, offset, element))?;
-                let info =
-                    LoopInfo { at: self.span(at), schedule: Schedule::Seq, ..LoopInfo::default() };
-                self.emit(ir::Stmt::For(For { index, count, body, info }.into()));
-                Ok(())
+                self.count(count, at, |this, index| {
+                    part(this, fold(index * stride.clone()), element)
+                })
             }
             _ => {
                 let value = match from {
@@ -155,5 +146,66 @@ impl<'a> Lowerer<'a> {
                 self.write(&Place::Memory(to), ty, value, at)
             }
         }
+    }
+
+    /// `memcpy` or `memset`, by whole elements where it can, which analysis follows better.
+    pub fn fill(&mut self, to: &'a Expr, from: &'a Expr, bytes: &'a Expr) -> Lowered<ir::Expr> {
+        let at = &to.range;
+        let mut settled = |expr| self.value(expr).map(|value| self.temporary(value));
+        let (target, source) = (settled(to)?, settled(from)?);
+        let total = convert(self.value(bytes)?, Ty::I64);
+        let mut element = match &to.kind {
+            ExprKind::Cast(typed, _) => typed.ty.element().unwrap_or(&Type::Void),
+            _ => &Type::Void,
+        };
+        while let Type::Array(inner, _) = element {
+            element = inner;
+        }
+        let keeps_types =
+            source.ty() == Ty::Ptr || source.as_const().is_some_and(|it| !it.is_true());
+        let (element, size) = match self.file.bytes(element) {
+            Some(size @ 1..) if keeps_types && is_multiple(&total, size as i64) => {
+                (element, size as i64)
+            }
+            _ => (&Type::Number(Ty::U8), 1),
+        };
+        self.count(fold(total / size), at, |this, index| {
+            let offset = fold(index * size);
+            let cell = fold(target.clone().offset(offset.clone()));
+            match source.ty() {
+                Ty::Ptr => {
+                    this.copy(&cell, Some(&fold(source.clone().offset(offset))), element, at)
+                }
+                _ if size > 1 => this.copy(&cell, None, element, at),
+                _ => this.write(&Place::Memory(cell), &Type::Number(Ty::U8), source.clone(), at),
+            }
+        })?;
+        Ok(target)
+    }
+
+    /// Lowers `body` for each index below `count`.
+    fn count(
+        &mut self,
+        count: ir::Expr,
+        at: &Range<usize>,
+        body: impl Fn(&mut Self, ir::Expr) -> Lowered,
+    ) -> Lowered {
+        if let Some(count @ ..=MAX_UNROLLED) = count.as_const().map(ir::Value::as_i64) {
+            return (0..count).try_for_each(|index| body(self, ir::Expr::i64(index)));
+        }
+        let index = self.frame.new_var("", Ty::I64);
+        let (body, ()) = self.nested(|this| body(this, this.frame.read(index)))?;
+        let info = LoopInfo { at: self.span(at), ..LoopInfo::default() };
+        self.emit(ir::Stmt::For(For { index, count, body, info }.into()));
+        Ok(())
+    }
+}
+
+fn is_multiple(bytes: &ir::Expr, size: i64) -> bool {
+    match bytes {
+        ir::Expr::Const(value) => value.as_i64() % size == 0,
+        ir::Expr::Cast(_, inner) => inner.ty().is_int() && is_multiple(inner, size),
+        ir::Expr::Binary(ir::BinOp::Mul, a, b) => is_multiple(a, size) || is_multiple(b, size),
+        _ => false,
     }
 }

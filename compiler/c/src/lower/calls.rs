@@ -15,9 +15,7 @@ pub fn no_device_version(name: &str, at: &Span) -> Diagnostic {
         "malloc" | "calloc" | "realloc" | "free" => {
             (true, "declare a local array, or name one `private`")
         }
-        "memcpy" | "memset" | "memmove" => {
-            (true, "write it as a loop, which can then run in parallel")
-        }
+        "memmove" => (true, "write it as a loop, which can then run in parallel"),
         "rand" | "random" | "drand48" => {
             (false, "its sequence is serial: draw the numbers before the region, or hash the index")
         }
@@ -56,14 +54,21 @@ impl<'a> Lowerer<'a> {
             if let ("nan" | "nanf", Some(ty)) = (&*symbol, call.ty.scalar()) {
                 return Ok(Some(Value::float(ty, f64::NAN).into()));
             }
+            if let ("memcpy" | "memset", [to, from, bytes]) = (&*symbol, args) {
+                return self.fill(to, from, bytes).map(Some);
+            }
             let is_string = |node| matches!(node, Node::Expr(Expr { kind: ExprKind::String, .. }));
-            if function.is_system && Node::Expr(call).any(&is_string) {
+            let has_text = |arg: &'a Expr| arg.ty.is_pointer() && Node::Expr(arg).any(&is_string);
+            if function.is_system && args.iter().any(has_text) {
                 return Err(no_device_version(&symbol, &at));
             }
         }
         let mut values = Vec::new();
-        for arg in args {
-            values.push(self.value(arg)?);
+        for (position, arg) in args.iter().enumerate() {
+            values.push(match self.hosted_argument(id, position, arg)? {
+                Some(copy) => copy,
+                None => self.value(arg)?,
+            });
         }
         if function.definition.is_none()
             && let Some(result) = self.operation(&symbol, &values)

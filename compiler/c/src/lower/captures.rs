@@ -1,16 +1,11 @@
 //! What device code takes from the host.
-//!
-//! Scalars live on the host, and so do the members of a struct that no device code writes:
-//! `grid->nx` and `grid->u` reach a region as values, just as `nx` and `u` would. That keeps
-//! loop bounds and subscripts open to analysis, and lets the runtime translate the pointer.
 
 use std::ops::Range;
 
-use halocline_ir::{self as ir, BinOp, Span, Ty, VarId};
+use halocline_ir::{self as ir, Span, Ty, VarId};
 
 use super::{Lowered, Lowerer, Place};
 use crate::ast::*;
-use crate::effects::POINTER_ELEMENTS;
 
 /// A word that the host computes.
 pub struct Capture {
@@ -95,81 +90,11 @@ impl Lowerer<'_> {
         Ok(place)
     }
 
-    fn host_can_name(&self, id: VariableId) -> bool {
+    pub fn host_can_name(&self, id: VariableId) -> bool {
         let variable = &self.file[id];
         match self.region {
             Some(_) => !self.scope.contains(&variable.declared_at),
             None => matches!(variable.storage, Storage::File | Storage::External),
-        }
-    }
-
-    /// The place of a member, or of a pointer in an array, if the host can supply it.
-    pub fn hosted(&mut self, lvalue: &Expr) -> Option<Place> {
-        let wanted = match lvalue.kind {
-            ExprKind::Member(..) => lvalue.ty.scalar().is_some() || lvalue.ty.is_array(),
-            _ => lvalue.ty.is_pointer(),
-        };
-        // A guard in the region may be all that keeps a subscript in range, so the host follows
-        // one only where the device could not: to a pointer.
-        let indexed = self.region.is_some() && lvalue.ty.is_pointer();
-        let mut path = Path { indexed, ..Path::default() };
-        if !wanted || !self.follow(lvalue, &mut path) {
-            return None;
-        }
-        let at = self.span(&lvalue.range);
-        self.host_members.extend(path.members.into_iter().map(|key| (key, at.clone())));
-        let name = self.cx.source.code(&lvalue.range);
-        let guards: String =
-            path.pointers.iter().map(|pointer| format!("!({pointer})?0:")).collect();
-        let ty = lvalue.ty.scalar().unwrap_or(Ty::Ptr);
-        let capture = self.capture(&name, format!("{guards}{name}"), ty, &lvalue.range);
-        capture.root = path.root;
-        capture.pointee = lvalue.ty.is_array().then(|| lvalue.ty.clone());
-        let var = capture.var;
-        let value = self.frame.read(var);
-        Some(if lvalue.ty.is_array() { Place::Memory(value) } else { Place::Fixed(value) })
-    }
-
-    /// Whether `expr` has one value throughout, which the host knows.
-    fn follow(&self, expr: &Expr, path: &mut Path) -> bool {
-        let written = &self.cx.written_members;
-        match &expr.kind {
-            ExprKind::Const(_) => true,
-            ExprKind::Variable(id) => {
-                path.root.get_or_insert(*id);
-                let varies = expr.ty.scalar().is_some() && self.changed.contains(id);
-                self.host_can_name(*id) && !varies && !self.replaced.contains(id)
-            }
-            ExprKind::Member(base, member) => {
-                let keys =
-                    [self.file.member_key(member), format!("{}.*", self.file[member.record].name)];
-                let is_value = expr.ty.scalar().is_some();
-                let varies = is_value && keys.iter().any(|key| written.contains(key));
-                path.members.extend(keys.into_iter().filter(|_| is_value));
-                !varies && !member.in_union && self.follow(base, path)
-            }
-            ExprKind::Deref(pointer) => {
-                let varies = match expr.ty {
-                    Type::Pointer(_) => written.contains(POINTER_ELEMENTS),
-                    _ => expr.ty.scalar().is_some(),
-                };
-                let known = !varies && self.follow(pointer, path);
-                let base = pointer.without_offsets();
-                if known && !matches!(base.kind, ExprKind::Decay(_)) {
-                    path.pointers.push(self.cx.source.code(&base.range));
-                }
-                known
-            }
-            ExprKind::Decay(inner) => self.follow(inner, path),
-            ExprKind::Cast(inner, lengths) => lengths.is_empty() && self.follow(inner, path),
-            ExprKind::Binary(op, a, b) => {
-                let is_fixed = b.constant().is_some_and(|value| value.as_i128() >= 0);
-                let divides = matches!(op, BinOp::Div | BinOp::Rem);
-                (is_fixed || path.indexed && !divides)
-                    && self.follow(a, path)
-                    && self.follow(b, path)
-            }
-            _ => false,
         }
     }
 
@@ -202,15 +127,4 @@ impl Lowerer<'_> {
             _ => Err(self.lacking(ty, at)),
         }
     }
-}
-
-/// How the host gets to a value.
-#[derive(Default)]
-struct Path {
-    /// Subscripts need not be constant.
-    indexed: bool,
-    root: Option<VariableId>,
-    members: Vec<String>,
-    /// Those that it follows, in order. Any of them may be null where the region does not look.
-    pointers: Vec<String>,
 }

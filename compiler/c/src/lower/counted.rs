@@ -63,7 +63,7 @@ impl Effects {
                 effects.assigned.extend(stmt.assigned());
                 match stmt {
                     Stmt::Store { value, .. } | Stmt::Atomic { value, .. } => {
-                        drop(effects.stored.insert(value.ty()))
+                        _ = effects.stored.insert(value.ty())
                     }
                     Stmt::Call { symbol, args, .. } => {
                         // A function with no pointer to go by can still reach a global array.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use halocline_ir::{self as ir, BinOp, Ty};
 
+use super::hosted::Arrays;
 use super::{Lowered, Lowerer, Place, convert, fold, truth};
 use crate::ast::*;
 
@@ -82,18 +83,12 @@ impl<'a> Lowerer<'a> {
             }
             ExprKind::Update { op, target, value, yields_old } => {
                 let (operand, place) = (self.value(value)?, self.place(target)?);
-                let mut old = self.read(&place, &target.ty, &target.range)?;
-                if *yields_old {
-                    old = self.temporary(old);
-                }
-                let new = convert(self.operate(*op, old.clone(), &target.ty, operand, at)?, ty);
+                let current = self.read(&place, &target.ty, &target.range)?;
+                let old = yields_old.then(|| self.temporary(current.clone()));
+                let new = convert(self.operate(*op, current, &target.ty, operand, at)?, ty);
                 let new = self.kept(&place, new);
                 self.write(&place, &target.ty, new.clone(), &target.range)?;
-                match place {
-                    _ if *yields_old => old,
-                    Place::Var(var) => self.frame.read(var),
-                    _ => new,
-                }
+                old.unwrap_or(if let Place::Var(var) = place { self.frame.read(var) } else { new })
             }
             ExprKind::Cast(inner, lengths) => {
                 self.measure(lengths)?;
@@ -115,10 +110,13 @@ impl<'a> Lowerer<'a> {
             ExprKind::Variable(_)
             | ExprKind::Deref(_)
             | ExprKind::Member(..)
-            | ExprKind::Literal(_) => {
-                let place = self.place(expr)?;
-                self.read(&place, &expr.ty, at)?
-            }
+            | ExprKind::Literal(_) => match self.hosted_struct(expr, Arrays::Copied)? {
+                Some(copy) => copy,
+                None => {
+                    let place = self.place(expr)?;
+                    self.read(&place, &expr.ty, at)?
+                }
+            },
             ExprKind::String | ExprKind::Function(_) | ExprKind::Opaque(..) => {
                 return Err(self.unsupported(at, "a string on the device"));
             }
@@ -219,13 +217,15 @@ impl<'a> Lowerer<'a> {
             }
             ExprKind::Deref(pointer) => Place::Memory(self.value(pointer)?),
             ExprKind::Member(whole, member) => {
-                Place::Memory(fold(self.value(whole)?.offset(ir::Expr::i64(member.offset as i64))))
+                let whole = self.deeper(&expr.range, |this| this.address(whole))?;
+                Place::Memory(fold(whole.offset(ir::Expr::i64(member.offset as i64))))
             }
             ExprKind::Literal(init) => {
                 let place = self.new_local("", &expr.ty, &expr.range)?;
                 self.initialise(&place, &expr.ty, init, &expr.range)?;
                 place
             }
+            _ if expr.ty.scalar().is_some() => Place::Fixed(self.value(expr)?),
             _ => Place::Memory(self.value(expr)?),
         })
     }
@@ -268,7 +268,7 @@ impl<'a> Lowerer<'a> {
         match (place, ty) {
             (Place::Var(var), _) => self.assign(*var, convert(value, self.frame.ty(*var))),
             (Place::Fixed(_), _) => return Err(self.unsupported(at, "changing this on the device")),
-            (Place::Memory(address), Type::Record(_)) => {
+            (Place::Memory(address), Type::Record(_) | Type::Array(..)) => {
                 self.copy(address, Some(&value), ty, at)?
             }
             (Place::Memory(address), _) => {

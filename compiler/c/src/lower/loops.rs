@@ -66,10 +66,12 @@ impl<'a> Lowerer<'a> {
         } else {
             Schedule::Auto
         };
-        let plan = Plan {
-            schedule: looping.schedule.unwrap_or(promised),
-            privates: self.privates(placed)?,
+        let privates = self.privates(placed)?;
+        let schedule = match looping.schedule.unwrap_or(promised) {
+            Schedule::Independent if self.shares => Schedule::Auto,
+            schedule => schedule,
         };
+        let plan = Plan { schedule, privates };
         self.plans.insert(outermost.id, plan.clone());
         for found in 1..depth {
             let Some((stmt, inner)) = inner_loop(&repeated.body) else {
@@ -99,8 +101,11 @@ impl<'a> Lowerer<'a> {
                 if operand.constant().is_some() {
                     continue;
                 }
-                let what = "`private` on a part of a variable";
-                return Err(Diagnostic::unsupported(what).at(&pragma.span(source, &item.whole), ""));
+                self.share(
+                    &pragma.span(source, &item.whole),
+                    "only a whole variable can be private",
+                );
+                continue;
             };
             if operand.ty.scalar().is_none() || !item.subscripts.is_empty() {
                 self.replace(placed, item, id, &mut privates)?;
@@ -111,20 +116,33 @@ impl<'a> Lowerer<'a> {
                 _ => self.replace(placed, item, id, &mut privates)?,
             }
         }
+        for item in &pragma.directive.firstprivate {
+            let id = placed.operand(&item.base).variable();
+            let is_written = |node| {
+                let Node::Expr(expr) = node else { return false };
+                let is_part = |target: &&Expr| target.variable().is_none() && target.owner() == id;
+                id.is_some() && expr.changed().filter(is_part).is_some()
+            };
+            if placed.body.iter().any(|body| Node::Stmt(body).any(&is_written)) {
+                self.share(
+                    &pragma.span(source, &item.whole),
+                    "a `firstprivate` array has one copy: try `private`",
+                );
+            }
+        }
         for (op, item) in &pragma.directive.reductions {
             let (operand, at) = (placed.operand(&item.base), pragma.span(source, &item.whole));
             let (Some(id), Type::Number(ty), []) =
                 (operand.variable(), &operand.ty, &item.subscripts[..])
             else {
-                return Err(match operand.ty {
+                match operand.ty {
                     _ if operand.constant().is_some() => {
-                        Diagnostic::error("a reduction on a constant").at(&at, "")
+                        return Err(Diagnostic::error("a reduction on a constant").at(&at, ""));
                     }
-                    Type::Other(_) => self.lacking(&operand.ty, &operand.range),
-                    _ => Diagnostic::unsupported("a reduction on an array, a member or a pointer")
-                        .at(&at, "")
-                        .help("reduce into a scalar variable, and store that after the loop"),
-                });
+                    Type::Other(_) => return Err(self.lacking(&operand.ty, &operand.range)),
+                    _ => self.share(&at, "only a reduction on a scalar variable runs in parallel"),
+                }
+                continue;
             };
             if ty.is_float() && matches!(op.symbol(), "&" | "|" | "^") {
                 let message = format!("a `{}` reduction needs an integer", op.symbol());
@@ -135,6 +153,14 @@ impl<'a> Lowerer<'a> {
             }
         }
         Ok(privates)
+    }
+
+    /// All iterations get one copy of something that the user wants each to have its own of. From
+    /// here on, loops are therefore parallel only where that is proven.
+    pub fn share(&mut self, at: &ir::Span, why: &str) {
+        self.shares = true;
+        let warning = Diagnostic::new(Severity::Warning, "the loops that write this run in order");
+        self.warnings.push(warning.at(at, why));
     }
 
     fn replace(

@@ -8,6 +8,7 @@ mod calls;
 mod captures;
 mod counted;
 mod expressions;
+mod hosted;
 mod jumps;
 mod loops;
 mod sections;
@@ -66,6 +67,8 @@ pub struct Lowerer<'a> {
 
     jumps: jumps::Targets<'a>,
     plans: HashMap<StmtId, loops::Plan>,
+    /// See [`Lowerer::share`].
+    shares: bool,
     /// Where a routine's result goes.
     result: Option<Place>,
 }
@@ -105,6 +108,7 @@ impl<'a> Lowerer<'a> {
             warnings: Vec::new(),
             jumps: jumps::Targets::default(),
             plans: HashMap::new(),
+            shares: false,
             result: None,
         }
     }

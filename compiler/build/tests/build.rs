@@ -1,0 +1,312 @@
+//! What a build says of good and bad programs. Whole programs are run by the command line's tests.
+
+use std::fs;
+use std::process::Command;
+
+use halocline_build::{Failure, Request, build};
+use halocline_bundle::{Bundle, Module};
+use halocline_ir::{Diagnostic, Severity};
+
+fn build_files(
+    files: &[(&str, &[u8])],
+    flags: &[&str],
+) -> Result<(Bundle, Vec<Diagnostic>), Failure> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut request = Request {
+        flags: flags.iter().map(|flag| flag.to_string()).collect(),
+        ..Request::default()
+    };
+    for (name, text) in files {
+        fs::write(folder.path().join(name), text).unwrap();
+        request.sources.push(folder.path().join(name));
+    }
+    build(&request)
+}
+
+fn program(top: &str, body: &str) -> String {
+    format!(
+        "#include <stdio.h>\ndouble a[9], b[9][9], *p; int n = 9;\n{top}\nint main(void) {{\n{body}\n}}\n"
+    )
+}
+
+fn built(top: &str, body: &str) -> Bundle {
+    build_files(&[("main.c", program(top, body).as_bytes())], &[])
+        .unwrap_or_else(|failure| panic!("{failure}"))
+        .0
+}
+
+/// Each error as `[marked text] message`. A mark on a whole line shows as that line.
+fn errors_of(files: &[(&str, &[u8])], flags: &[&str]) -> Vec<String> {
+    let Failure { diagnostics, sources } =
+        build_files(files, flags).map(drop).expect_err("it builds");
+    let describe = |error: &Diagnostic| {
+        assert_ne!(error.severity, Severity::Internal, "{error}");
+        let marked = error.labels.first().map_or("", |(at, _)| {
+            let line = sources[&*at.file].lines().nth(at.line as usize - 1).unwrap();
+            if at.column == 0 {
+                line
+            } else {
+                &line[at.column as usize - 1..][..at.length as usize]
+            }
+        });
+        format!("[{marked}] {}", error.message)
+    };
+    diagnostics.iter().filter(|diagnostic| diagnostic.is_fatal()).map(describe).collect()
+}
+
+#[track_caller]
+fn check(top: &str, body: &str, starts: &[&str]) {
+    let found = errors_of(&[("main.c", program(top, body).as_bytes())], &[]);
+    let agrees = found.len() == starts.len()
+        && found.iter().zip(starts).all(|(error, start)| error.starts_with(start));
+    assert!(agrees, "expected {starts:#?}, found {found:#?}");
+}
+
+const LOOP: &str = "#pragma acc parallel loop\nfor (int i = 0; i < 9; i++)";
+
+#[test]
+fn one_run_reports_every_bad_directive_at_its_own_line() {
+    let body = "#pragma acc data copy(a) \\\n  pressent(b)\n{\n#pragma acc update self(c[0:n])\n#pragma acc wiat\n}";
+    check(
+        "",
+        body,
+        &[
+            "[pressent] unknown clause",
+            "[c] use of undeclared identifier",
+            "[wiat] unknown directive",
+        ],
+    );
+}
+
+#[test]
+fn marks_stay_in_place_after_a_macro() {
+    let top = "#define LONG_NAME 1\n#define CALL(x) getchar(x)";
+    check(
+        top,
+        &format!("{LOOP} a[i] = LONG_NAME /* getchar */ + getchar();"),
+        &["[getchar] `getchar` cannot run"],
+    );
+    check(top, &format!("{LOOP}\na[i] = CALL();"), &["[a[i] = CALL();] `getchar` cannot run"]);
+    check(top, "int x = LONG_NAME + y;", &["[y] use of undeclared identifier"]);
+    check("#include \"absent.h\"", "", &["[#include \"absent.h\"] 'absent.h' file not found"]);
+}
+
+#[test]
+fn misplaced_directives_are_refused() {
+    check("#pragma acc update self(a)", "", &["[update] `update` must stand inside a function"]);
+    check(
+        "",
+        "#pragma acc kernels\nint x;",
+        &["[kernels] `kernels` must be followed by a statement"],
+    );
+    check(
+        "",
+        "#pragma acc parallel loop\na[0] = 1;",
+        &["[parallel loop] `parallel loop` must be followed by a loop"],
+    );
+    check(
+        "",
+        "if (n)\n#pragma acc update self(a)\nn++;",
+        &["[update] `update` stands where a statement is expected"],
+    );
+    check(
+        "",
+        &format!("{LOOP} {{\n#pragma acc update self(a)\n}}"),
+        &["[update] `update` inside a compute region"],
+    );
+    check("", "#pragma omp target\nn++;", &["[target] OpenMP offload"]);
+}
+
+#[test]
+fn wrong_clauses_are_refused() {
+    let with = |clause| {
+        format!("#pragma acc parallel loop {clause}\nfor (int i = 0; i < 9; i++) a[i] = 0;")
+    };
+    for (clause, error) in [
+        ("collapse(2)", "[2] the directive applies to 2 nested loops, but finds only 1"),
+        ("collapse(n)", "[n] `collapse` takes a positive constant"),
+        ("copy(a[1:9])", "[a[1:9]] the section `[1:9]` lies outside `a`"),
+        ("copy(p[:])", "[p[:]] the length of `p` is not known"),
+        ("copy(a[0:3][0:3])", "[a[0:3][0:3]] `a` has 1 dimensions, not 2"),
+        ("copy(n[0:3])", "[n[0:3]] `n` has 0 dimensions"),
+        ("copy(a[0:1.5])", "[1.5] the bound `1.5` is not an integer"),
+        ("copy(n + 1)", "[n + 1] expected a variable"),
+        ("reduction(^:d)", "[d] a `^` reduction needs an integer"),
+        ("default(none)", "[a] `a` has no data clause"),
+    ] {
+        check("double d;", &with(clause), &[error]);
+    }
+}
+
+#[test]
+fn what_a_device_cannot_do_is_named() {
+    for (top, statement, error) in [
+        ("", "return 1;", "[return 1] `return` leaves a compute region"),
+        ("", "a[i] = i * 0.5L;", "[i * 0.5L] `long double` on the device"),
+        ("", "printf(\"%d\", i);", "[printf] `printf` on the device"),
+        ("double (*f)(int);", "a[i] = f(i);", "[f] a call through a pointer"),
+        (
+            "int next(void) { return n++; }",
+            "a[i] = next();",
+            "[n] a routine that may change the global `n`",
+        ),
+        (
+            "double elsewhere(int);",
+            "a[i] = elsewhere(i);",
+            "[elsewhere] `elsewhere` cannot run on the device",
+        ),
+    ] {
+        check(top, &format!("{LOOP} {statement}"), &[error]);
+    }
+    let terms = vec!["a[i]"; 1500].join(" + ");
+    let found = errors_of(
+        &[("main.c", program("", &format!("{LOOP} b[0][i] = {terms};")).as_bytes())],
+        &[],
+    );
+    assert!(found[0].contains("nested more than 1000 deep"));
+}
+
+#[test]
+fn a_callee_in_another_file_gives_its_own_reason() {
+    let main = program("double f(int), g(double);", &format!("{LOOP} a[i] = f(i) + g(i);"));
+    let other =
+        b"double f(int i) { long double x = i; return x; }\ndouble g(float x) { return x; }";
+    let found = errors_of(&[("main.c", main.as_bytes()), ("other.c", other)], &[]);
+    assert_eq!(
+        found,
+        [
+            "[long double x = i] `long double` on the device",
+            "[g] this call does not match the definition of `g`"
+        ]
+    );
+}
+
+#[test]
+fn the_linker_s_complaints_get_a_place() {
+    check("void absent(void);", "absent();", &["[absent] `absent` is not defined in any file"]);
+    check("", "acc_copyin(a, 8);", &["[acc_copyin] the library routine `acc_copyin`"]);
+    assert_eq!(errors_of(&[("empty.c", b"")], &[]), ["[] no file defines `main`"]);
+    let main: &[(&str, &[u8])] = &[("main.c", b"int main() {}")];
+    assert_eq!(errors_of(main, &["-lnone_such"]), ["[] there is no library for `-lnone_such`"]);
+    assert_eq!(
+        errors_of(main, &["-fplugin=x", "-Wl,-z"]),
+        ["[] the flag `-fplugin=x`", "[] the flag `-Wl,-z`"]
+    );
+}
+
+#[test]
+fn only_scalars_that_are_read_again_come_back() {
+    let body = "int i, j; double t, sum = 0, mine;\n\
+                #pragma acc parallel loop private(mine)\n\
+                for (i = 0; i < 9; i++) for (j = 0; j < 9; j++) \
+                  { g = i; own = j; t = mine = g + own; sum += b[i][j] = t; }\n\
+                for (i = 0; i < 9; i++) t = i, printf(\"%g %g\", t, sum);";
+    let bundle = built("int g; static int own;", body);
+    let construct = &bundle.program.constructs[0];
+    let outputs: Vec<&str> =
+        construct.outputs.iter().map(|var| construct.frame.name(*var)).collect();
+    assert_eq!(outputs, ["sum"]);
+}
+
+#[test]
+fn counted_loops_of_every_shape_become_axes() {
+    for header in [
+        "for (size_t i = 1; i + 1 < n; ++i)",
+        "for (size_t i = n; i-- > 0;)",
+        "for (unsigned i = n - 1; i != -1u; i--)",
+        "for (short i = 8; 0 <= i; i = i - 2)",
+        "for (int i = 0, end = n / 2; i < least(end, s.size); i += s.step)",
+    ] {
+        let top = "struct { int size, step; } s = {9, 1}; static int least(int x, int y) { return x < y ? x : y; }";
+        let bundle = built(top, &format!("#pragma acc parallel loop\n{header} a[i] = 1;"));
+        assert_eq!(
+            bundle.program.kernels.iter().map(|kernel| kernel.axes.len()).collect::<Vec<_>>(),
+            [1],
+            "{header}"
+        );
+    }
+}
+
+#[test]
+fn the_report_says_what_a_host_loop_keeps_and_what_makes_it_let_go() {
+    let body = format!(
+        "for (int t = 0; t < n; t++) {{\n{LOOP} a[i] += t;\nprintf(\"%d\", t);\nfwrite(a, 8, 9, stdout);\n}}"
+    );
+    let report = built("", &body).report.text;
+    assert!(report.contains("5, keeps `a` on the device"), "{report}");
+    assert!(
+        report.contains("9, copies them back first") && !report.contains("8, copies them"),
+        "{report}"
+    );
+}
+
+#[test]
+fn sources_build_however_they_were_saved() {
+    let clean = program(
+        "",
+        "#pragma acc parallel loop \\\n  copy(a)\nfor (int i = 0; i < 9; i++) a[i] = i;",
+    );
+    let latin1 = [b"/* d\xe9j\xe0 */ ", clean.as_bytes(), b"char *unit = \"\xb5m\";"].concat();
+    for (name, text) in [
+        ("crlf.c", clean.replace('\n', "\r\n").into_bytes()),
+        ("bom.c", format!("\u{feff}{clean}").into_bytes()),
+        ("tabs.c", clean.replace(' ', "\t").replace("#pragma", " # pragma").into_bytes()),
+        ("latin1.c", latin1),
+        ("chaleur \"été\" 2\\3.c", clean.trim_end().into()),
+    ] {
+        let (bundle, _) =
+            build_files(&[(name, &text)], &["-Wall", "-std=c99", "-D", "X=1"]).unwrap();
+        let at = &bundle.program.kernels[0].at;
+        assert!(at.file.ends_with(name) && at.line == 7, "{name}: {at}");
+        assert!(bundle.sources[&*at.file].lines().nth(6).unwrap().starts_with("for"), "{name}");
+    }
+}
+
+/// Runs the host program against a runtime that does nothing. Gives a letter for each call: `<` and
+/// `>` where an array is held and released, `k` for a compute construct, `f` for `hc_finish`.
+fn calls_of(files: &[(&str, &[u8])]) -> String {
+    let bundle = build_files(files, &[]).unwrap().0;
+    let folder = tempfile::tempdir().unwrap();
+    let mut runtime = "int putchar(int); void hc_finish(void) { putchar('f'); }\n\
+                       void hc_construct(unsigned long key, void *words) {"
+        .to_string();
+    let mut holds = ['<', '>'].into_iter().cycle();
+    for construct in &bundle.program.constructs {
+        let letter = if construct.directive == Module::KEEP { holds.next().unwrap() } else { 'k' };
+        runtime += &format!("if (key == {}u) putchar('{letter}');", construct.key);
+    }
+    fs::write(folder.path().join("runtime.c"), runtime + "}").unwrap();
+    fs::write(folder.path().join("host.so"), bundle.host_object).unwrap();
+    let mut link = halocline_c::Clang::find().unwrap().command();
+    assert!(link.current_dir(&folder).args(["runtime.c", "./host.so"]).status().unwrap().success());
+    let output = Command::new(folder.path().join("a.out")).current_dir(&folder).output().unwrap();
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn a_time_loop_copies_only_when_the_host_looks() {
+    let check = |host: &str, expected: &str| {
+        let body =
+            format!("for (int t = 0; t < 4; t++) {{\n{LOOP} a[i] += t;\n{host}\n}}\nputchar('.');");
+        assert_eq!(
+            calls_of(&[("main.c", program("#include <time.h>", &body).as_bytes())]),
+            expected,
+            "{host}"
+        );
+    };
+    check("b[t][0] = t; clock();", "<kfkfkfkf>.");
+    check("if (t == 1) n = a[3];", "<kk><kk>.");
+    check("if (t == 2) fwrite(a, 0, 0, stdout);", "<kkk><k>.");
+    check("if (t == 1) return 0;", "<kk>");
+}
+
+#[test]
+fn swapped_pointers_stay_held_across_files() {
+    let main = b"void step(double *, double *, int); double a[99], b[99];\n\
+                 int main() { for (int t = 0; t < 4; t++) step(t % 2 ? a : b, t % 2 ? b : a, 99); }";
+    let step = b"void step(double *to, double *from, int n) {\n\
+                 #pragma acc parallel loop copyin(from[0:n]) copyout(to[1:n - 2])\n\
+                 for (int i = 1; i < n - 1; i++) to[i] = from[i - 1]; }";
+    // The section that was written grows once, when it is first read whole.
+    assert_eq!(calls_of(&[("main.c", main), ("step.c", step)]), "<<k><kkk>>");
+}

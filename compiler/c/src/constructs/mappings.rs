@@ -1,0 +1,179 @@
+//! Data clauses, written and implied.
+
+use halocline_directives::{Kind, Map, Unlisted};
+use halocline_ir::{self as ir, Counter, DataAction, Diagnostic, HostOp, Section};
+
+use super::Site;
+use crate::ast::*;
+use crate::lower::{Lowered, Lowerer, Shape};
+
+/// The two halves of the data clauses.
+#[derive(Default)]
+pub struct Mappings {
+    /// The names of those that are a whole object, not just a part.
+    pub whole: Vec<String>,
+    pub enters: Vec<(DataAction, Section)>,
+    exits: Vec<(bool, Section)>,
+}
+
+impl Mappings {
+    fn add(&mut self, section: Section, action: DataAction, copy_out: bool) {
+        self.enters.push((action, section.clone()));
+        self.exits.push((copy_out, section));
+    }
+
+    /// Two clauses may name the same memory. Only the first entry and the last exit copy, so those
+    /// that ask for it take these places.
+    pub(super) fn into_statements(
+        mut self,
+        counter: Counter,
+        finalize: bool,
+    ) -> (Vec<ir::Stmt>, Vec<ir::Stmt>) {
+        self.enters.sort_by_key(|(action, section)| (section.implicit, *action as u8));
+        self.exits.reverse();
+        self.exits.sort_by_key(|(copy_out, section)| (!section.implicit, *copy_out));
+        let enter = |(action, section)| ir::Stmt::host(HostOp::Enter { section, action, counter });
+        let exit = |(copy_out, section)| {
+            ir::Stmt::host(HostOp::Exit { section, copy_out, counter, finalize })
+        };
+        (self.enters.into_iter().map(enter).collect(), self.exits.into_iter().map(exit).collect())
+    }
+}
+
+impl<'a> Site<'a> {
+    /// A constant array may lie in memory that cannot be written.
+    pub(super) fn is_const(&self, variable: Option<VariableId>) -> bool {
+        variable.is_some_and(|id| self.cx.file[id].is_const && !self.cx.file[id].ty.is_pointer())
+    }
+
+    pub(super) fn mappings(&self, lowerer: &mut Lowerer<'a>) -> Lowered<Mappings> {
+        let directive = &self.pragma().directive;
+        let mut mappings = Mappings::default();
+        for (map, item) in &directive.maps {
+            let section = match lowerer.shape(self.placed, item)? {
+                Shape::Array(section) => section,
+                Shape::Pointer(section)
+                    if *map == Map::Present || directive.kind == Kind::ExitData =>
+                {
+                    section
+                }
+                _ => continue,
+            };
+            let action = match map {
+                Map::Copy | Map::CopyIn => DataAction::CopyIn,
+                Map::CopyOut | Map::Create | Map::Delete => DataAction::Create,
+                Map::Present => DataAction::Require,
+                Map::NoCreate => DataAction::Skip,
+            };
+            let operand = self.placed.operand(&item.base);
+            let is_const = !operand.ty.is_pointer() && self.is_const(operand.owner());
+            let bytes = section
+                .dims
+                .first()
+                .and_then(|dim| (dim.length.clone() * dim.stride.clone()).constant());
+            let is_all = item.subscripts.is_empty()
+                || bytes.is_some_and(|it| Some(it.bits()) == self.cx.file.bytes(&operand.ty));
+            mappings
+                .whole
+                .extend((is_all && !operand.ty.is_pointer()).then(|| section.name.clone()));
+            mappings.add(section, action, matches!(map, Map::Copy | Map::CopyOut) && !is_const);
+        }
+        // The region gets the host's values, and the host keeps them.
+        for item in &directive.firstprivate {
+            if let Shape::Array(section) = lowerer.shape(self.placed, item)? {
+                mappings.add(Section { implicit: true, ..section }, DataAction::CopyIn, false);
+            }
+        }
+        Ok(mappings)
+    }
+
+    /// Whether a clause of `placed` names the variable, or with `parts` a part of it.
+    fn names(&self, placed: &Placed, id: VariableId, parts: bool) -> bool {
+        self.cx.pragmas[placed.pragma].directive.items().any(|item| {
+            let operand = placed.operand(&item.base);
+            let is_it = |node| matches!(node, Node::Expr(expr) if expr.variable() == Some(id));
+            if parts { Node::Expr(operand).any(&is_it) } else { operand.variable() == Some(id) }
+        })
+    }
+
+    fn default(&self) -> Option<(Unlisted, ir::Span)> {
+        self.enclosing.iter().chain([&self.placed]).rev().find_map(|placed| {
+            let pragma = &self.cx.pragmas[placed.pragma];
+            let (unlisted, text) = pragma.directive.default.as_ref()?;
+            Some((*unlisted, pragma.span(self.cx.source, text)))
+        })
+    }
+
+    pub(super) fn check_default_none(&self, lowerer: &Lowerer, body: &[ir::Stmt]) -> Lowered {
+        let Some((Unlisted::Refused, asked)) = self.default() else { return Ok(()) };
+        let mut counters = Vec::new();
+        ir::walk(body, &mut |stmt| {
+            if let ir::Stmt::For(counted) = stmt {
+                counters.extend(counted.body.first().map_or(&[][..], ir::Stmt::assigned));
+            }
+        });
+        for capture in lowerer.captures.iter().filter(|capture| !counters.contains(&capture.var)) {
+            let Some(id) = capture.root else { continue };
+            let variable = &self.cx.file[id];
+            let inside = |node| matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(it), .. }) if self.names(it, id, true));
+            let mut declared = self.enclosing.iter().chain(&self.cx.declares);
+            if Node::Stmt(self.stmt).any(&inside)
+                || declared.any(|placed| self.names(placed, id, true))
+            {
+                continue;
+            }
+            let name = &variable.name;
+            let hint = match variable.ty {
+                Type::Number(_) => format!(
+                    "add `firstprivate({name})`, or `copy({name})` if the region changes it"
+                ),
+                Type::Pointer(_) => format!(
+                    "add `copy({name}[0:length])`, or `present({name})` if it is on the device"
+                ),
+                _ => format!("add `copy({name})`, or `present({name})` if it is on the device"),
+            };
+            return Err(Diagnostic::error(format!("`{name}` has no data clause"))
+                .at(&capture.first_use, "used on the device here")
+                .at(&asked, "`default(none)` asks for one")
+                .help(hint));
+        }
+        Ok(())
+    }
+
+    /// Arrays of known size that no clause names are copied. Pointers are left to the runtime.
+    pub(super) fn map_implicitly(
+        &self,
+        lowerer: &mut Lowerer<'a>,
+        mappings: &mut Mappings,
+    ) -> Lowered {
+        let is_present = matches!(self.default(), Some((Unlisted::Present, _)));
+        let mut unnamed = Vec::new();
+        for capture in &lowerer.captures {
+            let (Some(ty), Some(id)) = (&capture.pointee, capture.root) else { continue };
+            let is_mapped = |placed: &&Placed| {
+                let is_certain = self.cx.pragmas[placed.pragma].directive.condition.is_none();
+                is_certain && capture.is_whole && self.names(placed, id, false)
+            };
+            let name = lowerer.frame.name(capture.var).to_string();
+            let is_listed = mappings.enters.iter().any(|(_, section)| section.name == name);
+            let is_sized = !matches!(ty, Type::Array(_, Extent::Unknown));
+            if is_sized && !is_listed && !self.enclosing.iter().any(is_mapped) {
+                unnamed.push((name, capture.first_use.clone(), capture.var, ty.clone(), id));
+            }
+        }
+        // A struct goes before the arrays inside it.
+        unnamed.sort_by_key(|(.., ty, _)| ty.is_array());
+        for (name, at, var, ty, id) in unnamed {
+            let section =
+                lowerer.whole(&name, at, lowerer.frame.read(var), &ty, &self.stmt.range)?;
+            mappings.whole.push(name);
+            let action = if is_present { DataAction::Require } else { DataAction::CopyIn };
+            mappings.add(
+                Section { implicit: true, ..section },
+                action,
+                !is_present && !self.is_const(Some(id)),
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,345 @@
+//! Keeps arrays on the device for the whole of a host loop that has no data region.
+//!
+//! Before: `loop { copy in a; kernel; copy out a; if (…) save(a); }`
+//! After:  `keep { loop { hold a; copy in a; kernel; copy out a; if (…) pause { save(a); } } }`
+//!
+//! *Holding* enters a data region for an array the first time that a construct in the loop maps it,
+//! so the construct's own copies do nothing. Since that happens at run time, sections may differ,
+//! pointers may swap, and the constructs may be in other functions and files.
+//!
+//! The host never sees a stale array, because all its code that runs meanwhile is *guarded*: it
+//! announces each cell that it uses, which releases the array that the cell is in, and it pauses,
+//! releasing everything, round whatever it cannot see into. The end of the loop, however it comes,
+//! releases the rest. The other half is `keep.c`, in the support code of every program.
+
+mod copies;
+mod functions;
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use halocline_bundle::KeepingLoop;
+use halocline_directives::Kind;
+
+pub use copies::Copies;
+use functions::{Functions, is_access};
+
+use crate::ast::*;
+use crate::effects::reachable;
+use crate::source::tokens;
+use crate::{Context, Output};
+
+/// An inner loop with no more iterations announces its cells one by one, and need not pause.
+const SHORT_LOOP: i128 = 64;
+
+/// The modes of `__hc_keep`.
+const PAUSE: &str = "0";
+const KEEP: &str = "1";
+const AS_BEFORE: &str = "2";
+
+pub fn keep_data(cx: &Context, output: &mut Output) {
+    let copies = std::mem::take(&mut output.copies);
+    let functions = Functions::new(cx, copies.values().any(|it| !it.arrays.is_empty()));
+    for (id, definition) in cx.file.definitions() {
+        let (function, is_guarded) = (&cx.file[id], functions.guarded.contains(&id));
+        if !function.is_private && (is_guarded || functions.quiet.contains(&id)) {
+            output
+                .edits
+                .append(&format!("__attribute__((weak))char {};\n", marker(&function.name)));
+        }
+        if !functions.can_guard(definition) {
+            continue;
+        }
+        let (exposed, body) = (exposed(definition), &definition.body);
+        let mut guard = Guard {
+            cx,
+            functions: &functions,
+            copies: &copies,
+            output,
+            function,
+            exposed,
+            is_guarded,
+            keeping: None,
+        };
+        for param in definition.params.iter().filter(|_| is_guarded) {
+            guard.forget_at_exit(*param, body.range.start + 1);
+        }
+        guard.stmt(body);
+    }
+}
+
+/// A symbol that exists only if this function may be called while arrays are held.
+fn marker(function: &str) -> String {
+    format!("__hc_guarded_{function}")
+}
+
+/// The automatic arrays and structs that a device may get to see.
+fn exposed(definition: &Definition) -> BTreeSet<VariableId> {
+    let mut exposed = BTreeSet::new();
+    Node::Stmt(&definition.body).walk(&mut |node| {
+        match node {
+            Node::Expr(Expr {
+                kind: ExprKind::Decay(place) | ExprKind::AddressOf(place), ..
+            }) => exposed.extend(place.owner()),
+            Node::Stmt(Stmt { kind: StmtKind::Directive(_), .. }) => {
+                node.each_expr(|expr| exposed.extend(expr.variable()))
+            }
+            _ => {}
+        }
+        true
+    });
+    exposed
+}
+
+struct Guard<'a, 'o> {
+    cx: &'a Context<'a>,
+    functions: &'a Functions<'a>,
+    copies: &'a HashMap<StmtId, Copies>,
+    output: &'o mut Output,
+    function: &'a Function,
+    exposed: BTreeSet<VariableId>,
+    /// Arrays may be held when the code being visited runs.
+    is_guarded: bool,
+    keeping: Option<KeepingLoop>,
+}
+
+impl<'a> Guard<'a, '_> {
+    fn stmt(&mut self, stmt: &'a Stmt) {
+        match &stmt.kind {
+            StmtKind::Loop(_) if self.keeping.is_none() && self.should_keep(stmt) => {
+                self.keep(stmt)
+            }
+            StmtKind::Loop(repeated) if self.is_guarded && self.is_bulk(stmt, repeated) => {
+                self.pause(stmt)
+            }
+            StmtKind::Directive(placed) => self.directive(stmt, placed),
+            StmtKind::Declare { variable: Some(id), .. } if self.is_guarded => {
+                self.children(Node::Stmt(stmt));
+                let mut depth = 0;
+                let mut rest = tokens(&self.cx.source.text[stmt.range.end..]);
+                let semicolon = rest.find(|(_, token)| {
+                    depth += i32::from(matches!(*token, b"{" | b"("))
+                        - i32::from(matches!(*token, b"}" | b")"));
+                    depth <= 0 && *token == b";"
+                });
+                semicolon
+                    .into_iter()
+                    .for_each(|(at, _)| self.forget_at_exit(*id, stmt.range.end + at + 1));
+            }
+            _ => self.children(Node::Stmt(stmt)),
+        }
+    }
+
+    fn children(&mut self, node: Node<'a>) {
+        for child in node.children() {
+            match child {
+                Node::Stmt(stmt) => self.stmt(stmt),
+                Node::Expr(expr) if self.is_guarded => self.expr(expr),
+                Node::Expr(_) => {}
+            }
+        }
+    }
+
+    /// The arrays that `stmt` copies, itself or in the functions of this file that it calls.
+    fn copied(&self, stmt: &'a Stmt) -> BTreeSet<String> {
+        let callees = &reachable(self.cx.file, [Node::Stmt(stmt)]) & &self.functions.guarded;
+        let bodies =
+            callees.into_iter().filter_map(|id| Some(&self.cx.file[id].definition.as_ref()?.body));
+        let mut names = BTreeSet::new();
+        for code in bodies.chain([stmt]) {
+            Node::Stmt(code).walk(&mut |node| {
+                if let Node::Stmt(stmt) = node {
+                    let arrays = self.copies.get(&stmt.id).into_iter().flat_map(|it| &it.arrays);
+                    names.extend(arrays.map(|it| it.section.name.clone()));
+                }
+                true
+            });
+        }
+        names
+    }
+
+    fn is_foreign(&self, call: &Expr) -> bool {
+        call.callee()
+            .is_some_and(|id| self.cx.file[id].definition.is_none() && !self.cx.file[id].is_system)
+    }
+
+    /// A call into another file may copy arrays too. One in the middle of an expression, as in
+    /// `a[i] = f(i)`, is rather the host's own arithmetic, which guards would slow down.
+    fn should_keep(&self, stmt: &'a Stmt) -> bool {
+        let is_step = |node| match node {
+            Node::Stmt(Stmt {
+                kind: StmtKind::Expr(Expr { kind: ExprKind::Assign(target, call), .. }),
+                ..
+            }) => self.is_foreign(call) && target.variable().is_some(),
+            Node::Stmt(Stmt { kind: StmtKind::Expr(call), .. }) => self.is_foreign(call),
+            Node::Stmt(Stmt { kind: StmtKind::Declare { init: Some(init), .. }, .. }) => {
+                init.iter().any(|(_, value)| self.is_foreign(value))
+            }
+            _ => false,
+        };
+        Node::Stmt(stmt).any(&is_step) || !self.copied(stmt).is_empty()
+    }
+
+    /// Whether a loop is the host's own work on arrays, which is too much to announce cell by cell.
+    fn is_bulk(&self, stmt: &'a Stmt, repeated: &Loop) -> bool {
+        let is_short = matches!(&repeated.cond, Some(Expr { kind: ExprKind::Compare(_, _, bound), .. })
+            if bound.constant().is_some_and(|it| it.ty().is_int() && (1..=SHORT_LOOP).contains(&it.as_i128())));
+        let uses_memory = |node| matches!(node, Node::Expr(expr) if self.needs_notice(expr));
+        let is_directive =
+            |node| matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(_), .. }));
+        let code = Node::Stmt(stmt);
+        !is_short && code.any(&uses_memory) && !code.any(&is_directive) && !self.should_keep(stmt)
+    }
+
+    fn needs_notice(&self, expr: &Expr) -> bool {
+        let is_hidden = |id: VariableId| {
+            self.cx.file[id].storage == Storage::Automatic && !self.exposed.contains(&id)
+        };
+        is_access(expr) && !expr.owner().is_some_and(is_hidden)
+    }
+
+    fn keep(&mut self, stmt: &'a Stmt) {
+        let at = self.cx.source.span(&(stmt.range.start..stmt.range.start));
+        let (function, arrays) = (self.function.name.clone(), self.copied(stmt));
+        self.keeping = Some(KeepingLoop { at, function, arrays, releases: Vec::new() });
+        let outer = std::mem::replace(&mut self.is_guarded, true);
+        self.enclose(stmt, &mode(KEEP), |this| this.children(Node::Stmt(stmt)));
+        self.is_guarded = outer;
+        self.output
+            .module
+            .keeping_loops
+            .extend(self.keeping.take().filter(|it| !it.arrays.is_empty()));
+    }
+
+    /// A loop inside the paused statement may keep arrays anew.
+    fn pause(&mut self, stmt: &'a Stmt) {
+        self.note_release(&stmt.range);
+        let outer = (std::mem::replace(&mut self.is_guarded, false), self.keeping.take());
+        self.enclose(stmt, &mode(PAUSE), |this| this.stmt(stmt));
+        (self.is_guarded, self.keeping) = outer;
+    }
+
+    fn note_release(&mut self, range: &Range<usize>) {
+        let at = self.cx.source.span(range);
+        self.keeping.iter_mut().for_each(|keeping| keeping.releases.push(at.clone()));
+    }
+
+    /// Puts `{ first STATEMENT }` in a statement's place.
+    fn enclose(&mut self, stmt: &Stmt, first: &str, inside: impl FnOnce(&mut Self)) {
+        self.output.edits.insert(stmt.range.start, &format!("{{{first}"));
+        inside(self);
+        let end = match &stmt.kind {
+            StmtKind::Directive(Placed { body: None, .. }) => stmt.range.end,
+            _ => self.cx.source.statement_end(stmt.range.end),
+        };
+        self.output.edits.insert(end, "}");
+    }
+
+    fn directive(&mut self, stmt: &'a Stmt, placed: &'a Placed) {
+        let directive = &self.cx.pragmas[placed.pragma].directive;
+        match directive.kind {
+            Kind::Compute(_) if !self.is_guarded => {}
+            Kind::Compute(_) => {
+                let is_cell = |node| {
+                    matches!(
+                        node,
+                        Node::Expr(
+                            Expr { kind: ExprKind::Deref(_), ty: Type::Number(_), .. }
+                                | Expr { kind: ExprKind::Call(..), .. }
+                        )
+                    )
+                };
+                let reads_cells =
+                    placed.operands.values().any(|operand| Node::Expr(operand).any(&is_cell));
+                if reads_cells || directive.condition.is_some() || directive.on_host.is_some() {
+                    return self.pause(stmt);
+                }
+                let Some(copies) = self.copies.get(&stmt.id) else { return };
+                let mut first =
+                    String::from(if copies.is_unbounded { "__hc_release_parts();" } else { "" });
+                for array in copies.arrays.iter().filter(|it| it.is_whole || !copies.is_unbounded) {
+                    first += &array.hold(self.cx, &self.function.name, self.output);
+                }
+                self.enclose(stmt, &first, |_| ());
+            }
+            // These move data or count references, so they have to see things as the user left them.
+            Kind::Data | Kind::EnterData | Kind::ExitData | Kind::Update if self.is_guarded => {
+                self.pause(stmt)
+            }
+            _ => placed.body.iter().for_each(|body| self.stmt(body)),
+        }
+    }
+
+    /// Nothing may be copied back into a variable after its life has ended.
+    fn forget_at_exit(&mut self, id: VariableId, at: usize) {
+        let Variable { name, ty, storage, .. } = &self.cx.file[id];
+        if *storage == Storage::Automatic && ty.scalar().is_none() && self.exposed.contains(&id) {
+            let guard =
+                format!("unsigned long __hc_v{}[]__attribute__((cleanup(__hc_forget)))", id.0);
+            self.output
+                .edits
+                .insert(at, &format!("{guard}={{(unsigned long)&{name},sizeof {name}}};"));
+        }
+    }
+
+    fn expr(&mut self, expr: &'a Expr) {
+        let Range { start, end } = expr.range;
+        match &expr.kind {
+            ExprKind::Decay(place) | ExprKind::AddressOf(place) => self.address(place),
+            _ if self.needs_notice(expr) && is_addressable(expr) => {
+                let cell = format!("__hc_c{start}");
+                self.output.edits.insert(start, &format!("(*({{__auto_type {cell}=&("));
+                self.address(expr);
+                self.output
+                    .edits
+                    .insert(end, &format!(");__hc_touch({cell},sizeof*{cell});{cell};}}))"));
+            }
+            ExprKind::Call(..)
+                if !self.functions.is_quiet_call(expr)
+                    && !expr.callee().is_some_and(|id| self.functions.guarded.contains(&id)) =>
+            {
+                let first = match expr.callee().filter(|_| self.is_foreign(expr)) {
+                    Some(id) => {
+                        let marker = marker(&self.cx.file[id].name);
+                        format!(
+                            "extern char {marker} __attribute__((weak));{}",
+                            mode(&format!("&{marker}?{AS_BEFORE}:{PAUSE}"))
+                        )
+                    }
+                    None => {
+                        self.note_release(&expr.range);
+                        mode(PAUSE)
+                    }
+                };
+                self.output.edits.insert(start, &format!("({{{first}"));
+                self.children(Node::Expr(expr));
+                self.output.edits.insert(end, ";})");
+            }
+            _ => self.children(Node::Expr(expr)),
+        }
+    }
+
+    /// Guards what it takes to find a place.
+    fn address(&mut self, place: &'a Expr) {
+        match &place.kind {
+            ExprKind::Member(whole, _) if is_addressable(whole) => self.address(whole),
+            ExprKind::Deref(_) | ExprKind::Member(..) | ExprKind::Variable(_) => {
+                self.children(Node::Expr(place))
+            }
+            _ => self.expr(place),
+        }
+    }
+}
+
+fn is_addressable(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Member(whole, _) => is_addressable(whole),
+        ExprKind::Deref(_) => expr.ty != Type::Void,
+        _ => expr.variable().is_some(),
+    }
+}
+
+/// A declaration that sets a mode until its block is left.
+fn mode(mode: &str) -> String {
+    format!("int __hc_mode __attribute__((cleanup(__hc_restore)))=__hc_keep({mode});")
+}

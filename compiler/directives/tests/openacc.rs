@@ -1,0 +1,117 @@
+use halocline_directives::{Directive, Kind, Map, Subscript, parse_openacc};
+use halocline_ir::{Diagnostic, ReduceOp, RegionKind, Schedule, Span};
+
+fn parse(text: &str) -> Result<Directive, Vec<Diagnostic>> {
+    parse_openacc(text, &|at| {
+        assert!(text.get(at.clone()).is_some(), "{at:?} is no part of `{text}`");
+        Span { file: "a.c".into(), line: 1, column: at.start as u32 + 1, length: at.len() as u32 }
+    })
+}
+
+/// Each error as `[marked text] message; help`.
+fn errors(text: &str) -> Vec<String> {
+    let describe = |error: Diagnostic| {
+        let at = &error.labels[0].0;
+        let marked = &text[at.column as usize - 1..][..at.length as usize];
+        format!("[{marked}] {}; {}", error.message, error.help.unwrap_or_default())
+    };
+    parse(text).unwrap_err().into_iter().map(describe).collect()
+}
+
+#[test]
+fn a_combined_directive_keeps_every_clause() {
+    let text = " parallel loop gang vector(128), collapse(2) pcopyin(a[0:n], g->u[t][:f(x, y)]) \
+                present_or_copy(b) reduction(max : e, d) if(n > 3 ? a[0] : 0) independent async";
+    let directive = parse(text).unwrap();
+    assert_eq!(
+        (directive.kind, directive.name),
+        (Kind::Compute(RegionKind::Parallel), "parallel loop")
+    );
+    assert_eq!(directive.looping.as_ref().unwrap().schedule, Some(Schedule::Independent));
+    let maps: Vec<_> =
+        directive.maps.iter().map(|(map, item)| (*map, &text[item.base.clone()])).collect();
+    assert_eq!(maps, [(Map::CopyIn, "a"), (Map::CopyIn, "g->u"), (Map::Copy, "b")]);
+    assert!(matches!(
+        directive.maps[1].1.subscripts[..],
+        [Subscript::Index(_), Subscript::Range { start: None, .. }]
+    ));
+    assert_eq!(
+        directive.reductions.iter().map(|(op, _)| *op).collect::<Vec<_>>(),
+        [ReduceOp::Max; 2]
+    );
+    let expressions: Vec<_> = directive.expressions().into_iter().map(|at| &text[at]).collect();
+    assert_eq!(
+        expressions,
+        ["2", "a", "0", "n", "g->u", "t", "f(x, y)", "b", "e", "d", "n > 3 ? a[0] : 0"]
+    );
+}
+
+#[test]
+fn a_conditional_in_a_bound_keeps_its_colon() {
+    let text = "update self(a[c ? 1 : 2:c ? n : m])";
+    let expressions: Vec<_> =
+        parse(text).unwrap().expressions().into_iter().map(|at| &text[at]).collect();
+    assert_eq!(expressions, ["a", "c ? 1 : 2", "c ? n : m"]);
+}
+
+#[test]
+fn every_bad_clause_is_reported_with_a_guess() {
+    assert_eq!(
+        errors("kernels loop reducton(+:s) copyin(a) colapse(2)"),
+        [
+            "[reducton] unknown clause `reducton`; did you mean `reduction`?",
+            "[colapse] unknown clause `colapse`; did you mean `collapse`?",
+        ]
+    );
+}
+
+#[test]
+fn faults_are_named_and_marked() {
+    for (text, start) in [
+        ("paralel loop", "[paralel] unknown directive `paralel`; did you mean `parallel`?"),
+        ("enter copyin(a)", "[enter] unknown directive `enter`; did you mean `enter data`?"),
+        ("parallel for", "[for] unknown clause `for`; did you mean `parallel loop`?"),
+        (
+            "parallel collapse(2)",
+            "[collapse] `parallel` takes no `collapse` clause; did you mean `parallel loop`?",
+        ),
+        (
+            "enter data copy(a)",
+            "[copy] `enter data` takes no `copy` clause; did you mean `copyin`?",
+        ),
+        (
+            "loop copyin(a)",
+            "[copyin] `loop` takes no `copyin` clause; `copyin` belongs on `parallel loop`",
+        ),
+        ("loop seq independent", "[independent] only one `seq`, `independent` or `auto` clause"),
+        ("loop reduction(sum)", "[sum] expected an operator, a colon and variables"),
+        ("loop reduction(fmax:e)", "[fmax] unknown reduction operator `fmax`; did you mean `max`?"),
+        ("data copy(a[0:n)", "[)] expected `]`, found `)`"),
+        ("data copy(a[0:n]", "[(] this `(` is never closed"),
+        ("data copy(a[0:n] b)", "[a[0:n] b] nothing may follow a section"),
+        ("data copy(a(1:n))", "[a(1:n)] in C a section is written"),
+        ("data copy(a,)", "[] expected a variable"),
+        ("data copy", "[copy] `copy` needs an argument"),
+        ("update if(x)", "[update] `update` names no data"),
+        ("kernels;", "[;] expected a clause, found `;`"),
+        ("host_data use_device(a)", "[host_data] the `host_data` directive"),
+        ("", "[] expected a directive"),
+    ] {
+        let found = errors(text);
+        assert!(found.len() == 1 && found[0].starts_with(start), "`{text}` gives {found:?}");
+    }
+}
+
+#[test]
+fn no_damage_to_a_directive_makes_the_parser_panic() {
+    let text: Vec<char> =
+        "kernels loop copy(é[0:s['\\'']], p->q[:]) reduction(+:x) if(\"é)\")".chars().collect();
+    let mut refused = 0;
+    for (at, end) in (0..text.len()).flat_map(|at| [(at, at), (at, at + 1), (at, text.len())]) {
+        for put in ["", "(", ")", "[", "]", ":", ",", "?", "\"", "'", "\\", "€", "\u{a0}"] {
+            let [before, after] = [&text[..at], &text[end..]].map(String::from_iter);
+            refused += usize::from(parse(&format!("{before}{put}{after}")).is_err());
+        }
+    }
+    assert!(refused > 1000, "only {refused} were refused");
+}
