@@ -1,0 +1,216 @@
+//! A job, and what it leaves behind.
+
+use base64::prelude::*;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{JobSpec, Uuid, words};
+
+words! {
+    /// `pending` is the wait in a cluster's own queue. The last three states are final.
+    JobState {
+        Queued = "queued",
+        Compiling = "compiling",
+        Pending = "pending",
+        Running = "running",
+        Storing = "storing",
+        Succeeded = "succeeded",
+        Failed = "failed",
+        Cancelled = "cancelled",
+    }
+}
+
+impl JobState {
+    pub fn is_final(self) -> bool {
+        matches!(self, JobState::Succeeded | JobState::Failed | JobState::Cancelled)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: Uuid,
+    pub name: String,
+    pub user: String,
+    pub state: JobState,
+    /// Why the job waits, or why it did not succeed.
+    pub reason: Option<String>,
+    /// The job is queued, but no known agent could ever run it.
+    #[serde(default)]
+    pub unrunnable: bool,
+    /// What ended the latest attempt, unless it succeeded.
+    pub failure: Option<FailureKind>,
+    /// The program's status, as a shell would give it.
+    pub exit_code: Option<i32>,
+    pub cancel_requested: bool,
+    /// Counts from 1; it is 0 until an agent takes the job.
+    pub attempt: u32,
+    pub agent: Option<String>,
+    pub scheduler: Option<SchedulerStatus>,
+    /// The latest attempt used an earlier compile.
+    pub cached: bool,
+    /// The jobs of a sweep share it.
+    pub submission: Uuid,
+    pub spec: JobSpec,
+    pub created_at: DateTime<Utc>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+/// The job as a cluster's scheduler knows it, in that scheduler's words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SchedulerStatus {
+    pub id: String,
+    pub state: String,
+    pub reason: Option<String>,
+}
+
+words! {
+    /// The kinds from `killed` on are faults of the system, after which a job is tried again.
+    FailureKind {
+        BadInput = "bad_input",
+        Compile = "compile",
+        BadOutput = "bad_output",
+        Exit = "exit",
+        Crash = "crash",
+        TimeLimit = "time_limit",
+        MemoryLimit = "memory_limit",
+        ProcessLimit = "process_limit",
+        DiskLimit = "disk_limit",
+        OutputLimit = "output_limit",
+        StorageQuota = "storage_quota",
+        Rejected = "rejected",
+        Unrunnable = "unrunnable",
+        Cancelled = "cancelled",
+        Killed = "killed",
+        Preempted = "preempted",
+        NodeFailure = "node_failure",
+        LeaseExpired = "lease_expired",
+        Drained = "drained",
+        System = "system",
+    }
+}
+
+impl FailureKind {
+    pub fn is_retried(self) -> bool {
+        use FailureKind::*;
+        matches!(self, Killed | Preempted | NodeFailure | LeaseExpired | Drained | System)
+    }
+}
+
+/// The first job of a submission, with the ids of all of them.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Submitted {
+    #[serde(flatten)]
+    pub job: Job,
+    pub jobs: Vec<Uuid>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct JobFilter {
+    #[param(inline)]
+    pub state: Option<JobState>,
+    /// Whose jobs. An admin sees everyone's by default, and others only their own.
+    pub user: Option<String>,
+    /// Only the jobs of this sweep.
+    pub submission: Option<Uuid>,
+    /// Text that the name holds, in any letter case.
+    pub search: Option<String>,
+    /// The `next` of the page before.
+    pub before: Option<Uuid>,
+    #[param(minimum = 1, maximum = 1000, default = 50)]
+    pub limit: Option<u32>,
+}
+
+/// Jobs, newest first.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobPage {
+    pub jobs: Vec<Job>,
+    /// Pass it as `before` for the next page. It is null on the last.
+    pub next: Option<Uuid>,
+}
+
+/// One agent's try at a job.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Attempt {
+    pub number: u32,
+    pub agent: String,
+    pub gpus: u32,
+    pub started_at: DateTime<Utc>,
+    pub ended_at: Option<DateTime<Utc>>,
+    pub failure: Option<FailureKind>,
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FileInfo {
+    pub name: String,
+    pub bytes: u64,
+    /// `source` or `input` for a submitted file, and `file` for one that the job wrote.
+    pub kind: String,
+}
+
+/// The last host copy of an array that the program copied out.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Field {
+    pub name: String,
+    /// NumPy's name for the element type, such as `<f8`.
+    pub dtype: String,
+    /// Outermost axis first.
+    pub shape: Vec<u64>,
+    /// The size of the `.npy` file.
+    pub bytes: u64,
+}
+
+words! {
+    /// `history` is JSON lines, each a `Reduction`.
+    Stream {
+        Stdout = "stdout",
+        Stderr = "stderr",
+        History = "history",
+    }
+}
+
+/// One result of one reduction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Reduction {
+    pub name: String,
+    /// File and line.
+    pub at: String,
+    pub step: u64,
+    pub seconds: f64,
+    /// Null where it is not finite.
+    pub value: Option<f64>,
+}
+
+/// The data of a `stdout`, `stderr` or `history` event.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Output {
+    /// Each attempt starts the output anew.
+    pub attempt: u32,
+    /// Where in its stream this piece starts, in bytes.
+    pub offset: u64,
+    pub text: String,
+    /// The exact bytes, where they are not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base64: Option<String>,
+}
+
+impl Output {
+    pub fn new(attempt: u32, offset: u64, bytes: &[u8]) -> Output {
+        let base64 = str::from_utf8(bytes).is_err().then(|| BASE64_STANDARD.encode(bytes));
+        Output { attempt, offset, text: String::from_utf8_lossy(bytes).into_owned(), base64 }
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        let exact = self.base64.and_then(|text| BASE64_STANDARD.decode(text).ok());
+        exact.unwrap_or(self.text.into_bytes())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Job(Box<Job>),
+    Output(Stream, Output),
+}

@@ -1,0 +1,262 @@
+//! What a user asks for.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::names::{check_label, check_path, check_word};
+use crate::{limits, words};
+
+words! {
+    /// What runs the kernels. `auto` is a GPU where the agent has one, else the CPU.
+    Device {
+        Auto = "auto",
+        Gpu = "gpu",
+        Cpu = "cpu",
+        PtxSim = "ptx-sim",
+    }
+}
+
+/// How to compile and run a submission. Every member may be left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobSpec {
+    /// By default, the name of the first source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_length = 200)]
+    pub name: Option<String>,
+    #[schema(minimum = 1, maximum = 65536)]
+    pub ranks: u32,
+    pub device: Device,
+    /// By default one for each rank, or as many as there are; ranks share them in turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 65536)]
+    pub gpus: Option<u32>,
+    /// The optimisation level; by default the highest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(maximum = 3)]
+    pub opt: Option<u8>,
+    /// Fuse multiplications with additions, trading exactness for speed.
+    pub fma: bool,
+    /// Compiler flags, each joined to its value: `-D`, `-U`, `-I`, `-l`, `-O`, `-W`, `-std=`, `-mcmodel=`.
+    pub flags: Vec<String>,
+    /// The files to compile. By default, every source file, those in archives too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub compile: Vec<String>,
+    /// Stop after compiling, with the diagnostics, the report, the PTX and the bundle.
+    pub compile_only: bool,
+    /// The program's arguments.
+    pub args: Vec<String>,
+    /// Orders one user's jobs, highest first. Between users, fair share decides.
+    #[schema(minimum = -100, maximum = 100)]
+    pub priority: i32,
+    /// Wall time of the run. By default, what the agent gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 31622400)]
+    pub time_limit_seconds: Option<u32>,
+    /// Host memory on each node. By default, what the agent gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
+    pub memory_bytes: Option<u64>,
+    pub scheduler: SchedulerOptions,
+    /// One job for each entry, all from one compile.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sweep: Vec<Variant>,
+}
+
+/// Choices for a cluster's scheduler, among those that the site allows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SchedulerOptions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qos: Option<String>,
+    /// By default, the fewest that hold the ranks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 65536)]
+    pub nodes: Option<u32>,
+}
+
+/// What one job of a sweep has in place of the spec's own values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Variant {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 65536)]
+    pub ranks: Option<u32>,
+}
+
+impl Default for JobSpec {
+    fn default() -> JobSpec {
+        JobSpec {
+            name: None,
+            ranks: 1,
+            device: Device::Auto,
+            gpus: None,
+            opt: None,
+            fma: false,
+            flags: Vec::new(),
+            compile: Vec::new(),
+            compile_only: false,
+            args: Vec::new(),
+            priority: 0,
+            time_limit_seconds: None,
+            memory_bytes: None,
+            scheduler: SchedulerOptions::default(),
+            sweep: Vec::new(),
+        }
+    }
+}
+
+impl JobSpec {
+    /// The spec of each job that this one asks for, or what is wrong with it.
+    pub fn into_jobs(mut self) -> Result<Vec<JobSpec>, String> {
+        let sweep = std::mem::take(&mut self.sweep);
+        self.check()?;
+        if sweep.is_empty() {
+            return Ok(vec![self]);
+        }
+        if sweep.len() > limits::SWEEP {
+            return Err(format!("a sweep holds at most {} jobs", limits::SWEEP));
+        }
+        if sweep.len() * (bytes(&self.flags) + bytes(&self.args) + bytes(&self.compile)) > 32 << 20
+        {
+            return Err("the flags and arguments of a sweep's jobs exceed 32 MiB together".into());
+        }
+        let job = |variant: Variant| {
+            let args = variant.args.unwrap_or_else(|| self.args.clone());
+            let job = JobSpec { args, ranks: variant.ranks.unwrap_or(self.ranks), ..self.clone() };
+            job.check().map(|()| job)
+        };
+        sweep.into_iter().map(job).collect()
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        let scheduler = &self.scheduler;
+        within("ranks", Some(self.ranks), 1, limits::RANKS)?;
+        within("gpus", self.gpus, 1, self.ranks)?;
+        within("scheduler.nodes", scheduler.nodes, 1, self.ranks)?;
+        within("opt", self.opt, 0, 3)?;
+        within("priority", Some(self.priority), -100, 100)?;
+        within("time_limit_seconds", self.time_limit_seconds, 1, limits::SECONDS)?;
+        within("memory_bytes", self.memory_bytes, 1, limits::MEMORY_BYTES)?;
+        if self.gpus.is_some() && matches!(self.device, Device::Cpu | Device::PtxSim) {
+            return Err(format!("the device `{}` uses no GPUs", self.device));
+        }
+        for (what, list) in
+            [("args", &self.args), ("flags", &self.flags), ("compile", &self.compile)]
+        {
+            if bytes(list) > limits::ARGUMENT_BYTES {
+                return Err(format!("`{what}` exceeds {} bytes", limits::ARGUMENT_BYTES));
+            }
+        }
+        if self.args.iter().any(|arg| arg.contains('\0')) {
+            return Err("an argument cannot hold a NUL character".into());
+        }
+        self.name.iter().try_for_each(|name| check_label("a job's name", name))?;
+        self.compile.iter().try_for_each(|name| check_path(name))?;
+        self.flags.iter().try_for_each(|flag| check_flag(flag))?;
+        [&scheduler.partition, &scheduler.account, &scheduler.qos]
+            .into_iter()
+            .flatten()
+            .try_for_each(|word| check_word("a partition, account or QOS", word))
+    }
+}
+
+fn bytes(list: &[String]) -> usize {
+    list.iter().map(|item| item.len() + 1).sum()
+}
+
+fn within<T>(what: &str, value: Option<T>, low: T, high: T) -> Result<(), String>
+where
+    T: PartialOrd + std::fmt::Display,
+{
+    match value {
+        Some(value) if value < low || value > high => {
+            Err(format!("`{what}` is {value}, but must be from {low} to {high}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+const SWITCHES: &str = "-w -g -pedantic -pthread -fwrapv -fcommon -fno-strict-aliasing \
+                        -ffp-contract=off -acc -mp -fopenacc -fopenmp -Minfo -Minfo=accel";
+
+/// The allow list. No flag on it loads code into the compiler or names a file outside the job.
+fn check_flag(flag: &str) -> Result<(), String> {
+    let word = |text: &str, also: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c))
+    };
+    let allowed = match flag.split_at_checked(2) {
+        _ if flag.chars().any(char::is_control) => false,
+        Some(("-D", definition)) => word(definition.split(['=', '(']).next().unwrap_or(""), "_"),
+        Some(("-U", name)) => word(name, "_"),
+        Some(("-I", folder)) => {
+            let inner = folder.strip_prefix("./").unwrap_or(folder).trim_end_matches('/');
+            matches!(folder, "." | "./")
+                || (check_path(inner).is_ok() && !folder.starts_with(['-', '=', '@']))
+        }
+        Some(("-l", library)) => word(library, "_+.-"),
+        Some(("-O", level)) => matches!(level, "" | "0" | "1" | "2" | "3" | "s" | "g" | "fast"),
+        // With no comma, it cannot pass a flag on to another tool.
+        Some(("-W", warning)) => word(warning, "=+-"),
+        _ if SWITCHES.split(' ').any(|switch| switch == flag) => true,
+        _ => {
+            matches!(flag.split_once('='), Some(("-std" | "-mcmodel", value)) if word(value, "+:"))
+        }
+    };
+    allowed.then_some(()).ok_or_else(|| {
+        format!(
+            "the flag {flag:?} is not allowed: use -DNAME[=VALUE], -UNAME, -lNAME, -O, -W, \
+             -std=, -mcmodel=, or -I with a folder of the submission"
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_come_from_the_allow_list() {
+        let good = ["-DN=4", "-DF(x)=x*2", "-DS=\"a b\"", "-I.", "-I./inc/", "-lm", "-std=c++17"];
+        for flag in good {
+            assert_eq!(check_flag(flag), Ok(()));
+        }
+        let bad = [
+            "",
+            "-D",
+            "-I",
+            "-I/",
+            "-I/etc",
+            "-I../x",
+            "-l:x.so",
+            "-fplugin=x.so",
+            "@flags",
+            "-o",
+            "-Wl,-T,x",
+            "-include",
+            "-Xclang",
+            "-march=native",
+            "-DN=1\n#include <x>",
+            "-std=",
+            "é",
+        ];
+        for flag in bad {
+            assert!(check_flag(flag).is_err(), "{flag:?}");
+        }
+    }
+
+    #[test]
+    fn a_sweep_replaces_only_what_it_names() {
+        let spec = r#"{"ranks": 2, "args": ["a"], "sweep": [{"ranks": 4}, {"args": []}]}"#;
+        let jobs = serde_json::from_str::<JobSpec>(spec).unwrap().into_jobs().unwrap();
+        let seen: Vec<_> = jobs.iter().map(|job| (job.ranks, job.args.len())).collect();
+        assert_eq!(seen, [(4, 1), (2, 0)]);
+    }
+}

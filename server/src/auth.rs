@@ -1,0 +1,188 @@
+//! Who is calling, and whether they may.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use base64::prelude::*;
+use halocline_api::{Quota, Role, Token, Uuid};
+use headers::authorization::Bearer;
+use headers::{Authorization, HeaderMapExt};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use sqlx::PgPool;
+use sqlx::types::Json;
+
+use crate::App;
+use crate::error::{ApiError, Result};
+
+/// Anyone with a valid token.
+#[derive(Clone, Deserialize)]
+pub struct Caller {
+    pub id: Uuid,
+    pub name: String,
+    pub role: Role,
+    pub quota: Quota,
+    pub storage_bytes: u64,
+}
+
+/// A caller who may manage users.
+pub struct Admin(pub Caller);
+
+/// A caller who may run anyone's jobs.
+pub struct Worker(pub Caller);
+
+impl Caller {
+    async fn find(db: &PgPool, secret: &str) -> Result<Option<Caller>> {
+        let caller: Option<Json<Caller>> = sqlx::query_scalar(
+            "SELECT json_build_object('id', u.id, 'name', u.name, 'role', u.role,
+                                      'quota', u.quota, 'storage_bytes', a.storage_bytes)
+             FROM tokens t JOIN users u ON u.id = t.user_id JOIN accounts a ON a.user_id = u.id
+             WHERE t.sha256 = $1 AND NOT u.disabled AND coalesce(t.expires_at > now(), true)",
+        )
+        .bind(hash(secret))
+        .fetch_optional(db)
+        .await?;
+        Ok(caller.map(|caller| caller.0))
+    }
+
+    /// The one user whose things the caller sees. An admin sees everyone's.
+    pub fn scope(&self) -> Option<Uuid> {
+        (self.role != Role::Admin).then_some(self.id)
+    }
+}
+
+impl FromRequestParts<App> for Caller {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Caller> {
+        let refuse = |why| ApiError::new(StatusCode::UNAUTHORIZED, why);
+        let bearer = parts.headers.typed_get::<Authorization<Bearer>>();
+        let bearer = bearer.ok_or_else(|| refuse("this needs `Authorization: Bearer TOKEN`"))?;
+        let caller = Caller::find(&app.db, bearer.token()).await?;
+        let caller = caller.ok_or_else(|| refuse("the token is unknown, expired or revoked"))?;
+        if let Some(rate) = caller.quota.requests_per_second
+            && !app.rates.admit(caller.id, rate, Instant::now())
+        {
+            let detail = format!("your limit is {rate} requests a second");
+            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, detail));
+        }
+        Ok(caller)
+    }
+}
+
+impl FromRequestParts<App> for Admin {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Admin> {
+        match Caller::from_request_parts(parts, app).await? {
+            caller if caller.role == Role::Admin => Ok(Admin(caller)),
+            _ => Err(ApiError::forbidden("this needs the role `admin`")),
+        }
+    }
+}
+
+impl FromRequestParts<App> for Worker {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Worker> {
+        match Caller::from_request_parts(parts, app).await? {
+            caller if caller.role != Role::User => Ok(Worker(caller)),
+            _ => Err(ApiError::forbidden("this needs the role `agent` or `admin`")),
+        }
+    }
+}
+
+/// A token has 256 random bits, so a fast hash with no salt is enough.
+fn hash(secret: &str) -> Vec<u8> {
+    Sha256::digest(secret).to_vec()
+}
+
+/// None if there is no such user.
+pub async fn issue_token(
+    db: &PgPool,
+    user: &str,
+    label: &str,
+    seconds: Option<u32>,
+) -> Result<Option<Token>> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(ApiError::internal)?;
+    let secret = format!("hc_{}", BASE64_URL_SAFE_NO_PAD.encode(random));
+    let id = Uuid::now_v7();
+    let times = sqlx::query_as(
+        "INSERT INTO tokens (id, user_id, sha256, label, expires_at)
+         SELECT $1, id, $3, $4, now() + $5 * interval '1 second' FROM users WHERE name = $2
+         RETURNING created_at, expires_at",
+    )
+    .bind(id)
+    .bind(user)
+    .bind(hash(&secret))
+    .bind(label)
+    .bind(seconds.map(f64::from))
+    .fetch_optional(db)
+    .await?;
+    Ok(times.map(|(created_at, expires_at)| Token {
+        id,
+        user: user.to_owned(),
+        label: label.to_owned(),
+        created_at,
+        expires_at,
+        secret: Some(secret),
+    }))
+}
+
+/// Whoever starts a server holds the database, so this also restores a lost admin.
+pub async fn admin_token(db: &PgPool, known: Option<&str>) -> Result<String> {
+    if let Some(known) = known
+        && Caller::find(db, known).await?.is_some_and(|caller| caller.role == Role::Admin)
+    {
+        return Ok(known.to_owned());
+    }
+    sqlx::query(
+        "WITH admin AS (
+             INSERT INTO users (id, name, role, quota) VALUES ($1, 'admin', 'admin', '{}')
+             ON CONFLICT (name) DO UPDATE SET role = 'admin', disabled = false RETURNING id)
+         INSERT INTO accounts (user_id) SELECT id FROM admin ON CONFLICT DO NOTHING",
+    )
+    .bind(Uuid::now_v7())
+    .execute(db)
+    .await?;
+    let token = issue_token(db, "admin", "client.env", None).await?;
+    token.and_then(|token| token.secret).ok_or_else(|| ApiError::not_found("user `admin`"))
+}
+
+/// A token bucket for each user.
+#[derive(Default)]
+pub struct Rates(Mutex<HashMap<Uuid, (f64, Instant)>>);
+
+impl Rates {
+    fn admit(&self, user: Uuid, rate: u32, now: Instant) -> bool {
+        let (rate, burst) = (f64::from(rate), 5.0 * f64::from(rate));
+        let mut buckets = self.0.lock().expect("nothing panics under this lock");
+        let (left, at) = buckets.entry(user).or_insert((burst, now));
+        *left = burst.min(*left + rate * now.saturating_duration_since(*at).as_secs_f64());
+        *at = now.max(*at);
+        let admitted = *left >= 1.0;
+        *left -= f64::from(u8::from(admitted));
+        admitted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_bucket_allows_a_burst_and_then_the_rate() {
+        let (rates, user, start) = (Rates::default(), Uuid::nil(), Instant::now());
+        let admitted = |at| (0..100).filter(|_| rates.admit(user, 2, at)).count();
+        assert_eq!(admitted(start), 10);
+        assert_eq!(admitted(start + Duration::from_secs(1)), 2);
+        assert_eq!(admitted(start + Duration::from_secs(1000)), 10);
+    }
+}

@@ -1,0 +1,55 @@
+//! The connection pool, and the migrations that travel in the binary.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::future::BoxFuture;
+use sqlx::PgPool;
+use sqlx::error::BoxDynError;
+use sqlx::migrate::{Migration, MigrationSource, MigrationType, Migrator};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+
+/// In order, and never edited once released.
+const MIGRATIONS: &[(&str, &str)] = &[("schema", include_str!("../../migrations/0001_schema.sql"))];
+
+#[derive(Debug)]
+struct Embedded;
+
+impl MigrationSource<'static> for Embedded {
+    fn resolve(self) -> BoxFuture<'static, Result<Vec<Migration>, BoxDynError>> {
+        let migrations = MIGRATIONS.iter().zip(1..).map(|(&(name, sql), version)| {
+            Migration::new(version, name.into(), MigrationType::Simple, sql.into(), false)
+        });
+        Box::pin(std::future::ready(Ok(migrations.collect())))
+    }
+}
+
+pub async fn connect(options: PgConnectOptions) -> Result<PgPool> {
+    // Every query here is short, so compiling one costs more than it saves. The timeout frees
+    // the locks of a server that hangs.
+    let settings = [("jit", "off"), ("idle_in_transaction_session_timeout", "60s")];
+    let pool = PgPoolOptions::new()
+        .max_connections(24)
+        .acquire_timeout(Duration::from_secs(10))
+        .connect_with(options.application_name("halocline").options(settings))
+        .await
+        .context("cannot connect to PostgreSQL")?;
+    let mut migrator = Migrator::new(Embedded).await?;
+    // During a rolling upgrade an older server meets a newer schema.
+    migrator.set_ignore_missing(true);
+    migrator.run(&pool).await.context("cannot bring the database's schema up to date")?;
+    Ok(pool)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_migration_is_embedded() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../migrations");
+        let mut files: Vec<_> =
+            std::fs::read_dir(folder).unwrap().map(|f| f.unwrap().path()).collect();
+        files.sort();
+        let on_disk = files.iter().map(|path| std::fs::read_to_string(path).unwrap());
+        assert!(on_disk.eq(super::MIGRATIONS.iter().map(|(_, sql)| *sql)));
+    }
+}

@@ -1,0 +1,141 @@
+//! Chooses an agent's next job.
+//!
+//! Users take turns: first whoever holds the fewest ranks for their share, then whoever has
+//! used least of late. A user's own jobs go by priority, then age.
+
+use halocline_api::agent::{Assignment, AttemptId, Offer, Placement, StoredFile};
+use halocline_api::{JobSpec, Quota, Uuid};
+use sqlx::PgConnection;
+use sqlx::types::Json;
+
+use super::{QUEUES, fit};
+use crate::App;
+use crate::error::{ApiError, Result};
+use crate::hub::News;
+
+/// Claims take turns under this advisory lock, so each sees the GPUs and quotas as they are.
+const DISPATCH_LOCK: i64 = 0x6861_6c6f;
+
+pub enum Claim {
+    Got(Box<Assignment>),
+    Nothing,
+    Draining,
+}
+
+struct Choice {
+    job: Uuid,
+    spec: JobSpec,
+    placement: Placement,
+    gpus: Vec<String>,
+}
+
+pub async fn claim(app: &App, user: Uuid, agent: Uuid) -> Result<Claim> {
+    let mut tx = app.db.begin().await?;
+    sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(DISPATCH_LOCK).execute(&mut *tx).await?;
+    let (Json(offer), draining, held): (Json<Offer>, bool, Vec<String>) = sqlx::query_as(
+        "SELECT offer, draining, ARRAY(SELECT gpu FROM gpu_holds) FROM agents WHERE id = $1 AND user_id = $2",
+    )
+    .bind(agent)
+    .bind(user)
+    .fetch_optional(&mut *tx)
+    .await?
+    .ok_or_else(|| ApiError::not_found("such agent: register it first"))?;
+    if draining {
+        return Ok(Claim::Draining);
+    }
+    let free = offer.gpus.iter().map(|gpu| &gpu.uuid).filter(|gpu| !held.contains(gpu));
+    let free: Vec<String> = free.cloned().collect();
+    let Some(choice) = choose(&mut tx, &offer, &free).await? else { return Ok(Claim::Nothing) };
+    // If it was cancelled meanwhile, that news makes the caller look again.
+    let Some(assignment) = take(&mut tx, agent, &offer, choice).await? else {
+        return Ok(Claim::Nothing);
+    };
+    tx.commit().await?;
+    app.hub.announce(News::Job(assignment.attempt.job));
+    tracing::info!(attempt = %assignment.attempt, agent = offer.name, "claimed");
+    Ok(Claim::Got(Box::new(assignment)))
+}
+
+async fn choose(db: &mut PgConnection, offer: &Offer, free: &[String]) -> Result<Option<Choice>> {
+    // A job waits while another compiles the same sources, and then finds them in the cache.
+    let sql = format!(
+        "{QUEUES},
+         held AS (SELECT user_id, sum(ranks) AS ranks, sum(gpus) AS gpus
+                  FROM attempts WHERE ended_at IS NULL GROUP BY 1)
+         SELECT head.id, head.spec, u.quota, coalesce(held.gpus, 0)
+         FROM queues q
+         JOIN users u ON u.id = q.user_id AND NOT u.disabled
+         JOIN accounts a ON a.user_id = q.user_id
+         LEFT JOIN held ON held.user_id = q.user_id
+         CROSS JOIN LATERAL (
+             SELECT id, spec, priority FROM jobs
+             WHERE state = 'queued' AND user_id = q.user_id AND demand = q.demand AND not_before <= now()
+               AND build_key <> ALL (ARRAY(SELECT build_key FROM jobs WHERE state = 'compiling' AND NOT cached))
+             ORDER BY priority DESC, id LIMIT 1) head
+         ORDER BY coalesce(held.ranks, 0)::float8 / u.share, recent_use(a) / u.share,
+                  max(head.priority) OVER (PARTITION BY q.user_id) - head.priority, head.id"
+    );
+    let heads: Vec<(Uuid, Json<JobSpec>, Json<Quota>, i64)> =
+        sqlx::query_as(&sql).fetch_all(db).await?;
+    let mut reserved = false;
+    for (job, Json(spec), Json(quota), holding) in heads {
+        let Ok(placement) = fit::fit(offer, &spec, &quota) else { continue };
+        let wanted = placement.nodes * placement.gpus_per_node;
+        if wanted > 0 && quota.gpus.is_some_and(|most| holding + i64::from(wanted) > most.into()) {
+            continue;
+        }
+        // A scheduler hands out its own GPUs.
+        let from_us = if offer.gpus.is_empty() { 0 } else { wanted as usize };
+        if from_us > 0 && (reserved || from_us > free.len()) {
+            // Small jobs must not keep a large one waiting for ever.
+            reserved = true;
+            continue;
+        }
+        return Ok(Some(Choice { job, spec, placement, gpus: free[..from_us].to_vec() }));
+    }
+    Ok(None)
+}
+
+async fn take(
+    db: &mut PgConnection,
+    agent: Uuid,
+    offer: &Offer,
+    choice: Choice,
+) -> Result<Option<Assignment>> {
+    let Choice { job, spec, placement, gpus } = choice;
+    // Each attempt starts from a clean slate.
+    let taken: Option<(i32, Uuid, bool, Json<Vec<StoredFile>>)> = sqlx::query_as(
+        "WITH build AS (
+             SELECT b.id FROM builds b JOIN jobs j USING (build_key, user_id)
+             WHERE j.id = $1 AND b.toolchain = $4 FOR KEY SHARE OF b),
+         job AS (
+             UPDATE jobs SET state = 'compiling', attempt = attempt + 1, agent = $3, started_at = now(),
+                 build_id = (TABLE build), cached = EXISTS (TABLE build),
+                 failure = NULL, reason = NULL, exit_code = NULL, scheduler = NULL
+             WHERE id = $1 AND state = 'queued' RETURNING *),
+         lease AS (
+             INSERT INTO attempts (job_id, number, user_id, agent_id, agent, ranks, gpus, lease_until)
+             SELECT job.id, attempt, job.user_id, $2, $3, $5, $6, now() + lease
+             FROM job, agents WHERE agents.id = $2),
+         holds AS (INSERT INTO gpu_holds SELECT unnest($7::text[]), id FROM job),
+         old_files AS (DELETE FROM files WHERE job_id = (SELECT id FROM job)),
+         old_output AS (DELETE FROM output WHERE job_id = (SELECT id FROM job))
+         SELECT attempt, user_id, cached,
+             (SELECT json_agg(json_build_object('id', id, 'kind', kind, 'name', name, 'bytes', bytes) ORDER BY id)
+              FROM files f WHERE f.submission_id = job.submission_id OR f.build_id = job.build_id)
+         FROM job",
+    )
+    .bind(job)
+    .bind(agent)
+    .bind(&offer.name)
+    .bind(&offer.toolchain)
+    .bind(spec.ranks as i32)
+    .bind((placement.nodes * placement.gpus_per_node) as i32)
+    .bind(&gpus)
+    .fetch_optional(db)
+    .await?;
+    Ok(taken.map(|(number, owner, cached, Json(files))| {
+        let attempt = AttemptId { job, number: number as u32 };
+        Assignment { attempt, owner, spec, placement, gpus, cached, files }
+    }))
+}

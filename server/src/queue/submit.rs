@@ -1,0 +1,171 @@
+//! Accepts a submission: all of its files and jobs, or nothing.
+
+use halocline_api::agent::FileKind;
+use halocline_api::names::SourceKind;
+use halocline_api::{Device, Job, JobSpec, JobState, Quota, Submitted, Uuid};
+use sha2::{Digest, Sha256};
+use sqlx::types::Json;
+
+use super::{fit, jobs};
+use crate::App;
+use crate::auth::Caller;
+use crate::error::{ApiError, Result};
+use crate::hub::News;
+use crate::store::{self, Holder, NewFile};
+
+pub struct Submission {
+    pub specs: Vec<JobSpec>,
+    pub files: Vec<NewFile>,
+    /// The SHA-256 of each file.
+    pub hashes: Vec<[u8; 32]>,
+    pub idempotency_key: Option<String>,
+}
+
+pub enum Accepted {
+    Now(Submitted),
+    Before(Submitted),
+}
+
+impl Submission {
+    /// Hashes `about` with the files that pass `filter`. Their order counts: it is the linker's.
+    fn hash(&self, about: serde_json::Value, filter: impl Fn(&NewFile) -> bool) -> Vec<u8> {
+        let files = self.files.iter().zip(&self.hashes).filter(|(file, _)| filter(file));
+        let files: Vec<_> = files.map(|(file, hash)| (file.kind, &file.name, hash)).collect();
+        Sha256::digest(serde_json::json!([about, files]).to_string()).to_vec()
+    }
+
+    /// Returns the name that a job gets by default.
+    fn check_files(&self) -> Result<&str, String> {
+        let mut names = std::collections::HashSet::new();
+        if let Some(file) = self.files.iter().find(|file| !names.insert(file.name.as_str())) {
+            return Err(format!("two files are named {:?}", file.name));
+        }
+        let folders =
+            names.iter().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
+        if let Some(name) = folders.into_iter().find(|folder| names.contains(folder)) {
+            return Err(format!("{name:?} names both a file and a folder"));
+        }
+        let sources = || self.files.iter().filter(|file| file.kind == FileKind::Source);
+        let kinds = || sources().map(|file| SourceKind::of(&file.name));
+        if kinds().any(|kind| kind == SourceKind::Bundle) {
+            let spec = &self.specs[0];
+            if sources().count() > 1
+                || spec.fma
+                || !spec.flags.is_empty()
+                || !spec.compile.is_empty()
+            {
+                return Err(
+                    "a bundle is compiled already: it takes no other source and no flag".into()
+                );
+            }
+        }
+        let first = sources().find(|file| SourceKind::of(&file.name) != SourceKind::Other);
+        let wanted =
+            "a `source` part must be a source file (such as .c), an archive or a bundle (.hcl)";
+        first.map(|file| file.name.as_str()).ok_or_else(|| wanted.into())
+    }
+}
+
+pub fn check_quota(spec: &JobSpec, quota: &Quota) -> Result<()> {
+    let least_gpus = spec.gpus.unwrap_or(u32::from(spec.device == Device::Gpu));
+    for (asked, most, what) in [
+        (least_gpus, quota.gpus, "GPUs"),
+        (spec.time_limit_seconds.unwrap_or(0), quota.time_limit_seconds, "seconds for a job"),
+    ] {
+        if let Some(most) = most.filter(|&most| asked > most) {
+            return Err(ApiError::forbidden(format!("your quota is {most} {what}, not {asked}")));
+        }
+    }
+    Ok(())
+}
+
+pub async fn submit(app: &App, caller: &Caller, submission: Submission) -> Result<Accepted> {
+    let default_name = submission.check_files().map_err(ApiError::invalid)?;
+    let Submission { specs, files, idempotency_key, .. } = &submission;
+    let spec = &specs[0];
+    let name = spec.name.clone().unwrap_or_else(|| default_name.to_owned());
+    let compiled = serde_json::json!([caller.id, spec.flags, spec.fma, spec.compile]);
+    let build_key = submission.hash(compiled, |file| file.kind == FileKind::Source);
+    let fingerprint = submission.hash(serde_json::json!(specs), |_| true);
+    let id = Uuid::now_v7();
+    let ids: Vec<_> = specs.iter().map(|_| Uuid::now_v7()).collect();
+
+    let mut tx = app.db.begin().await?;
+    // A twin that is still in flight makes this wait for its outcome.
+    let inserted =
+        sqlx::query("INSERT INTO submissions VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
+            .bind(id)
+            .bind(caller.id)
+            .bind(idempotency_key)
+            .bind(&fingerprint)
+            .execute(&mut *tx)
+            .await?;
+    if inserted.rows_affected() == 0 {
+        tx.rollback().await?;
+        return replay(app, caller, idempotency_key.as_deref(), &fingerprint).await;
+    }
+    store::attach(&mut tx, caller.id, Holder::Submission(id), files).await?;
+    let created_at = sqlx::query_scalar(
+        "WITH new AS (
+             INSERT INTO jobs (id, spec, demand, user_id, submission_id, name, priority, build_key)
+             SELECT *, $4, $5, $6, $7, $8 FROM unnest($1::uuid[], $2::jsonb[], $3::int8[]))
+         SELECT now()",
+    )
+    .bind(&ids)
+    .bind(specs.iter().map(Json).collect::<Vec<_>>())
+    .bind(specs.iter().map(fit::demand).collect::<Vec<_>>())
+    .bind(caller.id)
+    .bind(id)
+    .bind(&name)
+    .bind(spec.priority)
+    .bind(build_key)
+    .fetch_one(&mut *tx)
+    .await?;
+    tx.commit().await?;
+
+    app.hub.announce(News::Queue);
+    app.metrics.submitted.inc_by(ids.len() as u64);
+    tracing::info!(job = %ids[0], user = caller.name, jobs = ids.len(), "submitted");
+    let job = Job {
+        id: ids[0],
+        name,
+        user: caller.name.clone(),
+        state: JobState::Queued,
+        reason: None,
+        unrunnable: false,
+        failure: None,
+        exit_code: None,
+        cancel_requested: false,
+        attempt: 0,
+        agent: None,
+        scheduler: None,
+        cached: false,
+        submission: id,
+        spec: spec.clone(),
+        created_at,
+        started_at: None,
+        finished_at: None,
+    };
+    submission.files.into_iter().for_each(NewFile::keep);
+    Ok(Accepted::Now(Submitted { job, jobs: ids }))
+}
+
+async fn replay(
+    app: &App,
+    caller: &Caller,
+    key: Option<&str>,
+    fingerprint: &[u8],
+) -> Result<Accepted> {
+    let ids: Vec<Uuid> = sqlx::query_scalar(
+        "SELECT j.id FROM submissions s JOIN jobs j ON j.submission_id = s.id
+         WHERE s.user_id = $1 AND s.idempotency_key = $2 AND s.fingerprint = $3 ORDER BY j.id",
+    )
+    .bind(caller.id)
+    .bind(key)
+    .bind(fingerprint)
+    .fetch_all(&app.db)
+    .await?;
+    let reused = || ApiError::conflict("this Idempotency-Key was used for a different submission");
+    let job = jobs::find(&app.db, caller, *ids.first().ok_or_else(reused)?).await?;
+    Ok(Accepted::Before(Submitted { job, jobs: ids }))
+}

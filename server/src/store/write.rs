@@ -1,0 +1,197 @@
+//! A large file is written outside any transaction, so that a slow sender holds no connection.
+//! It becomes visible in one step, when `attach` gives it a holder. A small file is held in
+//! memory until then.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use bytes::{Bytes, BytesMut};
+use futures_util::{Stream, StreamExt};
+use halocline_api::Uuid;
+use halocline_api::agent::FileKind;
+use sqlx::types::Json;
+use sqlx::{PgConnection, PgPool};
+use tokio::task::JoinSet;
+
+use super::CHUNK;
+use crate::error::{ApiError, Result};
+use crate::fields::Layout;
+
+const CHUNKS_IN_FLIGHT: usize = 4;
+/// How often a growing file is charged to its user.
+const CHUNKS_PER_CHARGE: u64 = 16;
+const SILENCE: Duration = Duration::from_secs(60);
+
+/// A file that has arrived whole. Dropped before `keep`, it is deleted.
+pub struct NewFile {
+    id: Uuid,
+    pub kind: FileKind,
+    pub name: String,
+    pub bytes: u64,
+    pub layout: Option<Layout>,
+    /// The content, unless it is in the database.
+    held: Option<Bytes>,
+    delete_from: Option<PgPool>,
+}
+
+impl NewFile {
+    pub fn held_bytes(&self) -> usize {
+        self.held.as_ref().map_or(0, Bytes::len)
+    }
+
+    pub fn keep(mut self) {
+        self.delete_from = None;
+    }
+}
+
+impl Drop for NewFile {
+    fn drop(&mut self) {
+        let Some(db) = self.delete_from.take() else { return };
+        // A commit can succeed unseen. What this misses, the upkeep deletes.
+        let delete = sqlx::query(
+            "DELETE FROM files WHERE id = $1 AND num_nonnulls(submission_id, build_id, job_id) = 0",
+        );
+        let delete = delete.bind(self.id);
+        tokio::spawn(async move { delete.execute(&db).await });
+    }
+}
+
+pub struct Writer {
+    db: PgPool,
+    user: Uuid,
+    file: NewFile,
+    buffer: BytesMut,
+    chunks: u64,
+    inserts: JoinSet<sqlx::Result<()>>,
+}
+
+impl Writer {
+    pub fn new(db: &PgPool, user: Uuid, kind: FileKind, name: String) -> Writer {
+        let id = Uuid::now_v7();
+        let file =
+            NewFile { id, kind, name, bytes: 0, layout: None, held: None, delete_from: None };
+        Writer {
+            db: db.clone(),
+            user,
+            file,
+            buffer: BytesMut::new(),
+            chunks: 0,
+            inserts: JoinSet::new(),
+        }
+    }
+
+    /// Stores all of `content`, showing each piece to `inspect` first. If the file is small
+    /// and `may_hold`, it stays in memory.
+    pub async fn write(
+        mut self,
+        content: impl Stream<Item = Result<Bytes>>,
+        may_hold: bool,
+        mut inspect: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<NewFile> {
+        let stalled = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the upload stalled");
+        let mut content = std::pin::pin!(content);
+        while let Some(piece) =
+            tokio::time::timeout(SILENCE, content.next()).await.map_err(stalled)?
+        {
+            let piece = piece?;
+            inspect(&piece)?;
+            self.file.bytes += piece.len() as u64;
+            self.buffer.extend_from_slice(&piece);
+            while self.buffer.len() as u64 >= CHUNK {
+                self.insert_chunk().await?;
+            }
+        }
+        if may_hold && self.chunks == 0 {
+            self.file.held = Some(self.buffer.freeze());
+            return Ok(self.file);
+        }
+        self.insert_chunk().await?;
+        self.await_inserts(0).await?;
+        self.charge().await?;
+        Ok(self.file)
+    }
+
+    async fn insert_chunk(&mut self) -> Result<()> {
+        if self.chunks.is_multiple_of(CHUNKS_PER_CHARGE) {
+            self.charge().await?;
+        }
+        self.await_inserts(CHUNKS_IN_FLIGHT - 1).await?;
+        let data = self.buffer.split_to(self.buffer.len().min(CHUNK as usize));
+        let (db, id, number) = (self.db.clone(), self.file.id, self.chunks as i32);
+        self.inserts.spawn(async move {
+            let insert = sqlx::query("INSERT INTO chunks VALUES ($1, $2, $3)");
+            insert.bind(id).bind(number).bind(&data[..]).execute(&db).await.map(drop)
+        });
+        self.chunks += 1;
+        Ok(())
+    }
+
+    async fn await_inserts(&mut self, leave: usize) -> Result<()> {
+        while self.inserts.len() > leave
+            && let Some(insert) = self.inserts.join_next().await
+        {
+            insert.map_err(ApiError::internal)??;
+        }
+        Ok(())
+    }
+
+    /// Makes or updates the file's row, and holds the user to their quota.
+    async fn charge(&mut self) -> Result<()> {
+        self.file.delete_from = Some(self.db.clone());
+        sqlx::query(
+            "INSERT INTO files (id, user_id, kind, name, bytes) VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (id) DO UPDATE SET bytes = $5, written_at = now()",
+        )
+        .bind(self.file.id)
+        .bind(self.user)
+        .bind(self.file.kind.as_str())
+        .bind(&self.file.name)
+        .bind(self.file.bytes as i64)
+        .execute(&self.db)
+        .await?;
+        super::check_quota(&self.db, self.user, 0).await
+    }
+}
+
+pub enum Holder {
+    Submission(Uuid),
+    Job(Uuid),
+}
+
+/// Call `keep` on the files once the transaction has committed.
+pub async fn attach(
+    db: &mut PgConnection,
+    user: Uuid,
+    holder: Holder,
+    files: &[NewFile],
+) -> Result<()> {
+    let (submission, job) = match holder {
+        Holder::Submission(id) => (Some(id), None),
+        Holder::Job(id) => (None, Some(id)),
+    };
+    fn column<'a, T>(files: &'a [NewFile], value: impl Fn(&'a NewFile) -> T) -> Vec<T> {
+        files.iter().map(value).collect()
+    }
+    sqlx::query(
+        "WITH new AS (
+             SELECT * FROM unnest($4::uuid[], $5::text[], $6::text[], $7::int8[], $8::jsonb[], $9::bytea[])
+                 AS new (id, kind, name, bytes, layout, held)),
+         stored AS (
+             INSERT INTO files (id, user_id, submission_id, job_id, kind, name, bytes, layout)
+             SELECT id, $1, $2, $3, kind, name, bytes, layout FROM new
+             ON CONFLICT (id) DO UPDATE SET submission_id = $2, job_id = $3, layout = excluded.layout)
+         INSERT INTO chunks SELECT id, 0, held FROM new WHERE held IS NOT NULL",
+    )
+    .bind(user)
+    .bind(submission)
+    .bind(job)
+    .bind(column(files, |file| file.id))
+    .bind(column(files, |file| file.kind.as_str()))
+    .bind(column(files, |file| file.name.as_str()))
+    .bind(column(files, |file| file.bytes as i64))
+    .bind(column(files, |file| file.layout.as_ref().map(Json)))
+    .bind(column(files, |file| file.held.as_deref()))
+    .execute(db)
+    .await?;
+    Ok(())
+}
