@@ -1,0 +1,142 @@
+//! What runs on the compute nodes.
+//!
+//! On one node, the whole run is in one sandbox, `mpirun` included. Otherwise the scheduler
+//! starts a supervisor for each rank, and each builds a sandbox of its own.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result, ensure};
+use halocline_api::FailureKind;
+use halocline_api::agent::Outcome;
+use nix::unistd::geteuid;
+
+use super::{ORDER, OUTCOME, STARTED};
+use crate::execute::Order;
+use crate::folders::{job_id, load, make_for_job, remove_tree, save};
+use crate::sandbox::{Bounds, Rank, Sinks, supervise};
+use crate::site::{Partition, Start};
+
+/// Nothing that a user wrote is in the script: their arguments stay in the order, as data.
+pub fn script(
+    order: &Order,
+    prologue: &str,
+    partition: &Partition,
+    rank_launcher: &[String],
+) -> Result<String> {
+    let text = |path: &Path| {
+        path.to_str().context("the work folder's path is not UTF-8").map(str::to_owned)
+    };
+    let mut words =
+        vec![text(&order.confinement.binary)?, "batch".into(), text(&order.folder.0)?, "--".into()];
+    let job = &order.assignment;
+    if job.placement.nodes > 1 || (partition.start == Start::Srun && job.spec.ranks > 1) {
+        words.extend_from_slice(rank_launcher);
+    }
+    // `module` is a function that login shells define.
+    let shell = if prologue.is_empty() { "/bin/bash" } else { "/bin/bash -l" };
+    Ok(format!(
+        "#!{shell}\nset -e\n{prologue}\nexec {}\n",
+        shlex::try_join(words.iter().map(String::as_str))?
+    ))
+}
+
+fn read_order(folder: &Path) -> Result<Order> {
+    load(&folder.join(ORDER))?.context("the attempt is over: its folder is gone")
+}
+
+fn or_system_fault(result: Result<Option<Outcome>>) -> Option<Outcome> {
+    result.unwrap_or_else(|error| Some(Outcome::failed(FailureKind::System, format!("{error:#}"))))
+}
+
+/// The body of a batch job. Returns whether the job succeeded.
+pub fn run(folder: &Path, launcher: &[String]) -> Result<bool> {
+    let order = read_order(folder)?;
+    save(&folder.join(STARTED), &())?;
+    let result = if launcher.is_empty() {
+        order.run(&|| false)
+    } else {
+        launch_ranks(&order, launcher).map(Some)
+    };
+    let outcome = or_system_fault(result).context("nothing stops a batch job")?;
+    save(&folder.join(OUTCOME), &outcome)?;
+    Ok(outcome.failure.is_none())
+}
+
+fn rank_record(folder: &Path, rank: u32) -> PathBuf {
+    folder.join(format!("rank-{rank}.json"))
+}
+
+fn launch_ranks(order: &Order, launcher: &[String]) -> Result<Outcome> {
+    let folder = &order.folder;
+    let mut command = Command::new(&launcher[0]);
+    command.args(&launcher[1..]).arg(&order.confinement.binary).arg("batch-rank").arg(&folder.0);
+    command.stdout(folder.append_to("stdout")?).stderr(folder.append_to("stderr")?);
+    let status = command.status().with_context(|| format!("cannot run `{}`", launcher[0]))?;
+    let ranks = 0..order.assignment.spec.ranks;
+    let records =
+        ranks.map(|rank| load(&rank_record(&folder.0, rank))).collect::<Result<Vec<_>>>()?;
+    // One rank's end brings on the others', so the most particular cause is the true one.
+    let vagueness = |outcome: &Outcome| match outcome.failure.as_ref().map(|failure| failure.kind) {
+        None => 3,
+        Some(FailureKind::Exit) => 2,
+        Some(FailureKind::Crash) => 1,
+        Some(_) => 0,
+    };
+    let outcome = records.into_iter().flatten().min_by_key(vagueness);
+    let outcome = outcome.filter(|outcome| status.success() || outcome.failure.is_some());
+    outcome.with_context(|| format!("`{}` lost a rank, and ended with {status}", launcher[0]))
+}
+
+/// The supervisor of one rank. Returns whether the rank succeeded.
+pub fn run_rank(folder: &Path) -> Result<bool> {
+    let order = read_order(folder)?;
+    let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    let rank = number("PMIX_RANK").context("the launcher did not start this rank under PMIx")?;
+    let local = number("SLURM_LOCALID").unwrap_or(rank);
+    let terminated = Arc::default();
+    signal_hook::flag::register(libc::SIGTERM, Arc::clone(&terminated))?;
+
+    let shared_memory = PathBuf::from(format!("/dev/shm/halocline-{}", order.assignment.attempt));
+    let outcome = or_system_fault(make_private(&shared_memory).and_then(|()| {
+        let (mut sandbox, arguments) = order.sandbox();
+        sandbox.join_ranks(Rank { local, shared_memory: shared_memory.clone() });
+        let mut bounds = order.bounds.clone();
+        if rank > 0 {
+            // Rank 0 alone runs the program, and watches the folder that all share.
+            let output = (bounds.output / u64::from(order.assignment.spec.ranks)).max(4096);
+            bounds = Bounds { output, disk_interval: None, ..bounds };
+        }
+        let [stdout, stderr] = [io::stdout().as_fd(), io::stderr().as_fd()]
+            .map(|fd| fd.try_clone_to_owned().map(File::from));
+        let sinks = Sinks { stdout: stdout?, stderr: stderr? };
+        let ending =
+            supervise(&sandbox, &arguments, &bounds, sinks, &|| terminated.load(Ordering::Relaxed));
+        // The others have mapped what they need of it.
+        let _ = remove_tree(&shared_memory);
+        Ok(order.outcome(ending?))
+    }));
+    let Some(outcome) = outcome else { return Ok(false) };
+    if rank == 0 || outcome.failure.is_some() {
+        save(&rank_record(folder, rank), &outcome)?;
+    }
+    Ok(outcome.failure.is_none())
+}
+
+/// The first rank of a node makes the folder. Anyone could have, so the others check.
+fn make_private(path: &Path) -> Result<()> {
+    match fs::DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
+        _ => {}
+    }
+    let found = path.symlink_metadata()?;
+    let is_ours = found.uid() == geteuid().as_raw() || Some(found.uid()) == job_id();
+    ensure!(found.is_dir() && is_ours, "{} is someone else's", path.display());
+    Ok(make_for_job(path)?)
+}

@@ -1,0 +1,285 @@
+//! Runs jobs through a cluster's scheduler. All that is particular to one is behind `Scheduler`.
+//!
+//! The agent and a batch job speak only through the attempt's folder:
+//!
+//! ```text
+//! order.json      written just before the one submission, which is never repeated
+//! submitted.json  the scheduler's id
+//! batch.log       what the batch script itself prints
+//! started.json    written by the batch job as it starts
+//! rank-N.json     how a rank in a sandbox of its own ended
+//! outcome.json    written by the batch job as it ends, since a scheduler soon forgets its jobs
+//! ```
+
+pub mod batch;
+mod slurm;
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use halocline_api::agent::{AttemptId, Outcome, Placement};
+use halocline_api::{FailureKind, JobState, SchedulerStatus, Uuid};
+
+use crate::attempt::{Fault, blame};
+use crate::execute::Order;
+use crate::folders::{Folder, load, save};
+use crate::link::{Link, Stop};
+use crate::site::{Partition, Site};
+
+const ORDER: &str = "order.json";
+const SUBMITTED: &str = "submitted.json";
+const STARTED: &str = "started.json";
+const OUTCOME: &str = "outcome.json";
+const LOG: &str = "batch.log";
+
+const TICK: Duration = Duration::from_millis(100);
+/// How long a file may take to show on another node of a shared file system, and a submission
+/// that a crash cut off to show in the queue.
+const LAG: Duration = Duration::from_secs(60);
+
+pub trait Scheduler: Send + Sync {
+    /// Returns the job's id.
+    fn submit(&self, request: &Request) -> Result<String, Refusal>;
+    /// All of this account's jobs that the scheduler still knows, by name, in one question.
+    fn poll(&self) -> Result<HashMap<String, Listed>>;
+    fn cancel(&self, id: &str) -> Result<()>;
+    /// The words before a command that start it once for each rank, ready for MPI.
+    fn rank_launcher(&self, partition: &Partition) -> Vec<String>;
+}
+
+pub fn by_name(name: &str) -> Result<Box<dyn Scheduler>> {
+    match name {
+        "slurm" => Ok(Box::new(slurm::Slurm)),
+        _ => bail!("there is no launcher `{name}`: use `local` or `slurm`"),
+    }
+}
+
+pub struct Request<'a> {
+    pub name: &'a str,
+    /// The job's working folder, in which `log` is a name.
+    pub folder: &'a Path,
+    pub log: &'a str,
+    pub script: &'a str,
+    pub ranks: u32,
+    pub time: Duration,
+    pub placement: &'a Placement,
+    pub partition: &'a Partition,
+}
+
+pub enum Refusal {
+    /// Asking again would not help.
+    Final(String),
+    ForNow(anyhow::Error),
+}
+
+#[derive(Clone)]
+pub struct Listed {
+    pub status: SchedulerStatus,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Waiting,
+    Running,
+    /// The script ended by itself.
+    Exited,
+    /// The scheduler ended it. The text continues "the scheduler …".
+    Ended(FailureKind, &'static str),
+}
+
+#[derive(Default)]
+struct Board {
+    /// The latest answer, and when its question was asked.
+    listed: Option<(Instant, HashMap<String, Listed>)>,
+    /// A job has ended, so the next question should come soon.
+    hurry: bool,
+}
+
+pub struct Batches {
+    scheduler: Box<dyn Scheduler>,
+    site: Site,
+    /// Of the names of this agent's jobs.
+    prefix: String,
+    board: Mutex<Board>,
+}
+
+pub fn is_submitted(folder: &Folder) -> bool {
+    folder.0.join(ORDER).exists()
+}
+
+pub fn submitted_order(folder: &Folder) -> Option<Order> {
+    load(&folder.0.join(ORDER)).ok()?
+}
+
+impl Batches {
+    pub fn new(scheduler: Box<dyn Scheduler>, site: &Site, agent: Uuid) -> Result<Arc<Batches>> {
+        scheduler.poll().context("cannot reach the scheduler")?;
+        let prefix = format!("halocline-{:08x}-", agent.as_fields().0);
+        Ok(Arc::new(Batches { scheduler, site: site.clone(), prefix, board: Mutex::default() }))
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().expect("nothing panics under this lock")
+    }
+
+    fn name(&self, id: AttemptId) -> String {
+        format!("{}{id}", self.prefix)
+    }
+
+    /// Asks the scheduler for as long as the process lives, and cancels those of this agent's
+    /// jobs that no attempt `held` accounts for.
+    pub fn keep_polling(&self, held: impl Fn() -> Vec<AttemptId>) {
+        let interval = self.site.poll.unwrap_or(Duration::from_secs(10));
+        loop {
+            let asked = Instant::now();
+            match self.scheduler.poll() {
+                Ok(listed) => {
+                    let ours: HashSet<_> = held().into_iter().map(|id| self.name(id)).collect();
+                    for (name, job) in &listed {
+                        let is_live = matches!(job.phase, Phase::Waiting | Phase::Running);
+                        if is_live && name.starts_with(&self.prefix) && !ours.contains(name) {
+                            self.cancel(&job.status.id);
+                        }
+                    }
+                    *self.board() = Board { listed: Some((asked, listed)), hurry: false };
+                }
+                Err(error) => tracing::warn!("cannot ask the scheduler: {error:#}"),
+            }
+            let pause = || match (self.board().hurry, held().is_empty()) {
+                (true, _) => interval.min(Duration::from_secs(1)),
+                (_, true) => 30 * interval,
+                _ => interval,
+            };
+            while asked.elapsed() < pause() {
+                std::thread::sleep(TICK);
+            }
+        }
+    }
+
+    fn cancel(&self, id: &str) -> bool {
+        let result = self.scheduler.cancel(id);
+        result.inspect_err(|error| tracing::warn!("cannot cancel {id}: {error:#}")).is_ok()
+    }
+
+    fn submit(&self, link: &Link, order: &Order) -> Result<(), Fault> {
+        let (folder, placement) = (&order.folder.0, &order.assignment.placement);
+        let partition =
+            self.site.partitions.iter().find(|partition| partition.name == placement.partition);
+        let partition = partition.context("the job's partition is not in the site file")?;
+        let script = batch::script(
+            order,
+            &self.site.prologue,
+            partition,
+            &self.scheduler.rank_launcher(partition),
+        )?;
+        // Schedulers enforce time late and coarsely, so theirs only backs up our own deadline.
+        let longest = partition.max_time.unwrap_or(self.site.limits.max_time);
+        let request = Request {
+            name: &self.name(link.id),
+            folder,
+            log: LOG,
+            script: &script,
+            ranks: order.assignment.spec.ranks,
+            time: longest.min(order.bounds.time + Duration::from_secs(60)),
+            placement,
+            partition,
+        };
+        save(&folder.join(ORDER), order)?;
+        match self.scheduler.submit(&request) {
+            Ok(id) => save(&folder.join(SUBMITTED), &id)?,
+            Err(Refusal::Final(why)) => {
+                return Err(blame(
+                    FailureKind::Rejected,
+                    format!("the scheduler refused it: {why}"),
+                ));
+            }
+            Err(Refusal::ForNow(error)) => return Err(error.into()),
+        }
+        self.board().hurry = true;
+        Ok(())
+    }
+
+    /// Submits the job unless that was begun before, and follows it until the scheduler has
+    /// let go of it.
+    pub fn see_through(
+        &self,
+        link: &Link,
+        order: &Order,
+    ) -> Result<(Outcome, Option<SchedulerStatus>), Fault> {
+        let folder = &order.folder.0;
+        if !is_submitted(&order.folder) {
+            self.submit(link, order)?;
+        }
+        let (name, since) = (self.name(link.id), Instant::now());
+        let mut id: Option<String> = load(&folder.join(SUBMITTED))?;
+        let (mut told, mut cancelled, mut over_since) =
+            (None::<(JobState, SchedulerStatus)>, false, None);
+        loop {
+            match (link.stopped(), &id) {
+                // The next start of the agent takes it up again.
+                (Some(Stop::Exit), _) => return Err(Fault::Stopped),
+                (Some(_), Some(id)) if !cancelled => cancelled = self.cancel(id),
+                _ => {}
+            }
+            let outcome: Option<Outcome> = load(&folder.join(OUTCOME))?;
+            let answer = {
+                let mut board = self.board();
+                board.hurry |= outcome.is_some() || cancelled;
+                let fresh = board.listed.as_ref().filter(|(asked, _)| *asked > since);
+                fresh.map(|(_, listed)| listed.get(&name).cloned())
+            };
+            let has_started = folder.join(STARTED).exists();
+            let status = answer.clone().flatten().map(|job| job.status);
+            let last_status = status.clone().or(told.as_ref().map(|told| told.1.clone()));
+            id = id.or(status.as_ref().map(|status| status.id.clone()));
+            let phase = answer.map(|job| job.map(|job| job.phase));
+            match (phase, outcome) {
+                (None, _) => {}
+                (Some(Some(phase @ (Phase::Waiting | Phase::Running))), _) => {
+                    let is_running = has_started || phase == Phase::Running;
+                    let state = if is_running { JobState::Running } else { JobState::Pending };
+                    let now = status.map(|status| (state, status));
+                    // If the server has ended the attempt, the link says so on the next turn.
+                    if now != told && link.progress(state, last_status).is_ok() {
+                        told = now;
+                    }
+                }
+                _ if link.stopped().is_some() => {
+                    let _ = link.progress(JobState::Storing, last_status);
+                    return Err(Fault::Stopped);
+                }
+                (_, Some(outcome)) if outcome.failure.is_none() => {
+                    return Ok((outcome, last_status));
+                }
+                // To the batch job, the scheduler's signals looked like any others.
+                (Some(Some(Phase::Ended(kind, deed))), _) => {
+                    link.progress(JobState::Storing, last_status.clone())?;
+                    return Ok((
+                        Outcome::failed(kind, format!("the scheduler {deed}")),
+                        last_status,
+                    ));
+                }
+                (_, Some(outcome)) => return Ok((outcome, last_status)),
+                (Some(listed), None) => {
+                    let may_lag = has_started || id.is_none();
+                    if !may_lag || over_since.get_or_insert_with(Instant::now).elapsed() > LAG {
+                        let what = if listed.is_some() { "ended" } else { "left the queue" };
+                        let message =
+                            format!("its batch job {what} with no outcome{}", log_tail(folder));
+                        return Err(blame(FailureKind::System, message));
+                    }
+                }
+            }
+            std::thread::sleep(TICK);
+        }
+    }
+}
+
+fn log_tail(folder: &Path) -> String {
+    let log = std::fs::read(folder.join(LOG)).unwrap_or_default();
+    String::from_utf8_lossy(&log).lines().last().map_or(String::new(), |line| format!(": {line}"))
+}
