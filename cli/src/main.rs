@@ -1,1 +1,44 @@
-fn main() {}
+//! The one binary. Each command has a module, which parses its arguments and prints.
+
+mod build;
+mod rank;
+mod run;
+mod service;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(name = "halocline", version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compile sources into a bundle, or show what the compiler made of them
+    Build(build::Args),
+    /// Build a program and run it here, with no server
+    Run(run::Args),
+    #[command(hide = true)]
+    Rank(rank::Args),
+    #[command(flatten)]
+    Service(service::Command),
+}
+
+// No thread may start before a command does: a rank forks, and sets its environment, first.
+fn main() -> ExitCode {
+    let cli = Cli::parse_from(build::mark_compiler_flags(std::env::args_os()));
+    let result: anyhow::Result<ExitCode> = match cli.command {
+        Command::Build(args) => build::main(args),
+        Command::Run(args) => run::main(args),
+        Command::Rank(args) => rank::main(args),
+        Command::Service(command) => service::main(command),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("halocline: {error:#}");
+        ExitCode::FAILURE
+    })
+}

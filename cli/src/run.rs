@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use halocline_runtime::{DeviceKind, Options, run_rank};
+use halocline_runtime::{DeviceKind, Options};
 
 use crate::build::Input;
 
@@ -74,8 +74,5 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let bundle = args.input.bundle()?;
     let name = args.input.files[0].file_stem().context("the first file has no name")?;
     let argv = [name.to_owned()].into_iter().chain(args.args).collect();
-    if ranks == 1 {
-        run_rank(bundle, options, argv)
-    }
-    crate::rank::start_all(&bundle, options, argv)
+    crate::rank::start_all(bundle, options, argv)
 }

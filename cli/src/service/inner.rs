@@ -1,0 +1,45 @@
+//! What an agent runs inside its sandboxes and batch jobs.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(hide = true)]
+    Confined {
+        #[arg(long)]
+        processes: Option<u32>,
+        #[arg(long)]
+        file_bytes: u64,
+        #[arg(long, default_value_t = 0)]
+        skip_ids: u32,
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
+    },
+    #[command(hide = true)]
+    Batch {
+        folder: PathBuf,
+        /// What starts each rank, if `mpirun` in one sandbox does not.
+        #[arg(last = true)]
+        launcher: Vec<String>,
+    },
+    #[command(hide = true)]
+    BatchRank { folder: PathBuf },
+}
+
+pub fn main(command: Command) -> Result<ExitCode> {
+    let status = |succeeded| if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    match command {
+        Command::Confined { processes, file_bytes, skip_ids, arguments } => {
+            halocline_agent::run_confined(processes, file_bytes, skip_ids, &arguments)
+                .map(ExitCode::from)
+        }
+        Command::Batch { folder, launcher } => {
+            halocline_agent::run_batch(&folder, &launcher).map(status)
+        }
+        Command::BatchRank { folder } => halocline_agent::run_batch_rank(&folder).map(status),
+    }
+}

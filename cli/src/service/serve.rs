@@ -1,0 +1,121 @@
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use halocline_agent::Agent;
+use halocline_api::Client;
+use halocline_server::{Config, Database, Policy, Server, Tls};
+
+use super::{connection, daemon};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// With port 0, the system chooses one
+    #[arg(long, default_value = "127.0.0.1:8080", value_parser = address, value_name = "HOST:PORT")]
+    listen: SocketAddr,
+    /// Holds client.env, the private PostgreSQL and the agents' work
+    #[arg(long, default_value = connection::DEFAULT_DATA, value_name = "DIR")]
+    data: PathBuf,
+    /// How many agents to run on this machine
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    agents: u32,
+    /// Use this PostgreSQL in place of a private one. Several servers may share it
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+    /// Serve HTTPS with this chain of certificates
+    #[arg(long, requires = "tls_key", value_name = "FILE.pem")]
+    tls_cert: Option<PathBuf>,
+    #[arg(long, requires = "tls_cert", value_name = "FILE.pem")]
+    tls_key: Option<PathBuf>,
+    /// The address to write to client.env [default: the one listened on]
+    #[arg(long)]
+    url: Option<String>,
+    /// Delete jobs this long after they finish, such as 30d [default: never]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    retain: Option<Duration>,
+    /// Give a job up after this many faults of the system
+    #[arg(long, default_value_t = 5, value_name = "N")]
+    max_attempts: u32,
+    /// Fail a job that no known agent could run after this long
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    unrunnable_after: Duration,
+    #[command(flatten)]
+    daemon: daemon::Options,
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    std::net::ToSocketAddrs::to_socket_addrs(text)?.next().context("the host has no address")
+}
+
+/// Where a client on this machine reaches a socket that listens on `address`.
+fn url(scheme: &str, mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    format!("{scheme}://{address}")
+}
+
+pub fn main(args: Args) -> Result<()> {
+    let signals = args.daemon.begin()?;
+    let mut site = args.daemon.site()?;
+    let open = || {
+        // Others may pass through, since as root the jobs run as another user.
+        fs::DirBuilder::new().recursive(true).mode(0o711).create(&args.data)?;
+        let lock = File::create(args.data.join("lock"))?;
+        lock.try_lock().map_err(|error| anyhow!("another server seems to use it: {error}"))?;
+        anyhow::Ok((args.data.canonicalize()?, lock))
+    };
+    let (data, _lock) =
+        open().with_context(|| format!("cannot use the data folder {}", args.data.display()))?;
+    site.sandbox.hidden.push(data.clone());
+
+    let tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
+    if tls.is_none() && !args.listen.ip().is_loopback() {
+        tracing::warn!("tokens will cross the network in the clear: use --tls-cert, or a proxy");
+    }
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let database = args.database_url.filter(|url| !url.is_empty());
+    let server = Server::start(Config {
+        listen: args.listen,
+        database: database.map_or(Database::Private(data.join("postgres")), Database::Url),
+        tls,
+        policy: Policy {
+            max_attempts: args.max_attempts,
+            unrunnable_after: args.unrunnable_after,
+            retain: args.retain,
+        },
+    })?;
+    let token = server.admin_token(connection::saved_token(&data).as_deref())?;
+    let public = args.url.unwrap_or_else(|| url(scheme, server.address()));
+    connection::save(&data, &public, &token)?;
+
+    let client = Client::new(&url("http", server.local_address()), &token)?;
+    let gpus = if args.agents > 0 { daemon::gpus() } else { Vec::new() };
+    let agent = |index| {
+        Agent::start(halocline_agent::Config {
+            client: client.clone(),
+            launcher: "local".into(),
+            work: data.join(format!("agent-{}", index + 1)),
+            site: site.clone(),
+            unconfined: args.daemon.unconfined,
+            gpus: gpus.clone(),
+            sibling: (index, args.agents),
+        })
+    };
+    let result = (0..args.agents).map(agent).collect::<Result<_>>().and_then(|agents| {
+        tracing::info!(
+            "serving {public}; to use it, run: . {}",
+            data.join(connection::FILE).display()
+        );
+        args.daemon.run(signals, agents)
+    });
+    server.stop();
+    result
+}

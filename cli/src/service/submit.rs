@@ -1,0 +1,197 @@
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use halocline_api::names::SourceKind;
+use halocline_api::{
+    Client, Device, FailureKind, JobSpec, JobState, SchedulerOptions, Upload, User, Uuid, Variant,
+    limits,
+};
+
+use super::connection::{connect, persist};
+use super::{logs, print, uploads};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Sources, mixed with compiler flags (-D -U -I -l -O -W -std= …); archives; or one bundle.
+    /// The headers that they include go with them
+    #[arg(required = true, value_name = "SOURCES | BUNDLE")]
+    files: Vec<PathBuf>,
+    /// Written by `build::mark_compiler_flags`.
+    #[arg(long = "flag", hide = true)]
+    flags: Vec<String>,
+    /// Fuse multiplies and adds: faster, but no longer the serial build's bits
+    #[arg(long)]
+    fma: bool,
+    /// auto, gpu, cpu or ptx-sim
+    #[arg(long, default_value = "auto")]
+    device: Device,
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    ranks: u32,
+    /// How many GPUs the ranks share [default: one each, as far as there are]
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
+    /// The optimisation level, 0 to 3 [default: the highest]
+    #[arg(long, value_name = "LEVEL")]
+    opt: Option<u8>,
+    /// Follow the job, and pass on its output and status as `run` would
+    #[arg(long)]
+    wait: bool,
+    /// Save the job's profile here
+    #[arg(long, requires = "wait", conflicts_with = "sweep", value_name = "FILE.json")]
+    profile: Option<PathBuf>,
+    /// A file, folder or archive that the program reads
+    #[arg(long, value_name = "PATH")]
+    input: Vec<PathBuf>,
+    /// One job for each line of this file, which holds its arguments, quoted as in a shell
+    #[arg(long, value_name = "FILE")]
+    sweep: Option<PathBuf>,
+    #[arg(long)]
+    name: Option<String>,
+    /// -100 to 100: orders your own jobs, highest first
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// Such as 90s or 12h [default: the agent's]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    time_limit: Option<Duration>,
+    /// Host memory on each node, such as 16GiB [default: the agent's]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+    /// Submitting again with the same key makes no second job
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    #[arg(long, help_heading = "Scheduler")]
+    partition: Option<String>,
+    #[arg(long, help_heading = "Scheduler")]
+    account: Option<String>,
+    #[arg(long, help_heading = "Scheduler")]
+    qos: Option<String>,
+    #[arg(long, help_heading = "Scheduler", value_name = "N")]
+    nodes: Option<u32>,
+    /// The program's arguments
+    #[arg(last = true)]
+    args: Vec<String>,
+}
+
+pub fn main(mut args: Args) -> Result<ExitCode> {
+    let (mut files, named) = uploads::sources(&args.files, &mut args.flags)?;
+    // A `.c` file that came only because another includes it must not be compiled by itself.
+    let is_unit = |name: &String| SourceKind::of(name) == SourceKind::Unit;
+    let has_included_unit =
+        files.iter().any(|file| is_unit(&file.name) && !named.contains(&file.name));
+    files.extend(uploads::inputs(&args.input)?);
+    let spec = JobSpec {
+        name: args.name,
+        ranks: args.ranks,
+        device: args.device,
+        gpus: args.gpus,
+        opt: args.opt,
+        fma: args.fma,
+        flags: args.flags,
+        compile: named.into_iter().filter(|name| has_included_unit && is_unit(name)).collect(),
+        compile_only: false,
+        sweep: args.sweep.map_or(Ok(Vec::new()), |path| sweep(&path, &args.args))?,
+        args: args.args,
+        priority: args.priority,
+        time_limit_seconds: args.time_limit.map(|time| time.as_secs_f64().ceil() as u32),
+        memory_bytes: args.memory.map(|size| size.0),
+        scheduler: SchedulerOptions {
+            partition: args.partition,
+            account: args.account,
+            qos: args.qos,
+            nodes: args.nodes,
+        },
+    };
+    spec.check().map_err(anyhow::Error::msg)?;
+
+    let client = connect()?;
+    check_room(&client, &files)?;
+    let key = args.idempotency_key.unwrap_or_else(|| Uuid::new_v4().to_string());
+    let jobs = persist(Duration::from_secs(3), || client.submit(&spec, &files, &key))?.jobs;
+    if !args.wait {
+        return jobs.iter().try_for_each(print::line).map(|()| ExitCode::SUCCESS);
+    }
+    let mut worst = 0;
+    for &id in &jobs {
+        worst = worst.max(wait(&client, id)?);
+    }
+    if let Some(path) = args.profile {
+        match client.download(&["jobs", &jobs[0].to_string(), "profile"], &[]) {
+            Err(error) if worst != 0 && error.status() == Some(404) => {}
+            profile => {
+                let profile = std::io::read_to_string(profile?)?;
+                std::fs::write(&path, profile)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+            }
+        }
+    }
+    Ok(worst.into())
+}
+
+/// Each line's words follow the `shared` ones. Empty lines and `#` comments make no job.
+fn sweep(path: &Path, shared: &[String]) -> Result<Vec<Variant>> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let mut variants = Vec::new();
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        let words = shlex::split(line)
+            .with_context(|| format!("{}:{number}: a quote is not closed", path.display()))?;
+        if !words.is_empty() {
+            variants.push(Variant { args: Some([shared, &words].concat()), ranks: None });
+        }
+    }
+    ensure!(!variants.is_empty(), "{} holds no arguments", path.display());
+    Ok(variants)
+}
+
+/// A server that refuses a large upload closes the connection, and its reason would be lost.
+fn check_room(client: &Client, files: &[Upload]) -> Result<()> {
+    let bytes = uploads::total_bytes(files)?;
+    ensure!(
+        bytes <= limits::SUBMISSION_BYTES,
+        "a submission has at most {}",
+        ByteSize(limits::SUBMISSION_BYTES)
+    );
+    if bytes > 64 << 10 {
+        let User { quota, usage, .. } = client.get(&["me"])?;
+        if let Some(quota) =
+            quota.storage_bytes.filter(|&quota| usage.storage_bytes + bytes > quota)
+        {
+            bail!("the storage quota of {} would be exceeded: delete some jobs", ByteSize(quota));
+        }
+    }
+    Ok(())
+}
+
+/// Returns the status that `run` would have.
+fn wait(client: &Client, id: Uuid) -> Result<u8> {
+    eprintln!("halocline: job {id}");
+    let mut told = String::new();
+    let job = logs::follow(client, id, |job| {
+        let reason = job
+            .reason
+            .as_ref()
+            .or(job.scheduler.as_ref().and_then(|status| status.reason.as_ref()));
+        if job.unrunnable {
+            client.cancel(id)?;
+            bail!("{}", print::or_dash(reason));
+        }
+        let now = reason.map_or(job.state.to_string(), |reason| format!("{}: {reason}", job.state));
+        if now != told && std::io::stderr().is_terminal() {
+            eprintln!("halocline: {now}");
+        }
+        told = now;
+        Ok(())
+    })?;
+    // These two have spoken for themselves.
+    if let (Some(reason), false) =
+        (&job.reason, matches!(job.failure, Some(FailureKind::Exit | FailureKind::Compile)))
+    {
+        eprintln!("halocline: {reason}");
+    }
+    let status = job.exit_code.unwrap_or(0) as u8;
+    Ok(if job.state == JobState::Succeeded { 0 } else { status.max(1) })
+}

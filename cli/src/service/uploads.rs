@@ -1,0 +1,145 @@
+//! Which files a submission holds, and under which names.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use halocline_api::names::{SourceKind, check_path};
+use halocline_api::{Upload, limits};
+
+/// Follows `..` by its text, as a reader of the `#include` would.
+fn normal(path: &Path) -> Result<PathBuf> {
+    let mut normal = PathBuf::new();
+    for part in std::path::absolute(path)?.components() {
+        match part {
+            Component::ParentDir => drop(normal.pop()),
+            part => normal.push(part),
+        }
+    }
+    Ok(normal)
+}
+
+/// The names that `text` includes, whatever the conditions around them: one too many does no harm.
+fn includes(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['\n', '\r']).filter_map(|line| {
+        let line = line.trim_start_matches(['\u{feff}', ' ', '\t', '#']);
+        let (word, rest) = line.split_at_checked("include".len())?;
+        let name = rest.trim_start().strip_prefix(['"', '<', '\''])?.split(['"', '>', '\'']).next();
+        name.filter(|_| word.eq_ignore_ascii_case("include"))
+    })
+}
+
+fn text_name(path: &Path) -> Result<String> {
+    let name = path.to_str().with_context(|| format!("the name {path:?} is not UTF-8"))?;
+    check_path(name).map_err(anyhow::Error::msg)?;
+    Ok(name.to_owned())
+}
+
+fn size(path: &Path) -> Result<u64> {
+    let found = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(found.is_file(), "{} is no regular file", path.display());
+    Ok(found.len())
+}
+
+/// The sources with the headers that they include, laid out as they are here. `-I` flags are
+/// rewritten to match. Returns the files, and the names of those that were given.
+pub fn sources(given: &[PathBuf], flags: &mut Vec<String>) -> Result<(Vec<Upload>, Vec<String>)> {
+    let is_packed = |path: &PathBuf| {
+        let kind = SourceKind::of(&path.to_string_lossy());
+        kind.is_archive() || kind == SourceKind::Bundle
+    };
+    let (packed, plain): (Vec<_>, Vec<_>) = given.iter().cloned().partition(is_packed);
+    let folders =
+        flags.iter().filter_map(|flag| flag.strip_prefix("-I")).filter(|_| !plain.is_empty());
+    let folders: Vec<_> = folders.map(|folder| normal(Path::new(folder))).collect::<Result<_>>()?;
+    let mut paths: Vec<_> = plain.iter().map(|path| normal(path)).collect::<Result<_>>()?;
+    let mut seen: HashSet<_> = paths.iter().cloned().collect();
+    let mut next = 0;
+    while let Some(path) = paths.get(next).cloned() {
+        ensure!(
+            size(&path)? <= limits::SOURCE_BYTES,
+            "{} is too large for a source",
+            path.display()
+        );
+        ensure!(paths.len() <= limits::FILES, "a job has at most {} files", limits::FILES);
+        let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        for name in includes(&String::from_utf8_lossy(&text)).filter(|name| !name.starts_with('/'))
+        {
+            let places = path.parent().into_iter().chain(folders.iter().map(PathBuf::as_path));
+            let found = places
+                .filter_map(|place| normal(&place.join(name)).ok())
+                .filter(|path| path.is_file());
+            paths.extend(found.filter(|path| seen.insert(path.clone())));
+        }
+        next += 1;
+    }
+
+    // Names are relative to this folder if it holds them all, so that messages show them as typed.
+    let holds_all = |folder: &&Path| {
+        paths.iter().all(|path| path.parent().is_some_and(|p| p.starts_with(folder)))
+    };
+    let here = std::env::current_dir()?;
+    let candidates = [here.as_path()]
+        .into_iter()
+        .chain(paths.first().into_iter().flat_map(|path| path.ancestors()));
+    let root = candidates.into_iter().find(holds_all).unwrap_or(&here);
+    if packed.is_empty() {
+        let mut folders = folders.iter();
+        flags.retain_mut(|flag| {
+            let Some(folder) = flag.starts_with("-I").then(|| folders.next()).flatten() else {
+                return true;
+            };
+            let inner =
+                folder.strip_prefix(root).map(|inner| *flag = format!("-I./{}", inner.display()));
+            inner.is_ok()
+        });
+    }
+    let mut uploads = Vec::new();
+    for path in &paths {
+        uploads.push(Upload {
+            name: text_name(path.strip_prefix(root)?)?,
+            path: path.clone(),
+            is_input: false,
+        });
+    }
+    let named = uploads.iter().take(plain.len()).map(|upload| upload.name.clone()).collect();
+    for path in packed {
+        ensure!(
+            size(&path)? <= limits::SOURCE_BYTES,
+            "{} is too large for a source",
+            path.display()
+        );
+        let name = text_name(Path::new(path.file_name().unwrap_or_default()))?;
+        uploads.push(Upload { name, path, is_input: false });
+    }
+    Ok((uploads, named))
+}
+
+/// A path below this folder keeps its name, so the program finds it as it would here. Any
+/// other lands in the job's folder under its last part. A folder stands for all in it.
+pub fn inputs(given: &[PathBuf]) -> Result<Vec<Upload>> {
+    let here = std::env::current_dir()?;
+    let mut uploads = Vec::new();
+    for path in given {
+        let path = normal(path)?;
+        let root = if path.starts_with(&here) { &here } else { path.parent().unwrap_or(&path) };
+        for entry in walkdir::WalkDir::new(&path).follow_links(true).sort_by_file_name() {
+            let path = entry?.into_path();
+            if !path.is_dir() {
+                size(&path)?;
+                ensure!(uploads.len() < limits::FILES, "a job has at most {} files", limits::FILES);
+                uploads.push(Upload {
+                    name: text_name(path.strip_prefix(root)?)?,
+                    path,
+                    is_input: true,
+                });
+            }
+        }
+    }
+    Ok(uploads)
+}
+
+pub fn total_bytes(uploads: &[Upload]) -> Result<u64> {
+    uploads.iter().map(|upload| size(&upload.path)).sum()
+}

@@ -1,0 +1,218 @@
+//! The agent and `halocline run` against a real Slurm, which the test starts for itself.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use halocline_api::{FailureKind, Job, JobState, Uuid};
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::confinement::assert_decoys_are_safe;
+use crate::harness::*;
+
+const SITE: &str = "
+poll = '300ms'
+prologue = 'export FROM_PROLOGUE=loaded'
+[sandbox]
+environment = ['FROM_PROLOGUE', 'OMPI_MCA_*']
+[limits]
+memory = '512MiB'
+[[partition]]
+name = 'test'
+ranks_per_node = 8
+gpus_per_node = 2
+accounts = ['physics', 'ocean']
+";
+
+struct Slurm(TempDir);
+
+impl Slurm {
+    fn start() -> Option<Slurm> {
+        if !nix::unistd::geteuid().is_root() {
+            // Past the test harness, which would hide it.
+            writeln!(std::io::stderr(), "NOT TESTED: only root can start a private Slurm").unwrap();
+            return None;
+        }
+        let slurm = Slurm(tempfile::tempdir().unwrap());
+        stdout_of(slurm.script("start").env("PRIVATE_SLURM_GPUS", "2"));
+        Some(slurm)
+    }
+
+    fn script(&self, verb: &str) -> Command {
+        let mut command = Command::new(repository().join("scripts/private-slurm"));
+        command.arg(verb).arg(self.0.path());
+        command
+    }
+
+    fn aim<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env("SLURM_CONF", self.0.path().join("slurm.conf"))
+    }
+
+    fn run(&self, line: &str) -> String {
+        stdout_of(self.aim(Command::new("sh").args(["-c", line]).current_dir(&self.0)))
+    }
+
+    fn agent(&self, service: &Service, site: &str) -> Daemon {
+        let mut command = service.agent_command("agent", site);
+        self.aim(command.args(["--launcher", "slurm"]));
+        command.env("PATH", format!("{}:/usr/bin:/bin", service.path("bin").display()));
+        Daemon::start(command, service.path("agent.log"))
+    }
+}
+
+impl Drop for Slurm {
+    fn drop(&mut self) {
+        let _ = self.script("stop").status();
+    }
+}
+
+fn scheduler_id(job: &Job) -> String {
+    job.scheduler.as_ref().unwrap().id.clone()
+}
+
+fn running(service: &Service, id: Uuid, attempt: u32) -> String {
+    let job = service.when(id, |job| {
+        job.attempt == attempt && job.state == JobState::Running && job.scheduler.is_some()
+    });
+    service.prints(id, "up");
+    scheduler_id(&job)
+}
+
+#[test]
+fn jobs_go_through_sbatch_once_whatever_happens_to_the_agent() {
+    let Some(slurm) = Slurm::start() else { return };
+    let service = Service::without_agent(&[]);
+    let work = service.path("agent");
+    // This sbatch can hold back its answer, so that the agent dies not knowing the job's id.
+    let [hold, submitted] =
+        ["hold", "submitted"].map(|name| service.path(name).display().to_string());
+    let sbatch = format!(
+        "#!/bin/sh\nid=$(/usr/bin/sbatch \"$@\") || exit\necho $id >> {submitted}\nwhile [ -e {hold} ]; do sleep 0.05; done\necho $id\n"
+    );
+    fs::set_permissions(service.write("bin/sbatch", sbatch), Permissions::from_mode(0o755))
+        .unwrap();
+    let submissions = || fs::read_to_string(&submitted).unwrap_or_default().lines().count();
+
+    slurm.run("scontrol update partition=test state=down");
+    service.write("hold", "");
+    let mut agent = slurm.agent(&service, SITE);
+    let spec = json!({"device": "cpu", "ranks": 2, "time_limit_seconds": 100, "scheduler": {"account": "ocean"}, "args": ["1", "$(touch pwned)\n#SBATCH -x"]});
+    let id = service.submit(GATED, spec);
+    until("the submission", || (submissions() == 1).then_some(()));
+    agent.stop(Signal::SIGKILL);
+    fs::remove_file(&hold).unwrap();
+    agent = slurm.agent(&service, SITE);
+    let job = service.when(id, |job| {
+        job.scheduler
+            .as_ref()
+            .is_some_and(|status| status.reason.as_deref() == Some("PartitionDown"))
+    });
+    assert_eq!(
+        (job.state, &*job.scheduler.as_ref().unwrap().state),
+        (JobState::Pending, "PENDING")
+    );
+    let asked = slurm.run(&format!("scontrol show job {}", scheduler_id(&job)));
+    for setting in [
+        "Account=ocean",
+        "Partition=test",
+        "NumTasks=2",
+        "TimeLimit=00:03:00",
+        "MinMemoryNode=512M",
+        "Requeue=0",
+    ] {
+        assert!(asked.contains(setting), "{setting} is not in {asked}");
+    }
+    assert!(
+        !slurm
+            .run(&format!("scontrol write batch_script {} -", scheduler_id(&job)))
+            .contains("pwned")
+    );
+    assert!(!slurm.run("grep -ral HALOCLINE_TOKEN state || true").contains("state"));
+
+    let gpus = service.submit(GATED, json!({"device": "gpu", "ranks": 2}));
+    let pending = service.when(gpus, |job| job.state == JobState::Pending);
+    assert!(slurm.run(&format!("scontrol show job {}", scheduler_id(&pending))).contains("gpu:2"));
+    service.client.cancel(gpus).unwrap();
+    assert_eq!(service.finished(gpus).scheduler.unwrap().state, "CANCELLED");
+
+    slurm.run("scontrol update partition=test state=up");
+    running(&service, id, 1);
+    assert!(agent.stop(Signal::SIGTERM));
+    open_gates(&work);
+    until("the job to end with no agent", || slurm.run("squeue -h").is_empty().then_some(()));
+    let _agent = slurm.agent(&service, SITE);
+    let job = service.succeeded(id);
+    assert_eq!((job.attempt, submissions(), &*job.scheduler.unwrap().state), (1, 2, "COMPLETED"));
+    assert_eq!(
+        (&*service.text(id, "stdout"), &*service.text(id, "files/out0")),
+        ("up\ndone\n", "0")
+    );
+
+    let oversized = service.submit(GATED, json!({"device": "cpu", "memory_bytes": 1u64 << 39}));
+    service.assert_fails(oversized, FailureKind::Rejected, "Memory specification");
+    service.assert_tidy("agent");
+}
+
+#[test]
+fn the_ways_in_which_slurm_ends_a_job_are_told_apart() {
+    let Some(slurm) = Slurm::start() else { return };
+    let service = Service::without_agent(&[]);
+    let _agent = slurm.agent(&service, SITE);
+    let late = service.submit(GATED, json!({"device": "cpu", "time_limit_seconds": 1}));
+    let id = service.submit(GATED, json!({"device": "cpu"}));
+    service.assert_fails(late, FailureKind::TimeLimit, "time limit");
+
+    running(&service, id, 1);
+    slurm.run("sbatch --partition=urgent --exclusive --output=/dev/null --wrap=true");
+    running(&service, id, 2);
+    slurm.run("scontrol update node=localhost state=down reason=test");
+    service.when(id, |job| job.attempt == 3);
+    slurm.run("scontrol update node=localhost state=resume || true");
+    slurm.run(&format!("scancel {}", running(&service, id, 3)));
+    assert_eq!(service.finished(id).state, JobState::Cancelled);
+    assert_eq!(
+        service.failures(id),
+        [FailureKind::Preempted, FailureKind::NodeFailure, FailureKind::Cancelled].map(Some)
+    );
+    service.assert_tidy("agent");
+}
+
+#[test]
+fn ranks_that_srun_starts_give_the_same_answer_and_are_confined() {
+    let Some(slurm) = Slurm::start() else { return };
+    let service = Service::without_agent(&[]);
+    let jacobi = fs::read_to_string(repository().join("examples/jacobi/main.c")).unwrap();
+    let expected = fs::read_to_string(repository().join("examples/jacobi/expected")).unwrap();
+    // Shared memory, as within a node, and then TCP, as between nodes.
+    for transport in ["tcp", "vader"] {
+        let settings = format!(
+            "export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,{transport} OMPI_MCA_btl_tcp_if_include=lo FROM"
+        );
+        let site = format!("{}start = 'srun'", SITE.replace("export FROM", &settings));
+        let _agent = slurm.agent(&service, &site);
+        let id = service.submit(&jacobi, json!({"device": "cpu", "ranks": 3}));
+        service.succeeded(id);
+        assert_eq!(service.text(id, "stdout"), expected);
+        if transport == "vader" {
+            assert_decoys_are_safe(&service, json!({"device": "cpu", "ranks": 2}));
+        }
+    }
+    service.assert_tidy("agent");
+}
+
+#[test]
+fn run_uses_the_allocation_that_it_is_in() {
+    let Some(slurm) = Slurm::start() else { return };
+    let source = "#include <stdio.h>\n#include <stdlib.h>\nint main(void) {\n  long sum = 0;\n#pragma acc parallel loop reduction(+:sum)\n  \
+        for (int i = 0; i < 1000; i++) sum += i;\n  printf(\"%ld %s\\n\", sum, getenv(\"SLURM_STEP_NUM_TASKS\") ?: \"no step\");\n}\n";
+    fs::write(slurm.0.path().join("sum.c"), source).unwrap();
+    let run = format!("env XDG_CACHE_HOME=\"$PWD\" '{BINARY}' run --device cpu --ranks 2 sum.hcl");
+    slurm.run(&format!("'{BINARY}' build sum.c"));
+    assert_eq!(slurm.run(&format!("salloc -Q -n 2 {run}")), "499500 2\n");
+    assert_eq!(slurm.run(&format!("srun -n 2 --mpi=pmix {run}")), "499500 2\n");
+    assert_eq!(slurm.run(&format!("srun -n 1 -c 2 {run}")), "499500 1\n");
+    assert!(!slurm.run("ls -A").contains(".halocline-"));
+}

@@ -1,0 +1,190 @@
+//! From HTTP to PostgreSQL and back, through the real compiler and runtime.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use halocline_api::{FailureKind, Field, Job, JobState, Reduction, Uuid};
+use nix::sys::signal::Signal;
+use reqwest::Method;
+use reqwest::blocking::multipart::Form;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// The example's `hash_bits`.
+fn grid_hash(data: &[u8]) -> u64 {
+    let words = data.as_chunks().0.iter().map(|word| u64::from(u32::from_le_bytes(*word)));
+    words.fold(14695981039346656037, |hash, word| (hash ^ word).wrapping_mul(1099511628211))
+}
+
+fn submitted(service: &Service, arguments: &[&str]) -> Vec<Uuid> {
+    let ids = stdout_of(service.cli(&["submit"]).args(arguments));
+    ids.lines().map(|id| id.parse().unwrap()).collect()
+}
+
+#[test]
+fn jacobi_on_two_ranks_equals_the_serial_build_and_survives_a_restart() {
+    let mut service = Service::with_agent("");
+    let source = repository().join("examples/jacobi/main.c");
+    let serial = service.path("serial");
+    stdout_of(
+        Command::new("gcc")
+            .args(["-O2", "-ffp-contract=off"])
+            .arg(&source)
+            .args(["-lm", "-o"])
+            .arg(&serial),
+    );
+    let expected = stdout_of(&mut Command::new(serial));
+
+    let form = Form::new().file("source", &source).unwrap().text("spec", r#"{"ranks": 2}"#);
+    let response = service.request(Method::POST, "/v1/jobs").multipart(form).send().unwrap();
+    assert_eq!(response.status(), 201);
+    let id = response.json::<Job>().unwrap().id;
+    assert_eq!(service.succeeded(id).exit_code, Some(0));
+    service.assert_tidy("data/agent-1");
+    assert!(service.server.stop(Signal::SIGTERM));
+    service.restart(Signal::SIGTERM);
+    assert_eq!(
+        service.path("data/client.env").metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+
+    assert_eq!(service.text(id, "stdout"), expected);
+    let fields: Vec<Field> = serde_json::from_slice(&service.bytes(id, "fields")).unwrap();
+    assert_eq!(
+        (&*fields[0].name, &*fields[0].dtype, &*fields[0].shape),
+        ("A", "<f8", &[157, 203][..])
+    );
+    let field = service.bytes(id, "fields/A.npy");
+    assert!(expected.ends_with(&format!("grid {:016x}\n", grid_hash(npy_data(&field)))));
+    let history = service.text(id, "history");
+    let history: Vec<Reduction> =
+        history.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!((history.len(), history[388].value), (389, Some(0.03598183904943253)));
+    assert_eq!(service.text(id, "history.csv").lines().count(), 390);
+    let profile: Value = serde_json::from_slice(&service.bytes(id, "profile")).unwrap();
+    assert!(profile["ranks"][1]["halo_bytes_sent"].as_u64() > Some(0));
+    assert!(service.text(id, "report").contains("error"));
+    assert!(service.text(id, "ptx").contains(".entry"));
+
+    // The client commands, and the bundle as a job of its own.
+    let name = id.to_string();
+    assert!(stdout_of(&mut service.cli(&["jobs"])).contains(&format!("{id}  succeeded")));
+    assert!(stdout_of(&mut service.cli(&["show", &name])).contains("A: [157, 203] of <f8"));
+    assert!(stdout_of(&mut service.cli(&["devices"])).contains("cpu"));
+    assert_eq!(stdout_of(&mut service.cli(&["logs", &name])), expected);
+    stdout_of(&mut service.cli(&["get", &name, "-o", "all"]));
+    assert_eq!(fs::read(service.path("all/fields/A.npy")).unwrap(), field);
+    let again = ["submit", "--wait", "--ranks", "3", "--profile", "three.json", "all/program.hcl"];
+    assert_eq!(stdout_of(&mut service.cli(&again)), expected);
+    let profile: Value =
+        serde_json::from_slice(&fs::read(service.path("three.json")).unwrap()).unwrap();
+    assert_eq!(profile["ranks"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_bad_program_fails_with_a_clear_reason_and_the_service_goes_on() {
+    let service = Service::with_agent("slots = 2");
+    let misspelt = "int main(void) {\n  int a[4];\n#pragma acc parallel loop cpoy(a)\n  for (int i = 0; i < 4; i++) a[i] = i;\n}\n";
+    let absent = &misspelt.replace("cpoy", "present");
+    let [syntax, clause, absent, crash, status] = [
+        "int main(void) {\n  return 1 +;\n}\n",
+        misspelt,
+        absent,
+        "int main(void) { *(volatile int *)8 = 1; }",
+        "int main(void) { return 137; }",
+    ]
+    .map(|source| service.submit(source, json!({})));
+    let endless = service.submit(
+        "int main(void) { for (volatile int i = 0;;) i++; }",
+        json!({"time_limit_seconds": 1, "ranks": 2}),
+    );
+
+    service.assert_fails(syntax, FailureKind::Compile, "main.c:2");
+    service.assert_fails(clause, FailureKind::Compile, "cpoy");
+    assert!(service.text(clause, "diagnostics").contains("cpoy"));
+    service.assert_fails(absent, FailureKind::Exit, "status 1");
+    assert!(service.text(absent, "stderr").contains("main.c:3"));
+    assert_eq!(service.assert_fails(crash, FailureKind::Crash, "SIGSEGV").exit_code, Some(139));
+    service.assert_fails(status, FailureKind::Exit, "status 137");
+    service.assert_fails(endless, FailureKind::TimeLimit, "time limit of 1s");
+
+    service.write("junk.hcl", "not a bundle");
+    service.assert_fails(submitted(&service, &["junk.hcl"])[0], FailureKind::Compile, "bundle");
+    service.write(
+        "three.c",
+        "#include <stdio.h>\nint main(void) { fputs(\"\\xff\\n\", stdout); return 3; }",
+    );
+    let output = service.cli(&["submit", "--wait", "three.c"]).output().unwrap();
+    assert_eq!((output.status.code(), &*output.stdout), (Some(3), &b"\xff\n"[..]));
+    let output = service.cli(&["submit", "--wait", "--ranks", "100", "three.c"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("runs 64 ranks at most"));
+
+    let sleeper = service.submit(
+        "#include <stdio.h>\n#include <unistd.h>\nint main(void) { puts(\"up\"); pause(); }",
+        json!({}),
+    );
+    service.prints(sleeper, "up");
+    stdout_of(&mut service.cli(&["cancel", &sleeper.to_string()]));
+    assert_eq!(service.finished(sleeper).state, JobState::Cancelled);
+    service.assert_tidy("data/agent-1");
+}
+
+#[test]
+fn sources_and_data_arrive_as_people_save_them() {
+    let service = Service::with_agent("slots = 2");
+    let main = b"\xef\xbb\xbf#include <stdio.h>\r\n#include \"../mes en-t\xc3\xaates/scale.h\"\r\n#include <base.h>\r\n\
+        /* temp\xe9rature */\r\nint main(int argc, char **argv) {\r\n\tint a[4], n = 0;\r\n\
+        \tfscanf(fopen(\"given/n.txt\", \"r\"), \"%d\", &n);\r\n#pragma acc parallel loop \\\r\n\tcopyout(a)\r\n\
+        \tfor (int i = 0; i < 4; i++) a[i] = BASE + SCALE * i + n;\r\n\
+        \tfprintf(fopen(\"r\xc3\xa9sultat #1.txt\", \"w\"), \"%d\", a[3]);\r\n\
+        \tprintf(\"%d %s\\n\", a[3], argc > 1 ? argv[1] : \"\");\r\n}\r\n";
+    service.write("src/é quation.c", main);
+    service.write("mes en-têtes/scale.h", "#define SCALE 10\r\n");
+    service.write("inc/base.h", "#define BASE 100");
+    service.write("given/n.txt", "4");
+    service.write("sweep.txt", "\u{feff}one\r\n# none\r\n'two; $(words)'\r\n\r\n-D3\r\n");
+
+    let sweep = submitted(
+        &service,
+        &["-I", "inc", "src/é quation.c", "--input", "given", "--sweep", "sweep.txt"],
+    );
+    let cached: Vec<_> = sweep.iter().map(|&id| service.succeeded(id).cached).collect();
+    assert_eq!(cached, [false, true, true]);
+    let printed: Vec<_> = sweep.iter().map(|&id| service.text(id, "stdout")).collect();
+    assert_eq!(printed, ["134 one\n", "134 two; $(words)\n", "134 -D3\n"]);
+    let files: Value = serde_json::from_slice(&service.bytes(sweep[1], "files")).unwrap();
+    assert_eq!(files, json!([{"name": "résultat #1.txt", "bytes": 3, "kind": "file"}]));
+    let get = ["get", &sweep[1].to_string(), "résultat #1.txt", "-o", "-"];
+    assert_eq!(stdout_of(&mut service.cli(&get)), "134");
+
+    let here = service.path("");
+    service.write("src/._é quation.c", "\0\x05\x16\x07");
+    stdout_of(
+        Command::new("tar")
+            .args(["czf", "all.tar.gz", "./src", "mes en-têtes", "inc"])
+            .current_dir(&here),
+    );
+    stdout_of(
+        Command::new("python3")
+            .args(["-m", "zipfile", "-c", "given.zip", "given"])
+            .current_dir(&here),
+    );
+    let packed = submitted(&service, &["-Iinc", "all.tar.gz", "--input", "given.zip"])[0];
+    service.succeeded(packed);
+    assert_eq!(service.text(packed, "stdout"), "134 \n");
+    let whole = fs::read(service.path("all.tar.gz")).unwrap();
+    service.write("cut.tgz", &whole[..whole.len() / 2]);
+    service.assert_fails(
+        submitted(&service, &["cut.tgz"])[0],
+        FailureKind::BadInput,
+        "cannot unpack",
+    );
+
+    // One user's compile is never another's.
+    assert!(!service.succeeded(service.submit(HELLO, json!({}))).cached);
+    let other = service.user("other", json!({}));
+    assert!(!other.succeeded(other.submit(HELLO, json!({"compile_only": true}))).cached);
+    assert!(other.succeeded(other.submit(HELLO, json!({}))).cached);
+}
