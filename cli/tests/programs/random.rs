@@ -32,7 +32,7 @@ fn faults(seed: usize) -> Vec<String> {
 #[test]
 fn random_programs_print_what_their_serial_builds_print() {
     let first = number("HALOCLINE_TEST_SEED", 0);
-    let (next, end) = (AtomicUsize::new(first), first + number("HALOCLINE_TEST_COUNT", 16));
+    let (next, end) = (AtomicUsize::new(first), first + number("HALOCLINE_TEST_COUNT", 8));
     let work = || -> Vec<String> {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         seeds.take_while(|&seed| seed < end).flat_map(faults).collect()

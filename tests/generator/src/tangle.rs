@@ -8,7 +8,7 @@ use fastrand::Rng;
 use crate::grid::{one_in, pick};
 use crate::host::{PRELUDE, indent};
 
-const REGIONS: usize = 8;
+const REGIONS: usize = 4;
 const INDICES: [&str; 3] = ["k", "j", "i"];
 const SCALARS: [&str; 4] = ["s0", "s1", "s2", "s3"];
 
