@@ -157,3 +157,24 @@ pub fn main(args: Args) -> Result<ExitCode> {
         _ => Ok(ExitCode::SUCCESS),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn marked(line: &str) -> String {
+        mark_compiler_flags(line.split(' ').map(OsString::from))
+            .join(" ".as_ref())
+            .into_string()
+            .unwrap()
+    }
+
+    #[test]
+    fn compiler_flags_mix_with_sources_and_options() {
+        assert_eq!(
+            marked("halocline run -std=c99 a.c -D N=3 --ranks 2 -lm -o x -- -O2"),
+            "halocline run --flag=-std=c99 a.c --flag=-DN=3 --ranks 2 --flag=-lm -o x -- -O2"
+        );
+        assert_eq!(marked("halocline logs -f 7"), "halocline logs -f 7");
+    }
+}

@@ -37,6 +37,8 @@ static void shapes(int n, int three, size_t size, int zero)
     TRY(int, i = 1; i < n; i *= 2);
     TRY(int, i = 0; i * i < n; ++i);
     TRY(int, i = 0; i < n / 2.5; ++i);
+    TRY(int, i = 90; i >= n / 7.0; i -= 2);
+    TRY(int, i = 0; i <= 0.0 / zero; ++i);
     TRY(int, i = 0; i < smaller(n, 40); ++i);
     TRY(int, i = 0; i < n && i < 30; ++i);
     TRY(int, ; i < n; ++i);

@@ -7,6 +7,8 @@ mod flags;
 mod objects;
 mod resolve;
 
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use halocline_bundle::{Bundle, KeepingLoop, Module, Report, with_deep_stack};
@@ -113,7 +115,7 @@ fn compile(
         return Err(Vec::new());
     }
     let compiler = Compiler::new(&c, folder).map_err(|error| vec![error])?;
-    let mut objects = Objects::default();
+    let (mut objects, mut seen) = (Objects::default(), BTreeSet::new());
     for (number, path) in request.sources.iter().enumerate() {
         let name = path.display();
         let extension = path.extension().unwrap_or_default().to_string_lossy();
@@ -122,6 +124,9 @@ fn compile(
             (Err(error), _) => Err(Diagnostic::error(format!("cannot read {name}: {error}"))),
             (Ok(found), _) if !found.is_file() => {
                 Err(Diagnostic::error(format!("{name} is not a file")))
+            }
+            (Ok(found), _) if !seen.insert((found.dev(), found.ino())) => {
+                Err(Diagnostic::error(format!("{name} is listed twice")))
             }
             (_, "c") => compiler
                 .compile(path, number, messages)

@@ -158,6 +158,8 @@ fn what_a_device_cannot_do_is_named() {
     ] {
         check(top, &format!("{LOOP} {statement}"), &[error]);
     }
+    let huge = program("", &format!("return {};", vec!["*p"; 100_000].join(" + ")));
+    assert!(errors_of(&[("main.c", huge.as_bytes())], &[])[0].contains("clang crashes"));
     let terms = vec!["a[i]"; 1500].join(" + ");
     let found = errors_of(
         &[("main.c", program("", &format!("{LOOP} b[0][i] = {terms};")).as_bytes())],
@@ -213,6 +215,7 @@ fn counted_loops_of_every_shape_become_axes() {
     for header in [
         "for (size_t i = 1; i + 1 < n; ++i)",
         "for (size_t i = n; i-- > 0;)",
+        "for (long i = 0; i <= 0.5 * n; i++)",
         "for (unsigned i = n - 1; i != -1u; i--)",
         "for (short i = 8; 0 <= i; i = i - 2)",
         "for (int i = 0, end = n / 2; i < least(end, s.size); i += s.step)",
@@ -302,8 +305,9 @@ fn a_time_loop_copies_only_when_the_host_looks() {
 
 #[test]
 fn swapped_pointers_stay_held_across_files() {
-    let main = b"void step(double *, double *, int); double a[99], b[99];\n\
-                 int main() { for (int t = 0; t < 4; t++) step(t % 2 ? a : b, t % 2 ? b : a, 99); }";
+    let main = b"void step(double *, double *, int); double a[99], b[99], *u = a, *v = b;\n\
+                 static void swap(double **x, double **y) { double *t = *x; *x = *y; *y = t; }\n\
+                 int main() { for (int t = 0; t < 4; t++) { step(v, u, 99); swap(&u, &v); } }";
     let step = b"void step(double *to, double *from, int n) {\n\
                  #pragma acc parallel loop copyin(from[0:n]) copyout(to[1:n - 2])\n\
                  for (int i = 1; i < n - 1; i++) to[i] = from[i - 1]; }";

@@ -49,6 +49,9 @@ const LENIENCY: [&str; 7] = [
     "-Wno-gnu-line-marker",
 ];
 
+/// A file of no more tokens cannot be nested too deeply for clang.
+const SHALLOW_TOKENS: usize = 2000;
+
 /// Clang's flags, by the step that needs them.
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
@@ -125,13 +128,16 @@ impl<'a> Compiler<'a> {
 
         let mut source = Source::new(text);
         messages.sources.extend(source.sources());
+        let [ir, host, object] = ["ir", "i", "o"].map(|extension| format!("{number}.{extension}"));
+        if source.user_tokens() > SHALLOW_TOKENS {
+            self.check_depth(path, &source, &host)?;
+        }
         let Some(Output { mut module, edits, .. }) =
             translate_source(self.clang, &mut source, &self.flags.language, messages)
         else {
             return Ok(None);
         };
         module.sources = source.sources();
-        let [ir, host, object] = ["ir", "i", "o"].map(|extension| format!("{number}.{extension}"));
         let encoded = halocline_bundle::encode(&module)
             .map_err(|error| Diagnostic::error(error.to_string()))?;
         write(&self.folder.join(&ir), &encoded)?;
@@ -141,6 +147,25 @@ impl<'a> Compiler<'a> {
         compile.current_dir(self.folder).args(&self.flags.language).args(LENIENCY);
         compile.args(["-w", "-fPIC", "-c", &host, "-o", &object]);
         Ok(Clang::run(&mut compile, &mut messages.diagnostics).map(|_| self.folder.join(object)))
+    }
+
+    /// Code that is nested deeply enough overflows clang's stack. That must not happen in libclang,
+    /// where it would end this process, so another process tries first.
+    fn check_depth(&self, path: &Path, source: &Source, scratch: &str) -> Result<(), Diagnostic> {
+        write(&self.folder.join(scratch), &source.text)?;
+        let mut trial = self.clang.command();
+        trial.current_dir(self.folder).args(&self.flags.language).args(["-fsyntax-only", scratch]);
+        match trial.output() {
+            Ok(output)
+                if !matches!(output.status.code(), Some(0 | 1))
+                    || String::from_utf8_lossy(&output.stderr).contains("Stack dump") =>
+            {
+                let error = Diagnostic::error(format!("clang crashes on {}", path.display()));
+                Err(error
+                    .help("look for an expression or an `else if` chain of thousands of parts"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

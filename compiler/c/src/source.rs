@@ -62,6 +62,11 @@ impl Source {
             .collect()
     }
 
+    pub fn user_tokens(&self) -> usize {
+        let own = (0..self.lines.len()).filter(|line| !self.lines[*line].is_system);
+        own.map(|line| tokens(&self.text[self.line_range(line)]).count()).sum()
+    }
+
     pub fn line_count(&self) -> usize {
         self.lines.len()
     }

@@ -295,7 +295,7 @@ impl<'a> Parser<'a> {
             }
             // Work runs in the order issued, and the runtime picks each launch's shape.
             "async" | "wait" | "gang" | "worker" | "vector" | "nohost" => {}
-            _ => drop(self.required(clause)?),
+            _ => _ = self.required(clause)?,
         }
         Ok(())
     }

@@ -59,14 +59,16 @@ impl<'a> Site<'a> {
                 }
                 _ => continue,
             };
+            let operand = self.placed.operand(&item.base);
+            let is_const = !operand.ty.is_pointer() && self.is_const(operand.owner());
             let action = match map {
+                // Nothing else could ever give it its values.
+                Map::Create if is_const => DataAction::CopyIn,
                 Map::Copy | Map::CopyIn => DataAction::CopyIn,
                 Map::CopyOut | Map::Create | Map::Delete => DataAction::Create,
                 Map::Present => DataAction::Require,
                 Map::NoCreate => DataAction::Skip,
             };
-            let operand = self.placed.operand(&item.base);
-            let is_const = !operand.ty.is_pointer() && self.is_const(operand.owner());
             let bytes = section
                 .dims
                 .first()

@@ -18,7 +18,7 @@ pub struct Functions<'a> {
     cx: &'a Context<'a>,
     /// Those that use no memory but their own.
     pub quiet: BTreeSet<FunctionId>,
-    /// Those that lead to a compute construct, and can be made to announce what they use.
+    /// Those that announce what they use: they lead to a compute construct, or swap buffers.
     pub guarded: BTreeSet<FunctionId>,
 }
 
@@ -49,10 +49,10 @@ impl<'a> Functions<'a> {
             .definitions()
             .filter(|(_, it)| has_copies && Node::Stmt(&it.body).any(&is_compute));
         let launching = with_callers(cx.file, launching.map(|(id, _)| id));
-        let others = cx
-            .file
-            .definitions()
-            .filter(|(id, _)| launching.contains(id) && cx.file[*id].name != "main");
+        let others = cx.file.definitions().filter(|(id, it)| {
+            let swaps = !functions.quiet.contains(id) && only_moves_pointers(it);
+            (launching.contains(id) || swaps) && cx.file[*id].name != "main"
+        });
         functions.guarded =
             others.filter(|(_, it)| functions.can_guard(it)).map(|(id, _)| id).collect();
         functions
@@ -152,6 +152,15 @@ impl<'a> Functions<'a> {
         });
         !obscure
     }
+}
+
+/// Such a function is called at every step, and is no place where the host spends its time.
+fn only_moves_pointers(definition: &Definition) -> bool {
+    !Node::Stmt(&definition.body).any(&|node| match node {
+        Node::Expr(Expr { kind: ExprKind::Call(..), .. }) => true,
+        Node::Expr(expr) => is_access(expr) && matches!(expr.ty, Type::Number(_)),
+        Node::Stmt(stmt) => matches!(stmt.kind, StmtKind::Loop(_) | StmtKind::Directive(_)),
+    })
 }
 
 fn jumps_into(definition: &Definition, code: &[Stmt]) -> bool {

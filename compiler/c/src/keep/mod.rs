@@ -20,6 +20,7 @@ use std::ops::Range;
 
 use halocline_bundle::KeepingLoop;
 use halocline_directives::Kind;
+use halocline_ir::Span;
 
 pub use copies::Copies;
 use functions::{Functions, is_access};
@@ -220,7 +221,7 @@ impl<'a> Guard<'a, '_> {
     }
 
     fn note_release(&mut self, range: &Range<usize>) {
-        let at = self.cx.source.span(range);
+        let at = Span { column: 0, length: 0, ..self.cx.source.span(range) };
         self.keeping.iter_mut().for_each(|keeping| keeping.releases.push(at.clone()));
     }
 

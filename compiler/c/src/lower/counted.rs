@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use halocline_ir::{BinOp, CmpOp, Expr, Frame, Stmt, Ty, VarId, walk, walk_exprs};
+use halocline_ir::{BinOp, CmpOp, Expr, Frame, Stmt, Ty, UnOp, Value, VarId, walk, walk_exprs};
 
 use super::{convert, fold};
 
@@ -135,6 +135,26 @@ fn follows(side: &Expr, var: VarId, is_fixed: &dyn Fn(&Expr) -> bool) -> bool {
     }
 }
 
+/// Turns `i < 1e6` into a comparison of integers.
+fn on_integers(cond: &Expr) -> Option<Expr> {
+    let Expr::Compare(op, a, bound) = cond else { return None };
+    let Expr::Cast(Ty::F64, counter) = &**a else { return None };
+    // The first limit is the one that a NaN turns into, and so ends the loop at once.
+    let far = |op| (op, Expr::from(Value::f64(if op == BinOp::Min { 1e18 } else { -1e18 })));
+    let (rounding, limits) = match op {
+        _ if !counter.ty().is_int() => return None,
+        CmpOp::Lt => (UnOp::Ceil, [BinOp::Max, BinOp::Min]),
+        CmpOp::Le => (UnOp::Floor, [BinOp::Max, BinOp::Min]),
+        CmpOp::Gt => (UnOp::Floor, [BinOp::Min, BinOp::Max]),
+        CmpOp::Ge => (UnOp::Ceil, [BinOp::Min, BinOp::Max]),
+        CmpOp::Eq | CmpOp::Ne => return None,
+    };
+    let whole = fold((**bound).clone().unary(rounding));
+    let whole =
+        limits.map(far).into_iter().fold(whole, |value, (op, limit)| fold(value.binary(op, limit)));
+    Some(convert((**counter).clone(), Ty::I64).compare(*op, convert(whole, Ty::I64)))
+}
+
 fn substitute(expr: &Expr, var: VarId, value: &Expr) -> Expr {
     let mut expr = expr.clone();
     expr.rewrite(&mut |node| match node {
@@ -165,6 +185,7 @@ pub fn recognise(
         _ if steps.is_empty() => (body, steps) = body.split_at(body.len().checked_sub(1)?),
         _ => {}
     }
+    let cond = on_integers(&cond).unwrap_or(cond);
     let Expr::Compare(op, a, b) = &cond else { return None };
     let effects = Effects::of(&[body, steps], is_pure);
     let is_fixed = |expr: &Expr| {

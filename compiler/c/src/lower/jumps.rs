@@ -11,9 +11,12 @@ pub struct Targets<'a> {
     pub on_break: Option<Label>,
     pub on_continue: Option<Label>,
     on_return: Option<Label>,
-    /// The labels of all enclosing lists. A jump back also sets the variable that says where to.
-    labels: Vec<(&'a str, Label, Option<(VarId, i64)>)>,
+    /// The labels of all enclosing lists.
+    labels: Vec<(&'a str, Label, Option<Resume>)>,
 }
+
+/// A jump back sets this variable to this number, to say where the list is to resume.
+type Resume = (VarId, i64);
 
 impl<'a> Lowerer<'a> {
     pub fn jump(&mut self, stmt: &'a Stmt) -> Lowered {

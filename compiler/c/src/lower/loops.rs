@@ -159,7 +159,10 @@ impl<'a> Lowerer<'a> {
     /// here on, loops are therefore parallel only where that is proven.
     pub fn share(&mut self, at: &ir::Span, why: &str) {
         self.shares = true;
-        let warning = Diagnostic::new(Severity::Warning, "the loops that write this run in order");
+        let warning = Diagnostic::new(
+            Severity::Warning,
+            "a loop that writes this variable has to run in order",
+        );
         self.warnings.push(warning.at(at, why));
     }
 
