@@ -178,5 +178,5 @@ fn other_language(name: &str, extension: &str) -> Diagnostic {
         }
     };
     Diagnostic::unsupported(format!("{language}, in {name}"))
-        .help("Halocline compiles C with OpenACC")
+        .help("Halocline compiles C with OpenACC, from files that end in a small `.c`")
 }
