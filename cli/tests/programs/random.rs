@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use crate::harness::{Program, settings, wants_all};
+use crate::harness::{Program, cpu, settings, wants_all};
 
 fn number(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
@@ -20,6 +20,10 @@ fn faults(seed: usize) -> Vec<String> {
     }
     // More programs find more than more runs of each: eight seeds in a row cover every setting.
     let chosen = settings(seed / 2).into_iter().skip(if wants_all() { 0 } else { seed % 2 });
+    // A tangle launches hundreds of shapes, and on the CPU each would wait for the C compiler.
+    let is_tangle = halocline_generator::is_tangle(seed as u64);
+    let chosen = chosen
+        .map(|each| if is_tangle && each.device == "cpu" { cpu(each.ranks, 0) } else { each });
     let expected = program.expected();
     let faults = chosen
         .step_by(if wants_all() { 1 } else { 2 })

@@ -13,10 +13,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-/// The C source of one program. Every fourth is no solver, but a tangle of loops and scalars.
+/// Every fourth program is no solver, but a tangle of loops and scalars.
+pub fn is_tangle(seed: u64) -> bool {
+    seed % 4 == 3
+}
+
+/// The C source of one program.
 pub fn program(seed: u64) -> String {
     let mut rng = fastrand::Rng::with_seed(seed);
-    if seed % 4 == 3 {
+    if is_tangle(seed) {
         return format!("/* Random tangle {seed}. */\n{}", tangle::program(rng));
     }
     let solver = grid::Solver::choose(&mut rng);
