@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
-use sqlx::PgPool;
 use sqlx::error::BoxDynError;
 use sqlx::migrate::{Migration, MigrationSource, MigrationType, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{Connection, PgPool};
 
 /// In order, and never edited once released.
 const MIGRATIONS: &[(&str, &str)] = &[("schema", include_str!("../../migrations/0001_schema.sql"))];
@@ -30,6 +30,13 @@ pub async fn connect(options: PgConnectOptions) -> Result<PgPool> {
     let settings = [("jit", "off"), ("idle_in_transaction_session_timeout", "60s")];
     let pool = PgPoolOptions::new()
         .max_connections(24)
+        // A connection in steady use is pinged as it returns to the pool, which is enough.
+        .test_before_acquire(false)
+        .before_acquire(|connection, state| {
+            Box::pin(async move {
+                Ok(state.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok())
+            })
+        })
         .acquire_timeout(Duration::from_secs(10))
         .connect_with(options.application_name("halocline").options(settings))
         .await

@@ -22,8 +22,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use futures_util::FutureExt;
 use sqlx::PgPool;
 use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
 
 use crate::private_postgres::PrivatePostgres;
 
@@ -72,6 +74,7 @@ pub struct Server {
     app: App,
     address: SocketAddr,
     local_address: SocketAddr,
+    opened: CancellationToken,
     connections: axum_server::Handle,
     // Dropped in this order: the tasks end before their database does.
     runtime: Runtime,
@@ -79,7 +82,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Returns once requests are answered.
+    /// Returns once requests are answered at `local_address`. Others wait for `open`.
     pub fn start(config: Config) -> Result<Server> {
         let listener = TcpListener::bind(config.listen)
             .with_context(|| format!("cannot listen on {}", config.listen))?;
@@ -93,7 +96,7 @@ impl Server {
             }
         };
         let runtime = Runtime::new()?;
-        let connections = axum_server::Handle::new();
+        let (connections, opened) = (axum_server::Handle::new(), CancellationToken::new());
         let (app, local_address) = runtime.block_on(async {
             let app = Arc::new(Shared {
                 db: database::connect(options).await?,
@@ -109,29 +112,42 @@ impl Server {
 
             let service = routes::router(app.clone()).into_make_service();
             let server = |listener| axum_server::from_tcp(listener).handle(connections.clone());
-            let plain = match &config.tls {
-                None => listener,
+            let local = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let local_address = local.local_addr()?;
+            tokio::spawn(server(local).acceptor(NoDelayAcceptor).serve(service.clone()));
+            let public = match &config.tls {
+                None => server(listener).acceptor(NoDelayAcceptor).serve(service).boxed(),
                 Some(tls) => {
                     let keys = RustlsConfig::from_pem_file(&tls.certificate, &tls.key).await;
                     let keys = keys.context("cannot load the TLS certificate and key")?;
                     let acceptor = RustlsAcceptor::new(keys).acceptor(NoDelayAcceptor);
-                    tokio::spawn(server(listener).acceptor(acceptor).serve(service.clone()));
-                    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
+                    server(listener).acceptor(acceptor).serve(service).boxed()
                 }
             };
-            let local_address = plain.local_addr()?;
-            tokio::spawn(server(plain).acceptor(NoDelayAcceptor).serve(service));
+            tokio::spawn(opened.clone().cancelled_owned().then(|()| public));
             anyhow::Ok((app, local_address))
         })?;
-        Ok(Server { app, address, local_address, connections, runtime, _postgres: postgres })
+        Ok(Server {
+            app,
+            address,
+            local_address,
+            opened,
+            connections,
+            runtime,
+            _postgres: postgres,
+        })
+    }
+
+    pub fn open(&self) {
+        self.opened.cancel();
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Where agents on this machine reach the server without TLS, since a certificate names
-    /// the public host.
+    /// A port on loopback for the server's own agents, with no TLS: a certificate names the
+    /// public host.
     pub fn local_address(&self) -> SocketAddr {
         self.local_address
     }

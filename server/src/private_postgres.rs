@@ -25,6 +25,7 @@ const SETTINGS: &[&str] = &[
     "listen_addresses=",
     "shared_buffers=256MB",
     "max_wal_size=4GB",
+    "wal_buffers=32MB",
     // Shared memory in files leaves nothing in /dev/shm after a crash.
     "dynamic_shared_memory_type=mmap",
     "max_parallel_workers_per_gather=0",

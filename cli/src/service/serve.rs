@@ -94,7 +94,6 @@ pub fn main(args: Args) -> Result<()> {
     })?;
     let token = server.admin_token(connection::saved_token(&data).as_deref())?;
     let public = args.url.unwrap_or_else(|| url(scheme, server.address()));
-    connection::save(&data, &public, &token)?;
 
     let client = Client::new(&url("http", server.local_address()), &token)?;
     let gpus = if args.agents > 0 { daemon::gpus() } else { Vec::new() };
@@ -109,7 +108,11 @@ pub fn main(args: Args) -> Result<()> {
             sibling: (index, args.agents),
         })
     };
-    let result = (0..args.agents).map(agent).collect::<Result<_>>().and_then(|agents| {
+    let result = (0..args.agents).map(agent).collect::<Result<Vec<_>>>().and_then(|agents| {
+        // So whoever sees the file, or gets an answer, finds the service whole.
+        agents.iter().for_each(Agent::await_registration);
+        connection::save(&data, &public, &token)?;
+        server.open();
         tracing::info!(
             "serving {public}; to use it, run: . {}",
             data.join(connection::FILE).display()

@@ -128,10 +128,14 @@ fn events_resume_and_lists_page() {
     let listed: Vec<_> = first.jobs.iter().chain(&second.jobs).map(|job| job.id).collect();
     assert_eq!((listed, second.next), (vec![ids[4], ids[3], ids[2], ids[1]], None));
 
+    // A match behind more jobs than one page searches is still found.
+    service.try_submit(HELLO, json!({"sweep": vec![json!({}); 6000]})).unwrap();
+    assert_eq!(stdout_of(&mut service.cli(&["jobs", "--search", "FIFTY"])).lines().count(), 1 + 6);
+
     let metrics = service.request(Method::GET, "/metrics").send().unwrap().text().unwrap();
     for line in [
-        "halocline_jobs_submitted_total 6",
-        "halocline_jobs_queued 5",
+        "halocline_jobs_submitted_total 6006",
+        "halocline_jobs_queued 6005",
         r#"halocline_attempts_ended_total{outcome="succeeded"} 1"#,
     ] {
         assert!(metrics.contains(line), "{metrics}");

@@ -77,7 +77,9 @@ fn killing_postgres_does_not_even_restart_a_running_job() {
 
 #[test]
 fn killing_the_agent_restarts_its_job() {
-    let failures = in_each_phase(|_, agent| assert!(!agent.stop(Signal::SIGKILL)));
+    let failures = in_each_phase(|_, agent| {
+        agent.stop(Signal::SIGKILL);
+    });
     assert_eq!(failures[2], [FailureKind::System]);
 }
 

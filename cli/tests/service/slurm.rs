@@ -33,7 +33,8 @@ impl Slurm {
     fn start() -> Option<Slurm> {
         if !nix::unistd::geteuid().is_root() {
             // Past the test harness, which would hide it.
-            writeln!(std::io::stderr(), "NOT TESTED: only root can start a private Slurm").unwrap();
+            let notice = b"NOT TESTED: only root can start a private Slurm\n";
+            std::io::stderr().write_all(notice).unwrap();
             return None;
         }
         let slurm = Slurm(tempfile::tempdir().unwrap());

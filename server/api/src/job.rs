@@ -115,7 +115,8 @@ pub struct JobFilter {
     pub user: Option<String>,
     /// Only the jobs of this sweep.
     pub submission: Option<Uuid>,
-    /// Text that the name holds, in any letter case.
+    /// Text that the name holds, in any letter case. A page searches 5,000 jobs at most, so it
+    /// may be short or empty and still have a `next`.
     pub search: Option<String>,
     /// The `next` of the page before.
     pub before: Option<Uuid>,

@@ -101,7 +101,10 @@ impl<'a> Fenced<'a> {
             .execute(&mut *self.tx)
             .await?;
         let holder = Holder::Job(self.id.job);
-        store::attach(&mut self.tx, self.owner, holder, std::slice::from_ref(&file)).await?;
+        let sql = format!("{} SELECT", store::ATTACH);
+        store::attach(&sql, self.owner, holder, std::slice::from_ref(&file))
+            .execute(&mut *self.tx)
+            .await?;
         self.tx.commit().await?;
         file.keep();
         Ok(())

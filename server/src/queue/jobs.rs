@@ -19,6 +19,9 @@ const SELECT: &str = "
         'submission', j.submission_id, 'spec', j.spec, 'created_at', j.created_at,
         'started_at', j.started_at, 'finished_at', j.finished_at), u.quota";
 
+/// No index finds text within names, so one page looks at no more jobs than this.
+const SEARCHED: u32 = 5000;
+
 type Row = (Json<Job>, Json<Quota>);
 
 /// Another user's job looks like no job at all.
@@ -40,35 +43,45 @@ pub async fn list(db: &PgPool, caller: &Caller, filter: &JobFilter) -> Result<Jo
     if !(1..=1000).contains(&limit) {
         return Err(ApiError::invalid("`limit` must be from 1 to 1000"));
     }
-    let mut query = QueryBuilder::new(format!("{SELECT} FROM (SELECT * FROM jobs WHERE true"));
-    if let Some(user) = caller.scope() {
-        query.push(" AND user_id = ").push_bind(user);
-    }
+    let mut named = None;
     if let Some(name) = &filter.user {
         let user = sqlx::query_scalar("SELECT id FROM users WHERE name = $1").bind(name);
-        let user: Option<Uuid> = user.fetch_optional(db).await?;
-        query.push(" AND user_id = ").push_bind(user);
+        named = Some(user.fetch_optional(db).await?.unwrap_or(Uuid::nil()));
     }
-    if let Some(state) = filter.state {
-        query.push(" AND state = ").push_bind(state.as_str());
-    }
-    if let Some(submission) = filter.submission {
-        query.push(" AND submission_id = ").push_bind(submission);
-    }
+    // Starts a query with the filters that an index answers.
+    let indexed = |select: String| {
+        let mut query = QueryBuilder::new(select + " FROM jobs WHERE true");
+        for user in caller.scope().into_iter().chain(named) {
+            query.push(" AND user_id = ").push_bind(user);
+        }
+        if let Some(state) = filter.state {
+            query.push(" AND state = ").push_bind(state.as_str());
+        }
+        if let Some(submission) = filter.submission {
+            query.push(" AND submission_id = ").push_bind(submission);
+        }
+        if let Some(before) = filter.before {
+            query.push(" AND id < ").push_bind(before);
+        }
+        query
+    };
+    let mut query = indexed(format!("{SELECT} FROM (SELECT *"));
+    let mut searched_to: Option<Uuid> = None;
+    // The best index depends on the values, so no plan is kept.
     if let Some(text) = &filter.search {
+        let mut last = indexed("SELECT id".into());
+        last.push(format_args!(" ORDER BY id DESC OFFSET {} LIMIT 1", SEARCHED - 1));
+        searched_to = last.build_query_scalar().persistent(false).fetch_optional(db).await?;
+        query.push(" AND id >= ").push_bind(searched_to.unwrap_or_default());
         query.push(" AND strpos(lower(name), lower(").push_bind(text).push(")) > 0");
-    }
-    if let Some(before) = filter.before {
-        query.push(" AND id < ").push_bind(before);
     }
     query.push(format_args!(" ORDER BY id DESC LIMIT {}) j", limit + 1));
     query.push(" JOIN users u ON u.id = j.user_id ORDER BY j.id DESC");
-    // The best index depends on the values, so the plan must not be kept.
     let mut rows: Vec<Row> = query.build_query_as().persistent(false).fetch_all(db).await?;
     let more = rows.len() > limit as usize;
     rows.truncate(limit as usize);
     let jobs = explained(db, rows).await?;
-    Ok(JobPage { next: jobs.last().filter(|_| more).map(|job| job.id), jobs })
+    Ok(JobPage { next: jobs.last().filter(|_| more).map(|job| job.id).or(searched_to), jobs })
 }
 
 /// Why a job is queued depends on the agents of the moment, so it is not stored.

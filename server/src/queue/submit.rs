@@ -4,6 +4,7 @@ use halocline_api::agent::FileKind;
 use halocline_api::names::SourceKind;
 use halocline_api::{Device, Job, JobSpec, JobState, Quota, Submitted, Uuid};
 use sha2::{Digest, Sha256};
+use sqlx::Row;
 use sqlx::types::Json;
 
 use super::{fit, jobs};
@@ -79,6 +80,7 @@ pub fn check_quota(spec: &JobSpec, quota: &Quota) -> Result<()> {
     Ok(())
 }
 
+/// It must not be dropped half way, which would delete files that the statement goes on to attach.
 pub async fn submit(app: &App, caller: &Caller, submission: Submission) -> Result<Accepted> {
     let default_name = submission.check_files().map_err(ApiError::invalid)?;
     let Submission { specs, files, idempotency_key, .. } = &submission;
@@ -90,38 +92,34 @@ pub async fn submit(app: &App, caller: &Caller, submission: Submission) -> Resul
     let id = Uuid::now_v7();
     let ids: Vec<_> = specs.iter().map(|_| Uuid::now_v7()).collect();
 
-    let mut tx = app.db.begin().await?;
-    // A twin that is still in flight makes this wait for its outcome.
-    let inserted =
-        sqlx::query("INSERT INTO submissions VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
-            .bind(id)
-            .bind(caller.id)
-            .bind(idempotency_key)
-            .bind(&fingerprint)
-            .execute(&mut *tx)
-            .await?;
-    if inserted.rows_affected() == 0 {
-        tx.rollback().await?;
-        return replay(app, caller, idempotency_key.as_deref(), &fingerprint).await;
-    }
-    store::attach(&mut tx, caller.id, Holder::Submission(id), files).await?;
-    let created_at = sqlx::query_scalar(
-        "WITH new AS (
+    // One statement, so that the user's account is locked for no round trip.
+    let sql = format!(
+        "{},
+         submission AS (INSERT INTO submissions VALUES ($2, $1, $10, $11)),
+         queued AS (
              INSERT INTO jobs (id, spec, demand, user_id, submission_id, name, priority, build_key)
-             SELECT *, $4, $5, $6, $7, $8 FROM unnest($1::uuid[], $2::jsonb[], $3::int8[]))
+             SELECT *, $1, $2, $15, $16, $17 FROM unnest($12::uuid[], $13::jsonb[], $14::int8[]))
          SELECT now()",
-    )
-    .bind(&ids)
-    .bind(specs.iter().map(Json).collect::<Vec<_>>())
-    .bind(specs.iter().map(fit::demand).collect::<Vec<_>>())
-    .bind(caller.id)
-    .bind(id)
-    .bind(&name)
-    .bind(spec.priority)
-    .bind(build_key)
-    .fetch_one(&mut *tx)
-    .await?;
-    tx.commit().await?;
+        store::ATTACH
+    );
+    let inserted = store::attach(&sql, caller.id, Holder::Submission(id), files)
+        .bind(idempotency_key)
+        .bind(&fingerprint)
+        .bind(&ids)
+        .bind(specs.iter().map(Json).collect::<Vec<_>>())
+        .bind(specs.iter().map(fit::demand).collect::<Vec<_>>())
+        .bind(&name)
+        .bind(spec.priority)
+        .bind(build_key)
+        .fetch_all(&app.db)
+        .await;
+    let created_at = match inserted {
+        // A twin that was still in flight has been waited for.
+        Err(sqlx::Error::Database(error)) if error.constraint() == Some("submissions_once") => {
+            return replay(app, caller, idempotency_key.as_deref(), &fingerprint).await;
+        }
+        rows => rows?[0].try_get(0)?,
+    };
 
     app.hub.announce(News::Queue);
     app.metrics.submitted.inc_by(ids.len() as u64);

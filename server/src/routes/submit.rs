@@ -79,7 +79,8 @@ pub async fn submit(State(app): State<App>, caller: Caller, request: Request) ->
     }
     let specs = specs.unwrap_or_else(|| vec![JobSpec::default()]);
     let submission = Submission { specs, files, hashes, idempotency_key };
-    let (status, submitted) = match queue::submit(&app, &caller, submission).await? {
+    let accepted = tokio::spawn(async move { queue::submit(&app, &caller, submission).await });
+    let (status, submitted) = match accepted.await.map_err(ApiError::internal)?? {
         Accepted::Now(submitted) => (StatusCode::CREATED, submitted),
         Accepted::Before(submitted) => (StatusCode::OK, submitted),
     };

@@ -4,7 +4,7 @@ mod read;
 mod write;
 
 pub use read::{Runs, read, read_all};
-pub use write::{Holder, NewFile, Writer, attach};
+pub use write::{ATTACH, Holder, NewFile, Writer, attach};
 
 use halocline_api::Uuid;
 use sqlx::PgExecutor;

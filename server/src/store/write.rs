@@ -9,8 +9,10 @@ use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt};
 use halocline_api::Uuid;
 use halocline_api::agent::FileKind;
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
 use sqlx::types::Json;
-use sqlx::{PgConnection, PgPool};
+use sqlx::{PgPool, Postgres};
 use tokio::task::JoinSet;
 
 use super::CHUNK;
@@ -158,13 +160,24 @@ pub enum Holder {
     Job(Uuid),
 }
 
-/// Call `keep` on the files once the transaction has committed.
-pub async fn attach(
-    db: &mut PgConnection,
+/// The start of a statement that gives files their holder. More may follow, from `$10` on.
+pub const ATTACH: &str = "
+    WITH new AS (
+        SELECT * FROM unnest($4::uuid[], $5::text[], $6::text[], $7::int8[], $8::jsonb[], $9::bytea[])
+            AS new (id, kind, name, bytes, layout, held)),
+    stored AS (
+        INSERT INTO files (id, user_id, submission_id, job_id, kind, name, bytes, layout)
+        SELECT id, $1, $2, $3, kind, name, bytes, layout FROM new
+        ON CONFLICT (id) DO UPDATE SET submission_id = $2, job_id = $3, layout = excluded.layout),
+    held AS (INSERT INTO chunks SELECT id, 0, held FROM new WHERE held IS NOT NULL)";
+
+/// `sql` starts with `ATTACH`. Call `keep` on the files once it has committed.
+pub fn attach<'a>(
+    sql: &'a str,
     user: Uuid,
     holder: Holder,
-    files: &[NewFile],
-) -> Result<()> {
+    files: &'a [NewFile],
+) -> Query<'a, Postgres, PgArguments> {
     let (submission, job) = match holder {
         Holder::Submission(id) => (Some(id), None),
         Holder::Job(id) => (None, Some(id)),
@@ -172,26 +185,14 @@ pub async fn attach(
     fn column<'a, T>(files: &'a [NewFile], value: impl Fn(&'a NewFile) -> T) -> Vec<T> {
         files.iter().map(value).collect()
     }
-    sqlx::query(
-        "WITH new AS (
-             SELECT * FROM unnest($4::uuid[], $5::text[], $6::text[], $7::int8[], $8::jsonb[], $9::bytea[])
-                 AS new (id, kind, name, bytes, layout, held)),
-         stored AS (
-             INSERT INTO files (id, user_id, submission_id, job_id, kind, name, bytes, layout)
-             SELECT id, $1, $2, $3, kind, name, bytes, layout FROM new
-             ON CONFLICT (id) DO UPDATE SET submission_id = $2, job_id = $3, layout = excluded.layout)
-         INSERT INTO chunks SELECT id, 0, held FROM new WHERE held IS NOT NULL",
-    )
-    .bind(user)
-    .bind(submission)
-    .bind(job)
-    .bind(column(files, |file| file.id))
-    .bind(column(files, |file| file.kind.as_str()))
-    .bind(column(files, |file| file.name.as_str()))
-    .bind(column(files, |file| file.bytes as i64))
-    .bind(column(files, |file| file.layout.as_ref().map(Json)))
-    .bind(column(files, |file| file.held.as_deref()))
-    .execute(db)
-    .await?;
-    Ok(())
+    sqlx::query(sql)
+        .bind(user)
+        .bind(submission)
+        .bind(job)
+        .bind(column(files, |file| file.id))
+        .bind(column(files, |file| file.kind.as_str()))
+        .bind(column(files, |file| file.name.as_str()))
+        .bind(column(files, |file| file.bytes as i64))
+        .bind(column(files, |file| file.layout.as_ref().map(Json)))
+        .bind(column(files, |file| file.held.as_deref()))
 }

@@ -38,9 +38,9 @@ impl<E: Into<anyhow::Error>> From<E> for Fault {
 }
 
 pub enum Task {
-    New(Assignment),
+    New(Box<Assignment>),
     /// An earlier start of the agent gave it to the scheduler.
-    Resumed(Order),
+    Resumed(Box<Order>),
 }
 
 pub fn run(agent: &Shared, link: &Link, task: Task) {
@@ -97,8 +97,8 @@ fn work(
     task: Task,
 ) -> Result<Outcome, Fault> {
     let order = match task {
-        Task::Resumed(order) => order,
-        Task::New(assignment) => match prepare(agent, link, folder, assignment)? {
+        Task::Resumed(order) => *order,
+        Task::New(assignment) => match prepare(agent, link, folder, *assignment)? {
             Some(order) => order,
             None => return Ok(Outcome::default()),
         },

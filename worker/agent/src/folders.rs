@@ -173,7 +173,10 @@ pub fn remove_tree(path: &Path) -> Result<()> {
         status.is_ok_and(|status| status.success())
     };
     let removed = run("rm", &["-rf", "--"]) || {
-        run("chmod", &["-R", "u+rwx", "--"]);
+        // Root needs no permission, and should not race a job that swaps in links.
+        if job_id().is_none() {
+            run("chmod", &["-R", "u+rwx", "--"]);
+        }
         run("rm", &["-rf", "--"])
     };
     ensure!(removed, "cannot remove {}", path.display());

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
@@ -61,6 +61,7 @@ struct Shared {
     scheduler: Option<Arc<Batches>>,
     held: Mutex<HashMap<AttemptId, Arc<Link>>>,
     released: Condvar,
+    is_registered: AtomicBool,
     draining: AtomicBool,
 }
 
@@ -106,7 +107,7 @@ impl Agent {
         try_sandbox(&work, &confinement)?;
         let scheduler =
             scheduler.map(|scheduler| Batches::new(scheduler, &site, work.id)).transpose()?;
-        let (held, released, draining) = Default::default();
+        let (held, released, is_registered, draining) = Default::default();
         let shared = Arc::new(Shared {
             client,
             work,
@@ -116,10 +117,11 @@ impl Agent {
             scheduler,
             held,
             released,
+            is_registered,
             draining,
         });
         for order in resumed {
-            shared.take(order.assignment.attempt, Task::Resumed(order));
+            shared.take(order.assignment.attempt, Task::Resumed(Box::new(order)));
         }
         if let Some(batches) = shared.scheduler.clone() {
             let shared = shared.clone();
@@ -130,6 +132,14 @@ impl Agent {
             move || shared.claim_jobs()
         });
         Ok(Agent { shared, claims })
+    }
+
+    /// Waits for ten seconds at most.
+    pub fn await_registration(&self) {
+        let start = Instant::now();
+        while !self.shared.is_registered.load(SeqCst) && start.elapsed().as_secs() < 10 {
+            thread::sleep(Duration::from_millis(5));
+        }
     }
 
     /// Takes no more jobs. Those with a scheduler stay there, for the agent's next start.
@@ -195,7 +205,7 @@ impl Shared {
     }
 
     fn claim_jobs(self: &Arc<Self>) -> Result<()> {
-        let (mut is_registered, mut heartbeat, mut complaint) = (false, None, String::new());
+        let (mut heartbeat, mut complaint) = (None, String::new());
         let mut complain = |now: String| {
             if now != complaint && !now.is_empty() {
                 tracing::warn!(agent = self.offer.name, "takes no job for now: {now}");
@@ -203,11 +213,12 @@ impl Shared {
             complaint = now;
         };
         while !self.draining.load(SeqCst) {
+            let is_registered = self.is_registered.load(SeqCst);
             let result = if !is_registered {
                 let registration =
                     Registration { offer: self.offer.clone(), holding: self.holding() };
                 self.client.put(&["agents", &self.work.id.to_string()], &registration).map(|()| {
-                    is_registered = true;
+                    self.is_registered.store(true, SeqCst);
                     let shared = self.clone();
                     heartbeat.get_or_insert_with(|| thread::spawn(move || shared.keep_leases()));
                 })
@@ -218,15 +229,19 @@ impl Shared {
                 thread::sleep(RETRY);
                 continue;
             } else {
-                self.post("claim", &()).map(|assignment: Option<Assignment>| match assignment {
-                    Some(assignment) => self.take(assignment.attempt, Task::New(assignment)),
-                    // A server that is closing, or has us down as draining, answers at once.
-                    None => thread::sleep(Duration::from_millis(20)),
-                })
+                self.post("claim", &()).map(
+                    |assignment: Option<Box<Assignment>>| match assignment {
+                        Some(assignment) => self.take(assignment.attempt, Task::New(assignment)),
+                        // A server that is closing, or has us down as draining, answers at once.
+                        None => thread::sleep(Duration::from_millis(20)),
+                    },
+                )
             };
             match result {
                 Ok(()) => complain(String::new()),
-                Err(error) if error.status() == Some(404) && is_registered => is_registered = false,
+                Err(error) if error.status() == Some(404) && is_registered => {
+                    self.is_registered.store(false, SeqCst)
+                }
                 Err(error) if error.is_transient() => {
                     complain(error.to_string());
                     thread::sleep(RETRY);

@@ -144,6 +144,9 @@ pub fn nameless_bytes(family: &[Process], device: u64) -> (u64, u64) {
 /// A sparse file counts in full, since it would be stored in full. The error says how the job
 /// has made its tree impossible to measure.
 pub fn tree_bytes(root: &Path) -> Result<u64, String> {
+    let is_barred = |error: &std::io::Error| {
+        matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidFilename)
+    };
     let mut bytes = 0u64;
     for (count, entry) in walkdir::WalkDir::new(root).max_depth(65).into_iter().enumerate() {
         if count > MOST_ENTRIES || entry.as_ref().is_ok_and(|entry| entry.depth() > 64) {
@@ -153,13 +156,11 @@ pub fn tree_bytes(root: &Path) -> Result<u64, String> {
         }
         match entry.and_then(|entry| entry.metadata()) {
             Ok(file) => bytes = bytes.saturating_add(file.len().max(file.blocks() * 512)),
-            Err(error) => match error.io_error().map(std::io::Error::kind) {
-                Some(ErrorKind::PermissionDenied | ErrorKind::InvalidFilename) => {
-                    return Err("made a folder that cannot be read".into());
-                }
-                // It went while we walked.
-                _ => {}
-            },
+            Err(error) if error.io_error().is_some_and(is_barred) => {
+                return Err("made a folder that cannot be read".into());
+            }
+            // It went while we walked.
+            Err(_) => {}
         }
     }
     Ok(bytes)
