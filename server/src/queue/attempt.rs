@@ -48,6 +48,18 @@ impl<'a> Fenced<'a> {
         Ok(())
     }
 
+    pub async fn renew(mut self) -> Result<()> {
+        sqlx::query(
+            "UPDATE attempts a SET lease_until = now() + g.lease FROM agents g
+             WHERE g.id = a.agent_id AND job_id = $1 AND ended_at IS NULL
+               AND g.lease > interval '1 minute'",
+        )
+        .bind(self.id.job)
+        .execute(&mut *self.tx)
+        .await?;
+        Ok(self.tx.commit().await?)
+    }
+
     pub async fn progress(mut self, progress: &Progress) -> Result<()> {
         sqlx::query(
             "WITH job AS (UPDATE jobs SET state = $2, scheduler = $3 WHERE id = $1)

@@ -103,7 +103,8 @@ async fn take(
     choice: Choice,
 ) -> Result<Option<Assignment>> {
     let Choice { job, spec, placement, gpus } = choice;
-    // Each attempt starts from a clean slate.
+    // Each attempt starts from a clean slate. Its lease is short until the agent shows that the
+    // answer has reached it.
     let taken: Option<(i32, Uuid, bool, Json<Vec<StoredFile>>)> = sqlx::query_as(
         "WITH build AS (
              SELECT b.id FROM builds b JOIN jobs j USING (build_key, user_id)
@@ -115,7 +116,8 @@ async fn take(
              WHERE id = $1 AND state = 'queued' RETURNING *),
          lease AS (
              INSERT INTO attempts (job_id, number, user_id, agent_id, agent, ranks, gpus, lease_until)
-             SELECT job.id, attempt, job.user_id, $2, $3, $5, $6, now() + lease
+             SELECT job.id, attempt, job.user_id, $2, $3, $5, $6,
+                    now() + least(lease, interval '1 minute')
              FROM job, agents WHERE agents.id = $2),
          holds AS (INSERT INTO gpu_holds SELECT unnest($7::text[]), id FROM job),
          old_files AS (DELETE FROM files WHERE job_id = (SELECT id FROM job)),

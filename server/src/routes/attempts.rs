@@ -53,7 +53,8 @@ pub async fn fetch_file(
     Path(id): Path<AttemptId>,
     Path(FileId { file }): Path<FileId>,
 ) -> Result<Response> {
-    Fenced::lock(&app, id, Some(caller.id)).await?;
+    // This is an agent's first act on a job, and it may be gone again before its next heartbeat.
+    Fenced::lock(&app, id, Some(caller.id)).await?.renew().await?;
     let sql = format!("SELECT f.bytes {FILES_OF_JOB} AND f.id = $2");
     let bytes: Option<i64> =
         sqlx::query_scalar(&sql).bind(id.job).bind(file).fetch_optional(&app.db).await?;

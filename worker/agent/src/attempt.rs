@@ -2,6 +2,7 @@
 
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use halocline_api::agent::{Assignment, FileKind, Outcome};
@@ -103,6 +104,7 @@ fn work(
             None => return Ok(Outcome::default()),
         },
     };
+    link.is_prepared.store(true, Ordering::SeqCst);
     let (outcome, status) = match &agent.scheduler {
         Some(scheduler) => {
             tail.during(Duration::from_millis(250), || scheduler.see_through(link, &order))?

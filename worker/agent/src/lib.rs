@@ -35,6 +35,8 @@ pub use crate::scheduler::batch::{run as run_batch, run_rank as run_batch_rank};
 use crate::site::Partition;
 pub use crate::site::Site;
 
+/// However many slots it has, an agent must not swamp a login node.
+const MOST_COMPILES: usize = 4;
 const RETRY: Duration = Duration::from_millis(500);
 /// With less room than this, an agent leaves jobs to others.
 const LEAST_FREE_BYTES: u64 = 16 << 20;
@@ -254,7 +256,10 @@ impl Shared {
 
     /// Waits a moment for a slot to come free.
     fn is_full(&self) -> bool {
-        let is_full = |held: &mut HashMap<_, _>| held.len() >= self.offer.slots as usize;
+        let is_full = |held: &mut HashMap<_, Arc<Link>>| {
+            let compiling = held.values().filter(|link| !link.is_prepared.load(SeqCst)).count();
+            held.len() >= self.offer.slots as usize || compiling >= MOST_COMPILES
+        };
         let waited =
             self.released.wait_timeout_while(self.held(), Duration::from_millis(100), is_full);
         waited.expect("nothing panics under this lock").1.timed_out()

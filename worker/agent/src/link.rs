@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -29,11 +30,13 @@ pub struct Link {
     client: Client,
     pub id: AttemptId,
     stop: Mutex<Option<Stop>>,
+    /// Its files are fetched and compiled.
+    pub is_prepared: AtomicBool,
 }
 
 impl Link {
     pub fn new(client: Client, id: AttemptId) -> Link {
-        Link { client, id, stop: Mutex::new(None) }
+        Link { client, id, stop: Mutex::new(None), is_prepared: AtomicBool::new(false) }
     }
 
     pub fn stop(&self, why: Stop) {
