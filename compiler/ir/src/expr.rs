@@ -219,7 +219,7 @@ impl Expr {
         self.any(&|node| match node {
             Expr::Load { .. } => true,
             Expr::Binary(BinOp::Div | BinOp::Rem, _, divisor) if divisor.ty().is_int() => {
-                !divisor.as_const().is_some_and(|value| value.as_i128() > 0)
+                divisor.as_const().is_none_or(|value| value.as_i128() <= 0)
             }
             _ => false,
         })

@@ -173,6 +173,7 @@ impl Frame {
                 format!("{} = shuffle {}({}, {lanes})", self.var(*to), lower(mode), show(value))
             }
             Stmt::Simt(Simt::Barrier) => "barrier".into(),
+            Stmt::Simt(Simt::Prefetch(addr)) => format!("prefetch [{}]", show(addr)),
             Stmt::Simt(Simt::LoadVector { to, addr, space }) => {
                 let to = list(to, |&var| self.var(var));
                 format!("{to} = vector{}[{}]", suffix(*space), show(addr))

@@ -49,7 +49,7 @@ pub enum Stmt {
     Region(Box<Region>),
     /// Only in a construct.
     Host(Box<HostOp>),
-    /// Only in code scheduled for a GPU.
+    /// Only in scheduled code.
     Simt(Simt),
 }
 
@@ -216,7 +216,7 @@ pub enum AtomicOp {
     CompareExchange(Expr),
 }
 
-/// What only threads of a GPU can do.
+/// What only the threads of a device do. A CPU has nothing but `Prefetch`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Simt {
     /// Reads `value` from another lane. All 32 lanes of the warp must take part.
@@ -227,6 +227,8 @@ pub enum Simt {
         lanes: u32,
     },
     Barrier,
+    /// Asks for the line at this address to be brought into the cache. It never faults.
+    Prefetch(Expr),
     /// Two or four adjacent cells, aligned to their whole size, which is at most 16 bytes.
     LoadVector {
         to: Vec<VarId>,
@@ -252,7 +254,9 @@ pub enum ShuffleMode {
 macro_rules! own_exprs {
     ($stmt:expr, $($mut:tt)?) => {
         match $stmt {
-            Stmt::Assign(_, value) | Stmt::If { cond: value, .. } => vec![value],
+            Stmt::Assign(_, value)
+            | Stmt::If { cond: value, .. }
+            | Stmt::Simt(Simt::Prefetch(value)) => vec![value],
             Stmt::Atomic { op: AtomicOp::CompareExchange(expected), addr, value, .. } => {
                 vec![addr, expected, value]
             }

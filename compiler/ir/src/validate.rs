@@ -284,6 +284,7 @@ impl<'a> Checker<'a> {
     fn simt(&self, op: &Simt) -> Checked {
         let (addr, space, types) = match op {
             Simt::Barrier => return Ok(()),
+            Simt::Prefetch(addr) => return self.typed(addr, Ty::Ptr),
             Simt::Shuffle { to, value, .. } => return self.typed(value, self.var(*to)?),
             Simt::LoadVector { to, addr, space } => {
                 (addr, space, to.iter().map(|&var| self.frame.ty(var)).collect())
