@@ -199,7 +199,7 @@ impl Code {
     }
 
     /// Runs `body` with an `I64` from 0 up to `count`. `Independent` lets a C compiler vectorise
-    /// it without proof.
+    /// it without proof, and `Seq` says that it is too short to be worth vectorising or unrolling.
     pub fn count(&mut self, count: Expr, schedule: Schedule, body: impl FnOnce(&mut Code, Reg)) {
         let index = self.unset(Ty::I64);
         let body = self.capture(|code| body(code, index));

@@ -1,9 +1,10 @@
 //! Which bytes are valid on which rank, and the transfers that follow from it.
 
-use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rangemap::{RangeMap, RangeSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::layout::Layout;
 use crate::split::{Split, Touch, Unsplit, Work, split};
@@ -38,6 +39,7 @@ pub struct Plan {
     pub moved: Vec<BufferId>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Entry {
     bytes: u64,
     layout: Layout,
@@ -48,18 +50,33 @@ struct Entry {
 pub struct Directory {
     me: Rank,
     ranks: usize,
-    entries: HashMap<BufferId, Entry>,
+    entries: FxHashMap<BufferId, Arc<Entry>>,
+    /// A time loop takes its buffers through the same few states again and again. Equal states are
+    /// one allocation, so its address says which it is, and each plan is made once.
+    states: FxHashSet<Arc<Entry>>,
+    plans: FxHashMap<(u64, Vec<(BufferId, usize)>), Outcome>,
 }
+
+/// A plan, and the state of each of its buffers afterwards.
+type Outcome = (Arc<Plan>, Vec<Arc<Entry>>);
+
+const MAX_REMEMBERED: usize = 4096;
 
 impl Directory {
     pub fn new(me: Rank, ranks: usize) -> Directory {
-        Directory { me, ranks, entries: HashMap::new() }
+        Directory {
+            me,
+            ranks,
+            entries: FxHashMap::default(),
+            states: FxHashSet::default(),
+            plans: FxHashMap::default(),
+        }
     }
 
     /// A new buffer, laid out like another if one is named.
     pub fn create(&mut self, buffer: BufferId, bytes: u64, like: Option<BufferId>) {
         let layout = like.map_or(Layout::flat(bytes), |other| self.entries[&other].layout);
-        self.entries.insert(buffer, Entry { bytes, layout, holders: RangeMap::new() });
+        self.entries.insert(buffer, Arc::new(Entry { bytes, layout, holders: RangeMap::new() }));
     }
 
     pub fn remove(&mut self, buffer: BufferId) {
@@ -67,7 +84,7 @@ impl Directory {
     }
 
     fn entry(&mut self, buffer: BufferId) -> &mut Entry {
-        self.entries.get_mut(&buffer).expect("a buffer is created before it is used")
+        Arc::make_mut(self.entries.get_mut(&buffer).expect("a buffer is created before it is used"))
     }
 
     /// Where bytes from the host go: to their homes, or to every rank.
@@ -111,7 +128,38 @@ impl Directory {
     }
 
     /// Plans a launch, and records the state after it.
-    pub fn plan(&mut self, work: Work) -> Plan {
+    pub fn plan(&mut self, work: Work) -> Arc<Plan> {
+        let address = |buffer: &BufferId| (*buffer, Arc::as_ptr(&self.entries[buffer]) as usize);
+        let key = (work.key, work.buffers.iter().map(address).collect());
+        if let Some((plan, after)) = self.plans.get(&key) {
+            self.entries.extend(work.buffers.iter().copied().zip(after.iter().cloned()));
+            return plan.clone();
+        }
+        if self.states.len().max(self.plans.len()) > MAX_REMEMBERED {
+            self.plans.clear();
+            self.states.clear();
+        }
+        let before = work
+            .buffers
+            .iter()
+            .map(|&buffer| (buffer, Arc::as_ptr(&self.share(buffer)) as usize))
+            .collect();
+        let plan = Arc::new(self.make_plan(work));
+        let after = work.buffers.iter().map(|&buffer| self.share(buffer)).collect();
+        self.plans.insert((work.key, before), (plan.clone(), after));
+        plan
+    }
+
+    /// Replaces a buffer's state by the one allocation for it.
+    fn share(&mut self, buffer: BufferId) -> Arc<Entry> {
+        let state =
+            self.states.get(&self.entries[&buffer]).unwrap_or(&self.entries[&buffer]).clone();
+        self.states.insert(state.clone());
+        self.entries.insert(buffer, state.clone());
+        state
+    }
+
+    fn make_plan(&mut self, work: Work) -> Plan {
         let mut moved = Vec::new();
         let mut buffers = Vec::new();
         for (number, &buffer) in work.buffers.iter().enumerate() {

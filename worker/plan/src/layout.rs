@@ -11,7 +11,7 @@ pub const MAX_COMPONENTS: u64 = 64;
 
 /// A buffer is a run of equal components, and each component is dealt out to the ranks in slabs
 /// of whole rows. It is a guess from the accesses seen so far: a wrong one costs only transfers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub component: u64,
     pub row: u64,

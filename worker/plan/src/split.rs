@@ -12,6 +12,8 @@ use crate::{BufferId, Rank};
 /// What the planner has to know of a launch.
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
+    /// Equal for works that differ at most in their buffers.
+    pub key: u64,
     pub extents: &'a [i64],
     /// Which axes may run in any order.
     pub parallel: &'a [bool],

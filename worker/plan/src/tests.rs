@@ -1,5 +1,7 @@
 //! Questions put to the plans of every rank at once.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use halocline_codegen::access::{Access, Spread};
 use halocline_ir::{Span, Ty};
 
@@ -27,9 +29,16 @@ impl World {
     /// Also checks that each transfer is in the plans of both its ends.
     fn plan(&mut self, extents: &[i64], accesses: &[Access]) -> Vec<Plan> {
         let parallel = vec![true; extents.len()];
-        let work =
-            Work { extents, parallel: &parallel, accesses, buffers: &BUFFERS, overwrites: false };
-        let plans: Vec<Plan> = self.0.iter_mut().map(|directory| directory.plan(work)).collect();
+        let work = Work {
+            key: BuildHasherDefault::<DefaultHasher>::new().hash_one(accesses),
+            extents,
+            parallel: &parallel,
+            accesses,
+            buffers: &BUFFERS,
+            overwrites: false,
+        };
+        let plans: Vec<Plan> =
+            self.0.iter_mut().map(|directory| (*directory.plan(work)).clone()).collect();
         for transfer in plans.iter().flat_map(|plan| &plan.transfers) {
             assert!(plans[transfer.from].transfers.contains(transfer));
             assert!(plans[transfer.to].transfers.contains(transfer));

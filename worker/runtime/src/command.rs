@@ -74,8 +74,9 @@ pub enum Arg {
 pub struct PassDefinition {
     pub fused: Fused,
     pub slots: Vec<Slot>,
-    /// The cell updates and the time steps of one pass.
+    /// Of one pass: the cell updates, the bytes that its launches would move, and the time steps.
     pub cells: u64,
+    pub bytes: u64,
     pub steps: u32,
     pub at: Span,
 }

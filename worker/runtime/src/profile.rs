@@ -55,6 +55,11 @@ pub struct RankTotals {
     pub cells_computed: u64,
     pub peak_device_bytes: u64,
     pub halo_bytes_sent: u64,
+    /// From and to the host's arrays.
+    pub uploaded_bytes: u64,
+    pub downloaded_bytes: u64,
+    /// What a plain copy reads and writes in a second, if the run was large enough to measure it.
+    pub copy_bytes_per_second: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -65,6 +70,7 @@ struct KernelTotals {
     steps: u32,
     launches: u64,
     cells: u64,
+    bytes: u64,
     /// The highest that it ran at.
     level: u8,
     timed_cells: u64,
@@ -134,10 +140,11 @@ impl Profile {
     }
 
     /// Counts a launch, and says whether to time it.
-    pub fn count(&mut self, row: usize, level: u8, cells: u64) -> bool {
+    pub fn count(&mut self, row: usize, level: u8, cells: u64, bytes: u64) -> bool {
         let kernel = &mut self.kernels[row];
         kernel.launches += 1;
         kernel.cells += cells;
+        kernel.bytes += bytes;
         kernel.level = kernel.level.max(level);
         self.rank.cells_computed += cells;
         self.wanted
@@ -167,9 +174,12 @@ impl Profile {
             let Some(Timing { row, cells, spans, trial }) = self.unfinished.pop_front() else {
                 break;
             };
-            let mut whole: f64 = 0.0;
+            let (mut whole, mut computing) = (0.0f64, 0.0);
             for (lane, start, end) in &spans {
                 whole = whole.max(end.seconds_since(&spans[0].1)?);
+                if *lane != Lane::Halo {
+                    computing += end.seconds_since(start)?;
+                }
                 if self.wanted && self.spans.len() < MAX_SPANS {
                     let (start, seconds) =
                         (start.seconds_since(&self.began.2)?, end.seconds_since(start)?);
@@ -178,8 +188,9 @@ impl Profile {
             }
             self.kernels[row].timed_cells += cells;
             self.kernels[row].timed_seconds += whole;
+            // The wait for a neighbour says nothing of the code on trial.
             if let Some(Trial(report)) = trial {
-                report(whole / cells.max(1) as f64);
+                report(whole.min(computing) / cells.max(1) as f64);
             }
         }
         Ok(())
@@ -207,7 +218,8 @@ impl Profile {
             "opt": options.opt,
             "seconds": self.began.0.elapsed().as_secs_f64(),
             "steps_fused": self.steps_fused,
-            "ranks": parts.iter().map(|part| &part.rank).collect::<Vec<_>>(),
+            "copy_bytes_per_second": roofline(&parts),
+        "ranks": parts.iter().map(|part| &part.rank).collect::<Vec<_>>(),
             "kernels": kernel_table(&parts),
             "notes": notes,
             "traceEvents": trace_events(&parts),
@@ -232,7 +244,7 @@ fn kernel_table(parts: &[Part]) -> Vec<serde_json::Value> {
             .map(|k| k.timed_seconds * k.cells as f64 / k.timed_cells.max(1) as f64)
             .fold(0.0, f64::max);
         let KernelTotals { name, at, steps, launches, level, .. } = first;
-        json!({"name": name, "at": at, "steps": steps, "launches": launches, "level": level, "cells": cells, "seconds": seconds})
+        json!({"name": name, "at": at, "steps": steps, "launches": launches, "level": level, "cells": cells, "bytes": all().map(|kernel| kernel.bytes).sum::<u64>(), "seconds": seconds})
     };
     parts[0].kernels.iter().map(row).collect()
 }
@@ -257,4 +269,8 @@ fn trace_events(parts: &[Part]) -> Vec<serde_json::Value> {
         }));
     }
     events
+}
+
+fn roofline(parts: &[Part]) -> Option<f64> {
+    parts.iter().map(|part| part.rank.copy_bytes_per_second).sum()
 }

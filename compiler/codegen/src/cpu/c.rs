@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use halocline_ir::{
-    AtomicOp, BinOp, CmpOp, Expr, Schedule, Stmt, Ty, UnOp, Value, walk, walk_exprs,
+    AtomicOp, BinOp, CmpOp, Expr, Schedule, Simt, Stmt, Ty, UnOp, Value, walk, walk_exprs,
 };
 
 use crate::code::Function;
@@ -130,8 +130,10 @@ impl Writer {
                 let (index, count) = (counted.index.0, expr(&counted.count));
                 self.open(String::new());
                 self.line(format!("const i64 count{index} = {count};"));
-                if counted.info.schedule == Schedule::Independent {
-                    self.line("INDEPENDENT".into());
+                match counted.info.schedule {
+                    Schedule::Independent => self.line("INDEPENDENT".into()),
+                    Schedule::Seq => self.line("SHORT".into()),
+                    Schedule::Auto => {}
                 }
                 let head = format!("for (v{index} = 0; v{index} < count{index}; v{index}++)");
                 self.nested(head, &counted.body);
@@ -146,6 +148,9 @@ impl Writer {
                 self.line(format!("after{end}:;"));
             }
             Stmt::Exit(label) => self.line(format!("goto after{};", self.blocks[&label.0])),
+            Stmt::Simt(Simt::Prefetch(addr)) => {
+                self.line(format!("__builtin_prefetch({}, 0, 2);", expr(addr)))
+            }
             Stmt::Call { .. } | Stmt::Region(_) | Stmt::Host(_) | Stmt::Simt(_) => {
                 unreachable!(
                     "code scheduled for a CPU holds no call, region, host or GPU operation"

@@ -3,6 +3,7 @@
 mod c;
 mod nest;
 mod rings;
+mod shallow;
 mod tiles;
 
 use halocline_ir::Kernel;
@@ -14,7 +15,9 @@ use crate::specialise::Specialised;
 pub fn generic_c(kernels: &[Kernel]) -> String {
     let function = |kernel: &Kernel| {
         let order: Vec<usize> = (0..kernel.axes.len()).collect();
-        c::write(&nest::schedule(kernel, &order, false))
+        let mut function = nest::schedule(kernel, &order, false);
+        shallow::make_shallow(&mut function.frame, &mut function.body);
+        c::write(&function)
     };
     kernels.iter().map(function).fold(c::PRELUDE.into(), |file, function| file + &function + "\n")
 }

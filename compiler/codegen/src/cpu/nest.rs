@@ -1,6 +1,6 @@
 //! A kernel as plain loops over a box of iterations, which one thread runs.
 
-use halocline_ir::{Expr, Kernel, Schedule, Space, Ty, walk_exprs};
+use halocline_ir::{Expr, Kernel, Schedule, Space, Stmt, Ty, walk_exprs, walk_mut};
 
 use crate::code::{Code, Function, Reg, ge, lt, min, store};
 use crate::convention::{NestParams, iteration};
@@ -23,7 +23,14 @@ struct Nest<'a> {
 
 /// `vectorise` promises that the iterations of the innermost loop are independent.
 pub fn schedule(kernel: &Kernel, order: &[usize], vectorise: bool) -> Function {
-    let mut code = Code::within(kernel.frame.clone());
+    // What the user promised of an inner loop does not allow for its private arrays.
+    let mut kernel = kernel.clone();
+    walk_mut(&mut kernel.body, &mut |stmt| {
+        if let Stmt::For(counted) = stmt {
+            counted.info.schedule = Schedule::Auto;
+        }
+    });
+    let (kernel, mut code) = (&kernel, Code::within(kernel.frame.clone()));
     let params = NestParams::declare(&mut code, kernel);
     let (mut accumulators, mut waiting) = (Vec::new(), Vec::new());
     for (slot, reduction) in slots(kernel).into_iter().zip(&kernel.reductions) {

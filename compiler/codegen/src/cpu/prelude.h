@@ -15,8 +15,10 @@ typedef char *ptr;
 
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define SHORT _Pragma("clang loop vectorize(disable) interleave(disable) unroll(disable)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
+#define SHORT
 #endif
 
 #define INTEGER(T) \
@@ -30,11 +32,11 @@ INLINE u64 i64_abs(i64 a) { return a < 0 ? -(u64)a : (u64)a; }
   INLINE U T##_bits(T a) { union { T value; U bits; } both = {.value = a}; return both.bits; } \
   INLINE T T##_from_bits(U a) { union { T value; U bits; } both = {.bits = a}; return both.value; } \
   INLINE T T##_min(T a, T b) { \
-    T tie = T##_from_bits(T##_bits(a) | T##_bits(b)), less = (b < a) | (a != a) ? b : a; \
+    T tie = T##_from_bits(T##_bits(a) | T##_bits(b)), less = ((b < a) | (a != a)) ? b : a; \
     return a == b ? tie : less; \
   } \
   INLINE T T##_max(T a, T b) { \
-    T tie = T##_from_bits(T##_bits(a) & T##_bits(b)), more = (b > a) | (a != a) ? b : a; \
+    T tie = T##_from_bits(T##_bits(a) & T##_bits(b)), more = ((b > a) | (a != a)) ? b : a; \
     return a == b ? tie : more; \
   }
 FLOATING(f32, u32) FLOATING(f64, u64)

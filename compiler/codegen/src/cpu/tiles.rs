@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use halocline_ir::{Expr, Schedule as Loop, Space, Ty};
+use halocline_ir::{Expr, Schedule as Loop, Simt, Space, Stmt, Ty};
 
 use super::rings::{Home, place};
 use crate::code::{Code, Function, Reg, all, eq, ge, load, lt, max, min, store};
@@ -17,6 +17,9 @@ use crate::specialise::{IndexBox, contains, intersect};
 /// Before a ring's first row and after each, for reads that run past the edge of the grid. It
 /// also keeps rows from falling into the same sets of the cache.
 const PADDING: i64 = 192;
+const LINE: i64 = 64;
+/// In cells.
+const VECTOR: i64 = 8;
 /// A floating sum is flushed at every so many fronts, long before it could overflow.
 const FRONTS_BETWEEN_FLUSHES: i64 = 32;
 
@@ -53,13 +56,25 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
     let tile =
         Tile { pipeline, params, sums, homes, rings, waiting, size, limits: pipeline.limits() };
 
+    let busy = flow.live_stages().filter(|(_, stage)| contains(&stage.domain, &pipeline.core));
+    let busy: Vec<usize> = busy.map(|(number, _)| number).collect();
     let (start, end) = tile.params.own[Z];
     let first = code.var(start + schedule.fronts.0);
     code.count(end + schedule.fronts.1 - first, Loop::Auto, |code, step| {
         for (number, stage) in flow.live_stages() {
             let z = code.var(first + step - schedule.stage_lags[number]);
             tile.each_row(code, z, stage.reach, &tile.limits, |code, y, columns| {
-                tile.run_row(code, stage, [z, y], columns)
+                if let Some(turn) = busy.iter().position(|&busy| busy == number) {
+                    let front = code.var(first + step);
+                    tile.prefetch(
+                        code,
+                        &schedule,
+                        [front, y],
+                        columns,
+                        (turn as i64, busy.len() as i64),
+                    );
+                }
+                tile.run_row(code, stage, [z, y], columns);
             });
         }
         for &plane in flow.outputs.iter().filter(|&&plane| tile.homes[plane] != Home::Output) {
@@ -196,6 +211,36 @@ impl Tile<'_> {
         code.var(self.params.buffers[buffer].get().offset(bytes))
     }
 
+    /// Memory would be idle while the stages in the middle run, so each stage in turn asks for a
+    /// share of the rows that the next fronts read and write.
+    fn prefetch(
+        &self,
+        code: &mut Code,
+        schedule: &Schedule,
+        at: [Reg; 2],
+        columns: (Reg, Reg),
+        (turn, turns): (i64, i64),
+    ) {
+        let flow = &self.pipeline.flow;
+        let inputs = flow
+            .inputs()
+            .into_iter()
+            .filter(|&plane| flow.planes[plane].read)
+            .map(|plane| (plane, Home::Input));
+        for (plane, home) in inputs.chain(flow.outputs.iter().map(|&plane| (plane, Home::Output))) {
+            let (row, ty) = (
+                self.row(code, plane, home, at, [1 - schedule.lags[plane], 0, 0]),
+                self.field(plane).ty,
+            );
+            let share =
+                code.var((columns.1 - columns.0) * i64::from(ty.bytes()) / (LINE * turns) + 1);
+            let first = code.var(cell(row, ty, columns.0.get()).offset(share * (LINE * turn)));
+            code.count(share.get(), Loop::Seq, |code, line| {
+                code.push(Stmt::Simt(Simt::Prefetch(first.get().offset(line * LINE))))
+            });
+        }
+    }
+
     fn run_row(&self, code: &mut Code, stage: &Pass, at @ [z, y]: [Reg; 2], columns: (Reg, Reg)) {
         let domain = &stage.domain;
         let in_rows = code.var(within(z, &domain[Z]) & within(y, &domain[Y]));
@@ -230,12 +275,15 @@ impl Tile<'_> {
                 middle =
                     narrowed(code, middle, self.params.own[X].0.get(), self.params.own[X].1.get());
             }
-            self.run_cells(code, stage, at, middle, Some(&plain));
-            if counts_once || plain != domain[X] {
-                each_side(code, computed, middle, |code, side| {
-                    self.run_cells(code, stage, at, side, None)
-                });
+            // Whole, aligned vectors in the middle. A store that straddles two lines takes twice as long.
+            let (start, end) = ((middle.0 + (VECTOR - 1)) & -VECTOR, middle.1 & -VECTOR);
+            let middle = narrowed(code, middle, start, end);
+            if plain.end - plain.start >= VECTOR {
+                self.run_cells(code, stage, at, middle, Some(&plain));
             }
+            each_side(code, computed, middle, |code, side| {
+                self.run_cells(code, stage, at, side, None)
+            });
         });
     }
 

@@ -15,6 +15,8 @@ pub enum Machine {
 
 /// Of main memory, in a cycle, for a GPU processor and for a core.
 const GPU_BYTES: f64 = 12.0;
+/// Of the first cache.
+const GPU_CACHE_BYTES: f64 = 100.0;
 const CPU_BYTES: f64 = 3.5;
 /// Units of `Graph::cost` in a cycle.
 const GPU_OPERATIONS: f64 = 90.0;
@@ -53,8 +55,10 @@ impl TimeLoop {
             let work = operations(&pipeline) * volume(&pipeline.bounds) as f64;
             let (blocks, unfused) = match machine {
                 Machine::Gpu { processors, .. } => {
-                    let time =
-                        (bytes / GPU_BYTES).max(work / GPU_OPERATIONS) / f64::from(processors);
+                    let on_chip = work / GPU_OPERATIONS
+                        + loaded_bytes(&pipeline) * volume(&pipeline.bounds) as f64
+                            / GPU_CACHE_BYTES;
+                    let time = overlapped(bytes / GPU_BYTES, on_chip) / f64::from(processors);
                     (gpu_blocks(self.dims), time + GPU_LATENCY * launches as f64 / 2.0)
                 }
                 Machine::Cpu { threads } => (
@@ -107,6 +111,17 @@ fn operations(pipeline: &Pipeline) -> f64 {
         stage.graph.cost(stage.order.iter().copied()) + terms.sum::<f64>()
     };
     pipeline.core_flow.live_stages().map(of).sum()
+}
+
+/// What the stages load for one cell, when each is a kernel of its own.
+fn loaded_bytes(pipeline: &Pipeline) -> f64 {
+    pipeline
+        .core_flow
+        .stages
+        .iter()
+        .flat_map(|stage| stage.reads())
+        .map(|read| f64::from(read.ty.bytes()))
+        .sum()
 }
 
 /// The time of one pass, or `None` if the block cannot run it.

@@ -25,7 +25,7 @@ pub(crate) use grid::{Field, X, Y, Z};
 pub(crate) use pipeline::{Flow, Origin, Pass, Read};
 pub use pipeline::{Footprint, Pipeline};
 pub(crate) use schedule::Schedule;
-pub use tiling::{Tile, Tiling};
+pub use tiling::{Capacity, Tile, Tiling};
 
 use crate::reduce::{Slot, slots};
 use crate::specialise::{IndexBox, Specialised, volume};

@@ -23,6 +23,13 @@ pub struct Tile {
     pub guarded: bool,
 }
 
+/// How many tiles a device runs at a time, and how many of them keep it busy.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub resident: i64,
+    pub saturating: i64,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tiling {
     dims: usize,
@@ -138,9 +145,8 @@ impl Tiling {
             && self.holes.iter().all(|hole| intersect(hole, &needed).is_none())
     }
 
-    /// The tiles for these rows along the outermost dimension, the slowest first, for a device
-    /// that runs `at_once` of them at a time.
-    pub fn tiles(&self, rows: Range<i64>, at_once: i64) -> Vec<Tile> {
+    /// The tiles for these rows along the outermost dimension, the slowest first.
+    pub fn tiles(&self, rows: Range<i64>, capacity: Capacity) -> Vec<Tile> {
         let mut part = self.bounds.clone();
         part[Grid::outermost(self.dims)] = rows;
         let across = |part: &IndexBox, guarded| -> Vec<IndexBox> {
@@ -195,8 +201,10 @@ impl Tiling {
                 (work, longest) = (work + count * each, longest.max(each));
                 long_tiles += if 2 * each > budget { count } else { 0 };
             }
-            let rounds = (long_tiles + at_once - 1) / at_once;
-            (rounds * longest).max(work / at_once) + longest / 4
+            let Capacity { resident, saturating } = capacity;
+            let last_round = long_tiles % resident;
+            let idle = if last_round > 0 { (saturating - last_round).max(0) } else { 0 };
+            ((long_tiles + idle) * longest).max(work) + longest * resident / 4
         };
         let budgets =
             std::iter::successors(Some(cost(2, true)), |budget| Some(budget + budget / 32 + 1));

@@ -60,15 +60,16 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
         }
         _ => 1,
     };
-    let choices: &[(i64, u32)] = match (dims.len(), loads) {
-        (1, _) => &[(4, 8), (8, 8)],
-        (2, ..=8) => &[(4, 8), (8, 8), (2, 8)],
-        (2, _) => &[(2, 8), (1, 8), (4, 7)],
-        (_, ..=10) => &[(8, 6), (4, 6), (4, 7)],
-        _ => &[(4, 6), (8, 5), (2, 6)],
+    // Rows for each thread, the widest block, and the blocks on each processor.
+    let choices: &[(i64, u32, u32)] = match (dims.len(), loads) {
+        (1, _) => &[(4, 8, 0), (8, 8, 0)],
+        (2, ..=8) => &[(4, 8, 0), (8, 8, 0), (2, 8, 0), (4, 8, 4)],
+        (2, _) => &[(2, 8, 0), (1, 8, 0), (4, 7, 0)],
+        (_, ..=10) => &[(8, 6, 4), (4, 6, 4), (4, 7, 4), (8, 6, 0)],
+        _ => &[(4, 6, 4), (8, 5, 4), (8, 6, 3), (4, 5, 5), (2, 6, 0)],
     };
     let mut mappings: Vec<Mapping> = Vec::new();
-    for &(rows, widest) in choices {
+    for &(rows, widest, blocks) in choices {
         let block = Some(Mapping::block_for(dims.iter().map(|&axis| extents[axis]), widest));
         let rows = rows.min(most_rows).max(1);
         let mapping = Mapping {
@@ -76,6 +77,7 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
             dims: dims.clone(),
             block,
             rows,
+            blocks: if rows > 1 { blocks } else { 0 },
             skew,
             ..Mapping::generic(kernel)
         };
@@ -95,7 +97,7 @@ pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<S
         }
         _ => nest::schedule(&specialised.kernel, mapping, None),
     };
-    ptx::write(&function, nest::THREADS, 0)
+    ptx::write(&function, nest::THREADS, mapping.blocks)
 }
 
 pub(crate) fn fused_ptx(

@@ -26,6 +26,9 @@ pub struct Mapping {
     pub block: Option<[u32; 3]>,
     /// Iterations that a thread runs at once along the last of `dims`.
     pub rows: i64,
+    /// The blocks that share a processor, or 0 to let the assembler choose. Left alone, it saves
+    /// registers by putting loads after one another that could be in flight together.
+    pub blocks: u32,
     /// With this added to the index along x, a multiple of 32 starts a line of memory.
     pub skew: Option<i64>,
     /// Each block ends in atomic additions, so there should not be many more than run at once.
@@ -41,7 +44,7 @@ impl Mapping {
             |op| matches!(op, halocline_ir::ReduceOp::Max | halocline_ir::ReduceOp::Min);
         let sums = kernel.reductions.iter().any(|reduction| !is_extreme(reduction.op));
         let reductions = kernel.reductions.len() as u32;
-        Mapping { order, dims, block: None, rows: 1, skew: None, sums, reductions }
+        Mapping { order, dims, block: None, rows: 1, blocks: 0, skew: None, sums, reductions }
     }
 
     /// The block that suits these extents along x, y and z, with at most 2^`widest` along x.

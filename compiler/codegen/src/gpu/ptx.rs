@@ -268,6 +268,10 @@ impl Writer<'_> {
     fn simt(&mut self, simt: &Simt) {
         match simt {
             Simt::Barrier => emit!(self, "bar.sync 0"),
+            Simt::Prefetch(addr) => {
+                let addr = self.address(addr, Space::Global);
+                emit!(self, "prefetch.global.L2 {addr}");
+            }
             Simt::Shuffle { to, value, mode, lanes } => {
                 let (ty, to) = (value.ty(), self.var(*to));
                 let (mode, clamp) = match mode {

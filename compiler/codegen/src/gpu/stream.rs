@@ -21,6 +21,8 @@ use crate::specialise::{IndexBox, intersect};
 /// The front's steps in one turn of the loop. With three, the rows of a reach of one rotate
 /// through their registers and are never copied.
 const UNROLL: i64 = 3;
+/// In two dimensions, rows are brought to the second cache this many before they are loaded.
+const PREFETCHED: i64 = 3;
 
 /// How many rows ahead of the front the fields are loaded.
 pub fn rows_ahead(dims: usize) -> i64 {
@@ -361,11 +363,20 @@ impl Stream<'_> {
                     .map(|dim| self.clamped(dim, at[dim], reach[dim], &(0..field.extents[dim])));
                 bytes[X] = bytes[X].clone() & -width;
                 let base = self.params.buffers[self.pipeline.input_of(field.buffer)];
+                let mut later = bytes.clone();
+                // The assembler sinks a read-only load to its first use if it is short of registers, as
+                // it is in three dimensions. There it must be told that the order matters.
+                let space = if self.pipeline.dims == 3 { Space::Global } else { Space::ReadOnly };
                 let load = load_cells(
                     cells,
                     self.address(base, field.offset, bytes, field.strides),
-                    Space::ReadOnly,
+                    space,
                 );
+                if self.pipeline.dims == 2 && unused.is_none() && vector == 0 {
+                    later[Z] = self.clamped(Z, z + PREFETCHED, reach[Z], &(0..field.extents[Z]));
+                    let later = self.address(base, field.offset, later, field.strides);
+                    self.code.push(Stmt::Simt(Simt::Prefetch(later)));
+                }
                 match &unused {
                     Some(unused) => {
                         let ends =

@@ -73,6 +73,25 @@ impl Device for Cpu {
         Ok(self.threads as i64)
     }
 
+    fn copy_rate(&self, to: u64, from: u64, bytes: u64) -> Result<Option<f64>> {
+        unsafe extern "C" fn copy(words: *const u64) {
+            // SAFETY: the words are those below, and name backed memory.
+            unsafe {
+                std::ptr::copy_nonoverlapping(
+                    *words.add(1) as *const u8,
+                    *words as *mut u8,
+                    *words.add(2) as usize,
+                )
+            }
+        }
+        let share = bytes / self.threads as u64;
+        let tasks = (0..self.threads as u64)
+            .map(|thread| vec![to + thread * share, from + thread * share, share]);
+        let start = std::time::Instant::now();
+        self.launch(Stream::Main, &Code::Native(copy), &Call::Tasks(tasks.collect()), &mut || {})?;
+        Ok(Some(2.0 * bytes as f64 / start.elapsed().as_secs_f64()))
+    }
+
     fn free_bytes(&self) -> Result<u64> {
         Ok(pages::free_bytes(self.local_ranks))
     }

@@ -8,9 +8,14 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use halocline_codegen::fuse::Machine;
+use halocline_codegen::gpu::Geometry;
 
 use super::cuda::{Assembler, Context, Event, Handle, check, obtain};
 use super::{Call, Code, Device, Loader, Mark, Stream};
+
+/// The driver takes PTX as it takes its own output, if a zero ends it.
+const DELIVER: &str = concat!(include_str!("deliver.ptx"), "\0");
+const DELIVERY: Geometry = Geometry { grid: [1; 3], threads: 128, shared_bytes: 0 };
 
 #[derive(Clone, Debug)]
 pub struct Gpu {
@@ -63,6 +68,7 @@ pub struct Card {
     assembler: Arc<Assembler>,
     context: Context,
     streams: [Handle<sys::CUstream>; 2],
+    deliver: Code,
     processors: u32,
     /// The ranks that use this card.
     sharers: u64,
@@ -114,6 +120,7 @@ impl Card {
             Ok(Card {
                 gpu,
                 device,
+                deliver: assembler.load(DELIVER.as_bytes(), "deliver")?,
                 assembler: Arc::new(assembler),
                 context,
                 streams: [stream(lowest)?, stream(highest)?],
@@ -179,6 +186,17 @@ impl Device for Card {
             })
         }?;
         Ok(i64::from(blocks.max(1)) * i64::from(self.processors))
+    }
+
+    fn copy_rate(&self, to: u64, from: u64, bytes: u64) -> Result<Option<f64>> {
+        let start = self.mark(Stream::Main)?;
+        // SAFETY: both ranges are backed.
+        check(unsafe {
+            sys::cuMemcpyDtoDAsync_v2(to, from, bytes as usize, self.stream(Stream::Main))
+        })?;
+        let end = self.mark(Stream::Main)?;
+        end.wait()?;
+        Ok(Some(2.0 * bytes as f64 / end.seconds_since(&start)? / self.sharers as f64))
     }
 
     fn free_bytes(&self) -> Result<u64> {
@@ -270,6 +288,12 @@ impl Device for Card {
         check(unsafe { sys::cuMemcpyDtoHAsync_v2(to.cast(), from, to.len(), self.stream(stream)) })
     }
 
+    unsafe fn deliver(&self, from: u64, to: *mut u64, count: usize, ticket: u64) -> Result<()> {
+        // With unified addressing, pinned memory has the same address on the GPU.
+        let call = Call::Grid(DELIVERY, vec![from, to as u64, count as u64, ticket]);
+        self.launch(Stream::Main, &self.deliver, &call, &mut || {})
+    }
+
     fn launch(&self, stream: Stream, code: &Code, call: &Call, _: &mut dyn FnMut()) -> Result<()> {
         let (Code::Cuda(function), Call::Grid(geometry, words)) = (code, call) else {
             bail!("the code is for another device");
@@ -304,5 +328,36 @@ impl Device for Card {
         let Mark::Cuda(event) = mark else { return Ok(()) };
         // SAFETY: both handles are live.
         check(unsafe { sys::cuStreamWaitEvent(self.stream(stream), event.0.0, 0) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use halocline_ptx_sim::{Memory, Module};
+
+    use super::*;
+
+    #[test]
+    fn delivery_moves_the_words_clears_them_and_writes_the_ticket() {
+        let (mut device, mut host): (Vec<u64>, _) = ((1..=300).collect(), vec![0u64; 301]);
+        let (from, to) = (device.as_mut_ptr() as u64, host.as_mut_ptr() as u64);
+        let mut memory = Memory::default();
+        memory.allow(from..from + 8 * 300);
+        memory.allow(to..to + 8 * 301);
+        let module = Module::parse(DELIVER.trim_end_matches('\0')).unwrap();
+        // SAFETY: the allowed ranges are the two vectors.
+        unsafe {
+            module.launch(
+                "deliver",
+                DELIVERY.grid,
+                [DELIVERY.threads, 1, 1],
+                0,
+                &[from, to + 8, 300, 77],
+                &memory,
+            )
+        }
+        .unwrap();
+        assert_eq!(device, [0; 300]);
+        assert_eq!(host, [77].into_iter().chain(1..=300).collect::<Vec<u64>>());
     }
 }

@@ -87,6 +87,10 @@ pub trait Device: Send {
     fn unback(&self, range: Range<u64>) -> Result<()>;
     fn clear(&self, range: Range<u64>) -> Result<()>;
 
+    /// This rank's share of the bytes a second that a plain copy from `from` to `to` reads and
+    /// writes. It may spoil `to`.
+    fn copy_rate(&self, to: u64, from: u64, bytes: u64) -> Result<Option<f64>>;
+
     /// Host memory that copies to and from can overlap with work. It lives until `unpin`.
     fn pin(&self, bytes: usize) -> Result<*mut u8>;
     /// # Safety
@@ -98,6 +102,13 @@ pub trait Device: Send {
     /// # Safety
     /// As for `copy_in`.
     unsafe fn copy_out(&self, stream: Stream, to: *mut [u8], from: u64) -> Result<()>;
+
+    /// On the main stream, moves `count` words to pinned memory and zeroes them, and then writes
+    /// `ticket` to the word before `to`.
+    ///
+    /// # Safety
+    /// Those words of the host must stay valid until the stream has passed this point.
+    unsafe fn deliver(&self, from: u64, to: *mut u64, count: usize, ticket: u64) -> Result<()>;
 
     /// A device that works on the calling thread calls `meanwhile` now and then.
     fn launch(

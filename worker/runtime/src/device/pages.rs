@@ -62,14 +62,15 @@ pub fn free_bytes(local_ranks: usize) -> u64 {
 }
 
 pub fn pin(bytes: usize) -> *mut u8 {
-    Box::into_raw(vec![0u8; bytes].into_boxed_slice()).cast()
+    Box::into_raw(vec![0u64; bytes.div_ceil(8)].into_boxed_slice()).cast()
 }
 
 /// # Safety
 /// The memory must come from `pin(bytes)`.
 pub unsafe fn unpin(memory: *mut u8, bytes: usize) {
+    let words = std::ptr::slice_from_raw_parts_mut(memory.cast::<u64>(), bytes.div_ceil(8));
     // SAFETY: as the caller promises.
-    drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(memory, bytes)) });
+    drop(unsafe { Box::from_raw(words) });
 }
 
 /// The methods of `Device` that are the same wherever device memory is the host's own.
@@ -88,6 +89,15 @@ macro_rules! host_side_copies {
             // SAFETY: as the caller promises.
             unsafe { pages::unpin(memory, bytes) };
             Ok(())
+        }
+
+        unsafe fn deliver(&self, from: u64, to: *mut u64, count: usize, ticket: u64) -> Result<()> {
+            // SAFETY: the caller vouches for the host's words, and has backed the device's.
+            unsafe {
+                std::ptr::copy_nonoverlapping(from as *const u64, to, count);
+                to.sub(1).write(ticket);
+            }
+            self.clear(from..from + 8 * count as u64)
         }
 
         unsafe fn copy_in(&self, _: Stream, to: u64, from: *const [u8]) -> Result<()> {

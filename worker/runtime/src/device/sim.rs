@@ -54,6 +54,10 @@ impl Device for Simulator {
         Ok(4)
     }
 
+    fn copy_rate(&self, _: u64, _: u64, _: u64) -> Result<Option<f64>> {
+        Ok(None)
+    }
+
     fn free_bytes(&self) -> Result<u64> {
         Ok(pages::free_bytes(self.local_ranks))
     }

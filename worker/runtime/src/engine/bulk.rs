@@ -57,6 +57,7 @@ impl Engine {
                         continue;
                     }
                     self.write(buffer, piece.start, from)?;
+                    self.profile.rank.uploaded_bytes += piece.end - piece.start;
                     if table {
                         let copy = self.tables.entry(buffer).or_default();
                         copy.resize(copy.len().max(piece.end as usize), 0);
@@ -88,6 +89,9 @@ impl Engine {
             for Transfer { bytes, from, .. } in self.directory.download(buffer, run.clone()) {
                 zero(std::mem::replace(&mut done, bytes.end)..bytes.start);
                 for piece in pieces(&bytes) {
+                    if from == me {
+                        self.profile.rank.downloaded_bytes += piece.end - piece.start;
+                    }
                     match (me == 0, from == me) {
                         // SAFETY: as the caller promises.
                         (true, true) => {

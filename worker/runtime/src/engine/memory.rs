@@ -15,11 +15,16 @@ use crate::device::{Device, Stream};
 const PIECE: u64 = 64 << 20;
 /// Freed buffers that are kept, because a region with no data region around it comes again.
 const MAX_IDLE: usize = 16;
+/// A smaller copy than the first measures a cache, and a larger than the second takes too long.
+const MIN_COPY: u64 = 48 << 20;
+const MAX_COPY: u64 = 256 << 20;
 
 struct Reservation {
     start: u64,
     bytes: u64,
     granule: u64,
+    /// The most that is backed at a time.
+    piece: u64,
     pieces: Vec<Range<u64>>,
     backed: RangeSet<u64>,
 }
@@ -63,6 +68,7 @@ impl Memory {
         buffer: BufferId,
         bytes: u64,
         origin: Origin,
+        in_pieces: bool,
     ) -> Result<()> {
         let granule = device.granule(bytes.max(1));
         let bytes = bytes.max(1).next_multiple_of(granule);
@@ -78,7 +84,14 @@ impl Memory {
             }
             None => {
                 let start = device.reserve(bytes).map_err(|_| self.exhausted(&origin, bytes))?;
-                Reservation { start, bytes, granule, pieces: Vec::new(), backed: RangeSet::new() }
+                Reservation {
+                    start,
+                    bytes,
+                    granule,
+                    piece: if in_pieces { PIECE } else { bytes },
+                    pieces: Vec::new(),
+                    backed: RangeSet::new(),
+                }
             }
         };
         self.peak = self.peak.max(self.held);
@@ -114,7 +127,8 @@ impl Memory {
         let reservation = &self.buffers[&buffer].0;
         let wanted = bytes.start / reservation.granule * reservation.granule
             ..bytes.end.next_multiple_of(reservation.granule);
-        let gaps: Vec<_> = reservation.backed.gaps(&wanted).collect();
+        let (gaps, most): (Vec<_>, _) =
+            (reservation.backed.gaps(&wanted).collect(), reservation.piece);
         let needed: u64 = gaps.iter().map(|gap| gap.end - gap.start).sum();
         if needed == 0 {
             return Ok(());
@@ -123,7 +137,7 @@ impl Memory {
             self.release_idle(device, 0)?;
         }
         let pieces = gaps.iter().flat_map(|gap| {
-            gap.clone().step_by(PIECE as usize).map(|start| start..gap.end.min(start + PIECE))
+            gap.clone().step_by(most as usize).map(|start| start..gap.end.min(start + most))
         });
         let fits = self.held + needed <= self.limit;
         for piece in pieces {
@@ -160,6 +174,26 @@ impl Memory {
             reservation.backed.remove(piece);
         }
         Ok(())
+    }
+
+    /// The copy roofline, measured on the program's own memory once the program has ended.
+    pub fn copy_rate(&self, device: &dyn Device) -> Result<Option<f64>> {
+        let all = self.buffers.values().map(|buffer| &buffer.0).chain(&self.idle);
+        let stretches = all.flat_map(|reservation| {
+            reservation.backed.iter().map(|bytes| reservation.addresses(bytes))
+        });
+        let Some(longest) = stretches.max_by_key(|addresses| addresses.end - addresses.start)
+        else {
+            return Ok(None);
+        };
+        let half = ((longest.end - longest.start) / 2).min(MAX_COPY) / 4096 * 4096;
+        let mut best = None;
+        for _ in 0..if half < MIN_COPY { 0 } else { 3 } {
+            best = device
+                .copy_rate(longest.start + half, longest.start, half)?
+                .map(|rate| rate.max(best.unwrap_or(0.0)));
+        }
+        Ok(best)
     }
 
     fn exhausted(&self, origin: &Origin, bytes: u64) -> Diagnostic {

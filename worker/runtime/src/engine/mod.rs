@@ -185,7 +185,14 @@ impl Engine {
         match command {
             Command::Create { buffer, bytes, origin, like } => {
                 self.directory.create(buffer, bytes, like);
-                self.memory.create(&*self.device, buffer, bytes, origin)?;
+                // Only a buffer that may be laid out anew has to give up its memory in parts.
+                self.memory.create(
+                    &*self.device,
+                    buffer,
+                    bytes,
+                    origin,
+                    like.is_none() && self.comm.ranks > 1,
+                )?;
                 if self.comm.ranks == 1 {
                     self.memory.hold(&*self.device, buffer, &(0..bytes))?;
                 }
@@ -208,7 +215,7 @@ impl Engine {
             Command::Define(definition) => self.define(definition)?,
             Command::Pass(pass) => self.pass(&pass, None)?,
             Command::Discard => self.results.discard_newest(),
-            Command::Collect => return self.results.collect(&self.comm),
+            Command::Collect => return self.results.collect(&*self.device, &self.comm),
             Command::Finish => {
                 self.device.mark(Stream::Main)?.wait()?;
                 self.comm.gather((), |(), ()| {})?;
@@ -216,6 +223,10 @@ impl Engine {
             Command::Stop => {
                 self.device.mark(Stream::Main)?.wait()?;
                 self.profile.rank.peak_device_bytes = self.memory.peak;
+                if self.options.wants_profile() {
+                    self.profile.rank.copy_bytes_per_second =
+                        self.memory.copy_rate(&*self.device)?;
+                }
                 let written = self.profile.finish(&self.comm, &self.options);
                 self.comm.stop();
                 written?;

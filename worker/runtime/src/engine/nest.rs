@@ -55,6 +55,7 @@ impl Engine {
         let kernel = &bundle.program.kernels[launch.kernel.index()];
         let specialised = &shape.specialised;
         let plan = self.directory.plan(Work {
+            key: 2 * shape.id as u64,
             extents: &specialised.extents,
             parallel: &shape.parallel,
             accesses: &specialised.accesses,
@@ -116,6 +117,7 @@ impl Engine {
             call: &call,
             slots: &shape.slots,
             cells,
+            bytes: cells.saturating_mul(shape.bytes_per_cell),
             row,
             level,
             at: &kernel.at,
@@ -156,7 +158,7 @@ impl Engine {
                 .map(|mapping| format!("{mapping:?}"))
                 .chain((!on_gpu).then(String::new));
             Nest {
-                tuner: Arc::new(Mutex::new(Tuner::new(problem, names.collect()))),
+                tuner: Arc::new(Mutex::new(Tuner::new(problem, specialised, names.collect()))),
                 mappings,
                 times: Arc::default(),
             }

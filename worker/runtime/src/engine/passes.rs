@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use halocline_codegen::access::{Access, Spread};
-use halocline_codegen::fuse::{Footprint, Machine, Tile, pass_words};
+use halocline_codegen::fuse::{Capacity, Footprint, Machine, Tile, Tiling, pass_words};
 use halocline_codegen::gpu::Geometry;
 use halocline_ir::{Span, Ty};
 use halocline_plan::Work;
@@ -17,13 +17,15 @@ use crate::command::{Pass, PassDefinition};
 use crate::device::{Call, Code, Device, Stream};
 use crate::jit::Source;
 
+/// A pass has so much independent work in each thread that this many keep a GPU processor busy.
+const SATURATING_THREADS: u32 = 256;
+
 pub struct Defined {
     definition: &'static PassDefinition,
     name: String,
     code: Code,
     accesses: Vec<Access>,
-    /// The tiles that the device runs at a time.
-    at_once: i64,
+    capacity: Capacity,
     /// The address and number of the tiles for each range of rows that has been asked for.
     tables: Mutex<FxHashMap<Range<i64>, (u64, usize)>>,
 }
@@ -40,8 +42,14 @@ impl Engine {
             .start(source)
             .wait()?
             .clone();
-        let at_once =
-            self.device.tiles_at_once(&code, fused.tiling.threads, fused.tiling.shared_bytes)?;
+        let Tiling { threads, shared_bytes, .. } = fused.tiling;
+        let resident = self.device.tiles_at_once(&code, threads, shared_bytes)?;
+        let saturating = match self.device.machine() {
+            Machine::Gpu { processors, .. } => {
+                resident.min((processors * SATURATING_THREADS.div_ceil(threads)).into())
+            }
+            Machine::Cpu { .. } => resident,
+        };
         let accesses =
             fused.footprints.iter().map(|footprint| access(footprint, fused.rows.start)).collect();
         let name = format!("{}_x{}", fused.entry, definition.steps);
@@ -50,7 +58,7 @@ impl Engine {
             name,
             code,
             accesses,
-            at_once,
+            capacity: Capacity { resident, saturating },
             tables: Mutex::default(),
         }));
         Ok(())
@@ -58,9 +66,10 @@ impl Engine {
 
     pub(super) fn pass(&mut self, pass: &Pass, trial: Option<Trial>) -> Result<()> {
         let defined = self.passes[pass.id].clone();
-        let PassDefinition { fused, slots, cells, steps, at } = defined.definition;
+        let PassDefinition { fused, slots, cells, bytes, steps, at } = defined.definition;
         let rows = fused.rows.end - fused.rows.start;
         let work = Work {
+            key: 2 * pass.id as u64 + 1,
             extents: &[rows],
             parallel: &[true],
             accesses: &defined.accesses,
@@ -73,8 +82,9 @@ impl Engine {
             Err(_) => fused.rows.clone(),
         };
         let own = if plan.part.is_empty() { 0..0 } else { rows_of(&plan.part) };
-        let cells =
-            (u128::from(*cells) * (own.end - own.start) as u128).div_ceil(rows as u128) as u64;
+        let [cells, bytes] = [cells, bytes].map(|&all| {
+            (u128::from(all) * (own.end - own.start) as u128).div_ceil(rows as u128) as u64
+        });
 
         let addresses: Vec<u64> =
             pass.buffers.iter().map(|&buffer| self.memory.address(buffer)).collect();
@@ -108,6 +118,7 @@ impl Engine {
             call: &call,
             slots,
             cells,
+            bytes,
             row,
             level,
             at,
@@ -122,7 +133,7 @@ impl Defined {
         if let Some(&known) = tables.get(&rows) {
             return Ok(known);
         }
-        let tiles = self.definition.fused.tiling.tiles(rows.clone(), self.at_once);
+        let tiles = self.definition.fused.tiling.tiles(rows.clone(), self.capacity);
         let bytes: Vec<u8> =
             tiles.iter().flat_map(Tile::words).flat_map(i32::to_ne_bytes).collect();
         let address = super::memory::permanent(device, bytes.len() as u64)?;

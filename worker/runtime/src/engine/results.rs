@@ -1,87 +1,113 @@
 //! The words in which kernels leave their reductions, on their way to rank 0.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use halocline_codegen::reduce::{Slot, words_of};
 
 use super::memory::{Staging, permanent};
 use crate::comm::Comm;
-use crate::device::{Device, Mark, Stream};
+use crate::device::{Device, Stream};
 
 /// The launches whose results may be on their way at once.
 const AREAS: usize = 8;
-const AREA_BYTES: usize = 64 << 10;
+/// On the host, the first word is the ticket of the launch whose results follow.
+const AREA_WORDS: usize = 8 << 10;
+/// After this long without results, the device is asked whether it has failed.
+const PATIENCE: Duration = Duration::from_millis(10);
 
 struct Pending {
-    area: usize,
+    ticket: u64,
     slots: Vec<Slot>,
-    /// `None` if this rank only repeated another's work.
-    copied: Option<Mark>,
+    /// Not if this rank only repeated another's work.
+    counts: bool,
 }
 
 pub struct Results {
-    /// Zero wherever no launch is using it.
+    /// Launches run in order, and each leaves these words zero again.
     on_device: u64,
     on_host: Staging,
-    next: usize,
+    tickets: u64,
     pending: VecDeque<Pending>,
 }
 
 impl Results {
     pub fn new(device: &dyn Device) -> Result<Results> {
-        let on_device = permanent(device, (AREAS * AREA_BYTES) as u64)?;
         let mut on_host = Staging::new();
-        on_host.reserve(device, AREAS * AREA_BYTES)?;
-        Ok(Results { on_device, on_host, next: 0, pending: VecDeque::new() })
+        on_host.reserve(device, 8 * AREAS * AREA_WORDS)?;
+        // SAFETY: nothing else uses the new memory.
+        unsafe { &mut *on_host.part(0..8 * AREAS * AREA_WORDS) }.fill(0);
+        Ok(Results {
+            on_device: permanent(device, 8 * AREA_WORDS as u64)?,
+            on_host,
+            tickets: 0,
+            pending: VecDeque::new(),
+        })
     }
 
     /// The address for the next launch.
     pub fn begin(&self, slots: &[Slot]) -> Result<u64> {
-        ensure!(8 * words_of(slots) <= AREA_BYTES, "one loop has too many floating sums");
-        ensure!(self.pending.len() < AREAS, "too many results are outstanding");
-        Ok(self.on_device + (self.next * AREA_BYTES) as u64)
+        ensure!(words_of(slots) < AREA_WORDS, "one loop has too many floating sums");
+        Ok(self.on_device)
+    }
+
+    fn area(&self, ticket: u64) -> *mut u64 {
+        let start = 8 * AREA_WORDS * (ticket as usize % AREAS);
+        self.on_host.part(start..start + 8 * AREA_WORDS).cast()
     }
 
     pub fn end(&mut self, device: &dyn Device, slots: &[Slot], counts: bool) -> Result<()> {
         if slots.is_empty() {
             return Ok(());
         }
-        let (area, bytes) = (self.next, 8 * words_of(slots));
-        let address = self.on_device + (area * AREA_BYTES) as u64;
+        // An area is free once its launch has been collected or discarded.
+        self.tickets += 1;
+        while self
+            .pending
+            .iter()
+            .any(|pending| pending.ticket as usize % AREAS == self.tickets as usize % AREAS)
+        {
+            ensure!(self.pending.len() < AREAS, "too many results are outstanding");
+            self.tickets += 1;
+        }
         // SAFETY: the staging never grows, so it lives as long as the device.
         unsafe {
-            device.copy_out(
-                Stream::Main,
-                self.on_host.part(area * AREA_BYTES..area * AREA_BYTES + bytes),
-                address,
+            device.deliver(
+                self.on_device,
+                self.area(self.tickets).add(1),
+                words_of(slots),
+                self.tickets,
             )
         }?;
-        let copied = counts.then(|| device.mark(Stream::Main)).transpose()?;
-        device.clear(address..address + bytes as u64)?;
-        self.pending.push_back(Pending { area, slots: slots.to_vec(), copied });
-        self.next = (area + 1) % AREAS;
+        self.pending.push_back(Pending { ticket: self.tickets, slots: slots.to_vec(), counts });
         Ok(())
     }
 
     pub fn discard_newest(&mut self) {
-        if let Some(newest) = self.pending.pop_back() {
-            self.next = newest.area;
-        }
+        self.pending.pop_back();
     }
 
     /// The oldest launch's words, merged over all ranks.
-    pub fn collect(&mut self, comm: &Comm) -> Result<Vec<u64>> {
-        let Pending { area, slots, copied } =
+    pub fn collect(&mut self, device: &dyn Device, comm: &Comm) -> Result<Vec<u64>> {
+        let Pending { ticket, slots, counts } =
             self.pending.pop_front().context("no results are outstanding")?;
         let mut words = vec![0; words_of(&slots)];
-        if let Some(copied) = copied {
-            copied.wait()?;
-            // SAFETY: the copy has ended, and the area is not used again before its turn.
-            let bytes = unsafe {
-                &*self.on_host.part(area * AREA_BYTES..area * AREA_BYTES + 8 * words.len())
-            };
-            words = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
+        if counts {
+            // SAFETY: the word is aligned, and only the device writes it.
+            let delivered = unsafe { AtomicU64::from_ptr(self.area(ticket)) };
+            let mut asked = Instant::now();
+            while delivered.load(Ordering::Acquire) != ticket {
+                if asked.elapsed() > PATIENCE {
+                    device.mark(Stream::Main)?.has_passed()?;
+                    asked = Instant::now();
+                    std::thread::yield_now();
+                }
+            }
+            // SAFETY: the words came before the ticket, and the area is not used again yet.
+            words = unsafe { std::slice::from_raw_parts(self.area(ticket).add(1), words.len()) }
+                .to_vec();
         }
         comm.gather(words, |into, from| slots.iter().for_each(|slot| slot.merge(into, &from)))
     }

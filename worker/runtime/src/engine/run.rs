@@ -22,8 +22,9 @@ pub struct Job<'a> {
     /// The call for some indices along the plan's axis, given the address of the results.
     pub call: &'a dyn Fn(&dyn Device, &Range<i64>, u64) -> Result<Call>,
     pub slots: &'a [Slot],
-    /// This rank's cell updates.
+    /// This rank's cell updates, and the bytes that they move at the least, launch by launch.
     pub cells: u64,
+    pub bytes: u64,
     /// Its row in the profile.
     pub row: usize,
     pub level: u8,
@@ -47,7 +48,8 @@ impl Engine {
 
         let device = &*self.device;
         let results = self.results.begin(job.slots)?;
-        let timed = self.profile.count(job.row, job.level, job.cells) || job.trial.is_some();
+        let timed =
+            self.profile.count(job.row, job.level, job.cells, job.bytes) || job.trial.is_some();
         let mut spans = Vec::new();
         // Made before anything starts, since the first call for some rows may wait for the device.
         let parts = match overlapped {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use halocline_codegen::access::{Conflict, conflicts};
+use halocline_codegen::access::{Access, Conflict, conflicts};
 use halocline_codegen::reduce::{Slot, slots};
 use halocline_codegen::specialise::{self, Specialised, TableCell, specialise, volume};
 use halocline_ir::{Independence, Kernel, KernelId, Stmt, Value};
@@ -29,6 +29,8 @@ pub struct Shape {
     pub cells: u64,
     /// Roughly how many updates of a plain stencil one iteration is worth.
     pub weight: u64,
+    /// The least that an iteration moves: each cell that it reads or writes, neighbours aside.
+    pub bytes_per_cell: u64,
     /// By buffer.
     pub uses: Vec<Use>,
 }
@@ -137,6 +139,7 @@ impl Shape {
         }
         let weight = (operations(&kernel.body) / 16).max(1);
         let cells = volume(&specialised.domain());
+        let bytes_per_cell = bytes_per_cell(accesses, cells);
         Shape {
             id,
             kernel: launch.kernel,
@@ -146,6 +149,7 @@ impl Shape {
             slots,
             cells,
             weight,
+            bytes_per_cell,
             uses,
         }
     }
@@ -164,4 +168,23 @@ fn operations(body: &[Stmt]) -> u64 {
         inside.unwrap_or(1).saturating_mul(trips)
     };
     body.iter().map(of).fold(0, u64::saturating_add)
+}
+
+/// Accesses whose stretches mostly overlap are neighbours, and count once.
+fn bytes_per_cell(accesses: &[Access], cells: u64) -> u64 {
+    let mut counted: Vec<&Access> = Vec::new();
+    for access in accesses
+        .iter()
+        .filter(|access| 2 * volume(&access.within) > cells && !access.strides.contains(&0))
+    {
+        let near = |other: &&Access| {
+            let (own, theirs) = (access.hull(), other.hull());
+            (other.buffer, other.writes) == (access.buffer, access.writes)
+                && 2 * (own.start - theirs.start).abs() < own.end - own.start
+        };
+        if !counted.iter().any(near) {
+            counted.push(access);
+        }
+    }
+    counted.iter().map(|access| u64::from(access.ty.bytes())).sum()
 }

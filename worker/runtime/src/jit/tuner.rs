@@ -1,8 +1,10 @@
 //! Picks the fastest of a few candidates by timing them on the program's own launches.
 
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 
 use anyhow::Result;
+use rustc_hash::FxBuildHasher;
 
 use super::{Build, Jit, Source, cache};
 use crate::device::Code;
@@ -41,12 +43,14 @@ impl Candidate {
 type Sources<'a> = &'a dyn Fn(usize) -> Option<Source>;
 
 pub struct Tuner {
-    /// What the choice depends on besides the code, such as the sizes.
+    /// For the log.
     problem: String,
+    /// Of all that the choice depends on.
+    digest: u64,
     candidates: Vec<Candidate>,
     /// Those still in the running: one once the choice is made, and none if no code pays.
     remaining: Range<usize>,
-    /// Names the stored choice, once the first candidate's source has been seen.
+    /// Names the stored choice, once it has been looked for.
     key: Option<String>,
     heat: u64,
     /// The seconds per cell of the level below, if they are known.
@@ -56,11 +60,14 @@ pub struct Tuner {
 }
 
 impl Tuner {
-    pub fn new(problem: String, names: Vec<String>) -> Tuner {
+    /// `subject` is what the code is generated from.
+    pub fn new(problem: String, subject: impl Hash, names: Vec<String>) -> Tuner {
+        let digest = FxBuildHasher.hash_one((&problem, subject, &names));
         let candidates: Vec<_> =
             names.into_iter().map(|name| Candidate { name, ..Candidate::default() }).collect();
         Tuner {
             problem,
+            digest,
             remaining: 0..candidates.len(),
             candidates,
             key: None,
@@ -85,7 +92,7 @@ impl Tuner {
         source: Sources,
     ) -> Result<bool> {
         self.heat = self.heat.saturating_add(cells.max(LAUNCH_COST));
-        let insist = insist || jit.switches.wait_for_code;
+        let insist = insist || (jit.switches.wait_for_code && look_early);
         let hot = self.heat >= WORTH_BUILDING || insist;
         if self.key.is_none() && (hot || look_early) && !self.remaining.is_empty() {
             self.recall(jit, source);
@@ -112,22 +119,19 @@ impl Tuner {
     }
 
     fn recall(&mut self, jit: &Jit, source: Sources) {
-        let first = source(0);
-        let names = self.candidates.iter().map(|candidate| candidate.name.as_str());
-        let text = first.as_ref().map_or("", |source| &source.text);
-        let key = cache::key(
-            &["choice", &jit.identity, &self.problem, text]
-                .into_iter()
-                .chain(names)
-                .collect::<Vec<_>>(),
-        );
+        let key = cache::key(&[
+            "choice",
+            env!("CARGO_PKG_VERSION"),
+            &jit.identity,
+            &self.digest.to_string(),
+        ]);
         let forced = jit.switches.variant.map(|variant| (variant % self.candidates.len()) as u8);
         if let Some(choice) = forced.or_else(|| jit.cache.get(&key)?.first().copied()) {
             self.choose(choice);
         }
         if let Some(candidate) = self.remaining.clone().next() {
-            let source = if candidate == 0 { first } else { source(candidate) };
-            self.candidates[candidate].build = source.and_then(|source| jit.find(&source));
+            self.candidates[candidate].build =
+                source(candidate).and_then(|source| jit.find(&source));
         }
         self.key = Some(key);
     }

@@ -17,6 +17,7 @@ use crate::jit::{Jit, Source, Tuner};
 
 /// A candidate that is predicted to gain less than this is not built.
 const LEAST_GAIN: f64 = 1.05;
+const SMALL_GRID: u64 = 1 << 19;
 
 /// The shape and the buffers of each launch, with buffers numbered as they first appear, and
 /// their sizes. Both halves of a swap have the same key.
@@ -120,7 +121,10 @@ impl Fusion {
                 matches!(goal, Goal::Whole(_)),
                 engine.machine(),
             );
-            candidates.retain(|candidate| candidate.1 >= LEAST_GAIN || switches.wait_for_code);
+            // On a grid so small that nothing pays, waiting for code is a wish to see it run.
+            let forced =
+                switches.wait_for_code && self.shapes.iter().all(|shape| shape.cells < SMALL_GRID);
+            candidates.retain(|candidate| candidate.1 >= LEAST_GAIN || forced);
             if goal == Goal::Deep && candidates.is_empty() && counts.iter().any(|&count| count > 1)
             {
                 engine.profile.note(
@@ -139,9 +143,10 @@ impl Fusion {
                 .iter()
                 .map(|(candidate, gain)| format!("{candidate:?}, predicted gain {gain:.1}"))
                 .collect();
+            let kernels: Vec<_> = self.shapes.iter().map(|shape| &shape.specialised).collect();
             let entry = |(candidate, _)| Entry { candidate, generated: OnceCell::new(), id: None };
             Contest {
-                tuner: Arc::new(Mutex::new(Tuner::new(problem, names))),
+                tuner: Arc::new(Mutex::new(Tuner::new(problem, kernels, names))),
                 entries: candidates.into_iter().map(entry).collect(),
             }
         })
@@ -228,11 +233,19 @@ impl Fusion {
             Some(id) => id,
             None => {
                 let (id, steps) = (engine.passes_defined(), launches.div_ceil(self.step) as u32);
+                let bytes = self
+                    .shapes
+                    .iter()
+                    .cycle()
+                    .take(launches)
+                    .map(|shape| shape.cells * shape.bytes_per_cell)
+                    .sum();
                 let (fused, slots, at) = (fused.clone(), pipeline.slots.clone(), self.at.clone());
                 engine.issue(Command::Define(Box::new(PassDefinition {
                     fused,
                     slots,
                     cells: pipeline.cells,
+                    bytes,
                     steps,
                     at,
                 })))?;

@@ -1,0 +1,135 @@
+//! The speed of the peers, each measured once in a run.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cases::Program;
+use crate::measure::{files_in, finish, median};
+
+/// gcc's loops are slow, and their speed does not depend on the number of steps.
+const GCC_STEPS: u32 = 16;
+/// The grid of the programs in bench/cpu.
+const CPU_CELLS: f64 = 4096.0 * 4096.0;
+
+pub struct Peers {
+    pub folder: PathBuf,
+    pub repeats: usize,
+    /// What the CUDA programs printed, by dimensions.
+    cuda: HashMap<usize, String>,
+}
+
+impl Peers {
+    pub fn new(folder: &Path, repeats: usize) -> Peers {
+        Peers { folder: folder.into(), repeats, cuda: HashMap::new() }
+    }
+
+    /// The best GCell/s among the CUDA variants whose name starts with `variant`.
+    pub fn cuda(&mut self, size: &[u32], real: &str, variant: &str) -> Result<f64> {
+        if !self.cuda.contains_key(&size.len()) {
+            let (source, binary) = (
+                format!("bench/gpu/jacobi{}d.cu", size.len()),
+                self.folder.join(format!("jacobi{}d", size.len())),
+            );
+            if !binary.exists() {
+                finish(
+                    Command::new("nvcc")
+                        .args(["-O3", "-std=c++17", "-arch=native", "--fmad=false", &source, "-o"])
+                        .arg(&binary),
+                )?;
+            }
+            let printed = finish(&mut Command::new(&binary))?.stdout;
+            ensure!(
+                !printed.contains("WRONG"),
+                "a hand-written variant gave wrong results:\n{printed}"
+            );
+            self.cuda.insert(size.len(), printed);
+        }
+        let heading =
+            format!("{}, {real},", size.iter().map(u32::to_string).collect::<Vec<_>>().join(" x "));
+        let section =
+            self.cuda[&size.len()].lines().skip_while(|line| !line.starts_with(&heading)).skip(1);
+        let rows = section
+            .take_while(|line| line.starts_with(' '))
+            .filter(|row| row.trim().starts_with(variant) && !row.contains("no residual"));
+        let rates = rows.filter_map(|row| {
+            row.split(" GCell/s").next()?.rsplit(' ').next()?.parse::<f64>().ok()
+        });
+        rates
+            .reduce(f64::max)
+            .with_context(|| format!("the CUDA peer has no `{variant}` for {heading}"))
+    }
+
+    /// In GB/s, read and written: for a grid of this size if the peer has one, else for its largest.
+    pub fn bandwidth(&mut self, size: &[u32]) -> Result<f64> {
+        Ok(16.0
+            * self
+                .cuda(size, "double", "copy")
+                .or_else(|_| self.cuda(&[16384, 16384], "double", "copy"))?)
+    }
+
+    /// The program's own source, with each compute directive turned into OpenMP's.
+    pub fn gcc(&self, program: &Program, flags: &str) -> Result<f64> {
+        let source = self.folder.join("openmp.c");
+        let text =
+            std::fs::read_to_string(&files_in(program.folder, "c")?[0])?.replace("\\\n", " ");
+        let mut pieces = text.split("\n#pragma acc ");
+        let mut converted = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (directive, rest) = piece.split_once('\n').unwrap_or((piece, ""));
+            let maximum =
+                rest.split_once(" = fmax(").and_then(|(before, _)| before.rsplit(' ').next());
+            let clause = maximum.map_or(String::new(), |name| format!(" reduction(max:{name})"));
+            let computes = directive.starts_with("kernels") || directive.starts_with("parallel");
+            converted += &if computes {
+                format!("\n#pragma omp parallel for{clause}\n{rest}")
+            } else {
+                format!("\n{rest}")
+            };
+        }
+        std::fs::write(&source, converted)?;
+        let binary = self.compile(
+            &source,
+            flags.split_whitespace().map(String::from).chain(program.flags(GCC_STEPS)),
+        )?;
+        median(self.repeats, || finish(&mut Command::new(&binary))?.rate())
+    }
+
+    pub fn hand_tiled(&self) -> Result<f64> {
+        let binary = self.compile(Path::new("bench/cpu/time_tiled.c"), [].into_iter())?;
+        self.by_milliseconds(Command::new(binary).args(["8", "1024"]))
+    }
+
+    pub fn devito(&self) -> Result<f64> {
+        let mut command = Command::new("python3");
+        self.by_milliseconds(
+            command
+                .args(["bench/cpu/laplace_devito.py", "residual"])
+                .env("DEVITO_LANGUAGE", "openmp"),
+        )
+    }
+
+    /// For a program whose first word is its milliseconds per step.
+    fn by_milliseconds(&self, command: &mut Command) -> Result<f64> {
+        median(self.repeats, || {
+            Ok(CPU_CELLS
+                / 1e6
+                / finish(command)?.stdout.split(' ').next().unwrap_or_default().parse::<f64>()?)
+        })
+    }
+
+    fn compile(&self, source: &Path, flags: impl Iterator<Item = String>) -> Result<PathBuf> {
+        let binary = self.folder.join("peer");
+        finish(
+            Command::new("gcc")
+                .args(["-O3", "-march=native", "-fopenmp"])
+                .args(flags)
+                .arg(source)
+                .args(["-lm", "-o"])
+                .arg(&binary),
+        )?;
+        Ok(binary)
+    }
+}
