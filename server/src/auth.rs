@@ -61,8 +61,10 @@ impl FromRequestParts<App> for Caller {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Caller> {
         let refuse = |why| ApiError::new(StatusCode::UNAUTHORIZED, why);
         let bearer = parts.headers.typed_get::<Authorization<Bearer>>();
-        let bearer = bearer.ok_or_else(|| refuse("this needs `Authorization: Bearer TOKEN`"))?;
-        let caller = Caller::find(&app.db, bearer.token()).await?;
+        let token = bearer.map(|bearer| bearer.token().to_owned());
+        let token = token.or_else(|| crate::session::token(&parts.method, &parts.headers));
+        let token = token.ok_or_else(|| refuse("this needs `Authorization: Bearer TOKEN`"))?;
+        let caller = Caller::find(&app.db, &token).await?;
         let caller = caller.ok_or_else(|| refuse("the token is unknown, expired or revoked"))?;
         if let Some(rate) = caller.quota.requests_per_second
             && !app.rates.admit(caller.id, rate, Instant::now())
@@ -97,8 +99,14 @@ impl FromRequestParts<App> for Worker {
 }
 
 /// A token has 256 random bits, so a fast hash with no salt is enough.
-fn hash(secret: &str) -> Vec<u8> {
+pub fn hash(secret: &str) -> Vec<u8> {
     Sha256::digest(secret).to_vec()
+}
+
+pub fn new_secret() -> Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(ApiError::internal)?;
+    Ok(format!("hc_{}", BASE64_URL_SAFE_NO_PAD.encode(random)))
 }
 
 /// None if there is no such user.
@@ -108,9 +116,7 @@ pub async fn issue_token(
     label: &str,
     seconds: Option<u32>,
 ) -> Result<Option<Token>> {
-    let mut random = [0; 32];
-    getrandom::fill(&mut random).map_err(ApiError::internal)?;
-    let secret = format!("hc_{}", BASE64_URL_SAFE_NO_PAD.encode(random));
+    let secret = new_secret()?;
     let id = Uuid::now_v7();
     let times = sqlx::query_as(
         "INSERT INTO tokens (id, user_id, sha256, label, expires_at)

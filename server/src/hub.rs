@@ -22,6 +22,8 @@ const CHANNEL: &str = "halocline";
 pub enum News {
     /// A claim that found nothing may now find a job.
     Queue,
+    /// The same, for a claim that takes only compiles.
+    Compile,
     /// A job that an agent holds was cancelled.
     Cancel,
     Job(Uuid),

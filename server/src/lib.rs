@@ -12,6 +12,7 @@ mod metrics;
 mod private_postgres;
 mod queue;
 mod routes;
+mod session;
 mod store;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};

@@ -4,6 +4,7 @@ mod agent;
 mod cancel;
 mod connection;
 mod daemon;
+mod dashboard;
 mod delete;
 mod devices;
 mod get;
@@ -45,6 +46,8 @@ pub enum Command {
     Delete(delete::Args),
     /// List the agents and their devices
     Devices(devices::Args),
+    /// Print a link that signs you in to the dashboard, once
+    Dashboard,
     /// Make, list and revoke tokens
     Token(token::Args),
     /// List users, and set their roles and quotas
@@ -66,6 +69,7 @@ pub fn main(command: Command) -> Result<ExitCode> {
         Command::Cancel(args) => cancel::main(args).map(done),
         Command::Delete(args) => delete::main(args).map(done),
         Command::Devices(args) => devices::main(args).map(done),
+        Command::Dashboard => dashboard::main().map(done),
         Command::Token(args) => token::main(args).map(done),
         Command::User(args) => user::main(args).map(done),
         Command::Inner(command) => inner::main(command),

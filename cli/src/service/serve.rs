@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use halocline_agent::Agent;
-use halocline_api::Client;
+use halocline_api::{Client, SignInLink};
 use halocline_server::{Config, Database, Policy, Server, Tls};
 
 use super::{connection, daemon};
@@ -112,7 +112,9 @@ pub fn main(args: Args) -> Result<()> {
         // So whoever sees the file, or gets an answer, finds the service whole.
         agents.iter().for_each(Agent::await_registration);
         connection::save(&data, &public, &token)?;
+        let link = client.post::<SignInLink>(&["links"], &())?.url(&public);
         server.open();
+        tracing::info!("the dashboard, by a link that works once: {link}");
         tracing::info!(
             "serving {public}; to use it, run: . {}",
             data.join(connection::FILE).display()

@@ -229,6 +229,8 @@ fn schemathesis_finds_no_server_error_and_no_breach_of_the_schema() {
         "--exclude-operation-id",
         "claim",
         "--exclude-operation-id",
+        "claim_compile",
+        "--exclude-operation-id",
         "heartbeat",
     ]);
     command.args(["--exclude-operation-id", "revoke_token", "--suppress-health-check", "all"]);

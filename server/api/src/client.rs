@@ -80,6 +80,10 @@ impl Client {
         Ok(Client { http: builder.build()?, url, token: token.to_owned() })
     }
 
+    pub fn url(&self) -> &str {
+        self.url.as_str()
+    }
+
     /// Each part of `path` is escaped, so a name cannot reach another route.
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.url.clone();

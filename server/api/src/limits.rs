@@ -19,3 +19,5 @@ pub const SECONDS: u32 = 366 * 24 * 3600;
 pub const MEMORY_BYTES: u64 = 1 << 50;
 /// One piece of output on its way from an agent.
 pub const OUTPUT_PIECE_BYTES: usize = 256 << 10;
+/// The snapshots that are kept of one field.
+pub const SNAPSHOTS: usize = 32;

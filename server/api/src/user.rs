@@ -100,3 +100,16 @@ pub struct Token {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
 }
+
+/// Signs one browser in to the dashboard.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SignInLink {
+    pub code: String,
+}
+
+impl SignInLink {
+    /// The code follows the `#`, so that it reaches no proxy's log.
+    pub fn url(&self, server: &str) -> String {
+        format!("{}/#/sign-in?code={}", server.trim_end_matches('/'), self.code)
+    }
+}

@@ -41,6 +41,22 @@ impl Layout {
             start,
         })
     }
+
+    /// The same cells, under the extents that `text` lists.
+    pub fn reshaped(self, text: &str) -> Result<Layout, String> {
+        let cells: u64 = self.shape.iter().product();
+        let extents = text.split(',').map(|extent| extent.trim().parse().ok().filter(|&n| n > 0));
+        let fits = |shape: &Vec<u64>| {
+            shape.len() <= 32
+                && shape.iter().try_fold(1u64, |n, &m| n.checked_mul(m)) == Some(cells)
+        };
+        match extents.collect::<Option<Vec<u64>>>().filter(fits) {
+            Some(shape) => Ok(Layout { shape, ..self }),
+            None => {
+                Err(format!("`shape` must list extents whose product is the field's {cells} cells"))
+            }
+        }
+    }
 }
 
 pub fn npy_header(dtype: &str, shape: &[u64]) -> Vec<u8> {
@@ -60,7 +76,10 @@ mod tests {
         let header = npy_header("<f8", &[3, 4]);
         let layout =
             Layout { dtype: "<f8".into(), element_bytes: 8, shape: vec![3, 4], start: 128 };
-        assert_eq!(Layout::parse(&header, 128 + 96), Some(layout));
+        assert_eq!(Layout::parse(&header, 128 + 96), Some(layout.clone()));
+        let reshaped = |text| layout.clone().reshaped(text).map(|layout| layout.shape).ok();
+        assert_eq!(reshaped("2,3,2"), Some(vec![2, 3, 2]));
+        assert_eq!([reshaped("5,2"), reshaped(""), reshaped("0,12")], [None, None, None]);
         assert_eq!(Layout::parse(&header, 128 + 95), None);
         assert_eq!(Layout::parse(&header[..40], 128 + 96), None);
         assert_eq!(Layout::parse(&npy_header("<f8", &[0, 1 << 40, 1 << 40]), 128), None);

@@ -1,7 +1,7 @@
 //! What an agent may do to a job while its attempt lasts, and how an attempt ends.
 
-use halocline_api::agent::{AttemptId, Outcome, Progress};
-use halocline_api::{FailureKind, JobState, Stream, Uuid};
+use halocline_api::agent::{AttemptId, FileKind, Outcome, Progress};
+use halocline_api::{FailureKind, JobState, Stream, Uuid, limits};
 use sqlx::types::Json;
 use sqlx::{Postgres, Transaction};
 
@@ -117,8 +117,31 @@ impl<'a> Fenced<'a> {
         store::attach(&sql, self.owner, holder, std::slice::from_ref(&file))
             .execute(&mut *self.tx)
             .await?;
+        if let (FileKind::Field, Some((field, _))) = (file.kind, file.name.split_once('@')) {
+            self.thin_snapshots(field).await?;
+        }
         self.tx.commit().await?;
         file.keep();
+        Ok(())
+    }
+
+    /// Snapshots come while the job runs, so this halves them as the runtime does: those go
+    /// whose numbers have the fewest factors of two.
+    async fn thin_snapshots(&mut self, field: &str) -> Result<()> {
+        sqlx::query(
+            "WITH series AS (
+                 SELECT id, coalesce(nullif(n & -n, 0), 1::int8 << 62) AS roundness
+                 FROM files, CAST(coalesce(substring(name FROM '@([0-9]{1,18})'), '1') AS int8) n
+                 WHERE job_id = $1 AND kind = 'field' AND starts_with(name, $2 || '@'))
+             DELETE FROM files WHERE id IN (
+                 SELECT id FROM series
+                 WHERE roundness <= (SELECT roundness FROM series ORDER BY 1 DESC OFFSET $3 LIMIT 1))",
+        )
+        .bind(self.id.job)
+        .bind(field)
+        .bind(limits::SNAPSHOTS as i64)
+        .execute(&mut *self.tx)
+        .await?;
         Ok(())
     }
 

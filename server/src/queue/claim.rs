@@ -29,7 +29,7 @@ struct Choice {
     gpus: Vec<String>,
 }
 
-pub async fn claim(app: &App, user: Uuid, agent: Uuid) -> Result<Claim> {
+pub async fn claim(app: &App, user: Uuid, agent: Uuid, only_compiles: bool) -> Result<Claim> {
     let mut tx = app.db.begin().await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(DISPATCH_LOCK).execute(&mut *tx).await?;
     let (Json(offer), draining, held): (Json<Offer>, bool, Vec<String>) = sqlx::query_as(
@@ -45,7 +45,9 @@ pub async fn claim(app: &App, user: Uuid, agent: Uuid) -> Result<Claim> {
     }
     let free = offer.gpus.iter().map(|gpu| &gpu.uuid).filter(|gpu| !held.contains(gpu));
     let free: Vec<String> = free.cloned().collect();
-    let Some(choice) = choose(&mut tx, &offer, &free).await? else { return Ok(Claim::Nothing) };
+    let Some(choice) = choose(&mut tx, &offer, &free, only_compiles).await? else {
+        return Ok(Claim::Nothing);
+    };
     // If it was cancelled meanwhile, that news makes the caller look again.
     let Some(assignment) = take(&mut tx, agent, &offer, choice).await? else {
         return Ok(Claim::Nothing);
@@ -56,7 +58,12 @@ pub async fn claim(app: &App, user: Uuid, agent: Uuid) -> Result<Claim> {
     Ok(Claim::Got(Box::new(assignment)))
 }
 
-async fn choose(db: &mut PgConnection, offer: &Offer, free: &[String]) -> Result<Option<Choice>> {
+async fn choose(
+    db: &mut PgConnection,
+    offer: &Offer,
+    free: &[String],
+    only_compiles: bool,
+) -> Result<Option<Choice>> {
     // A job waits while another compiles the same sources, and then finds them in the cache.
     let sql = format!(
         "{QUEUES},
@@ -79,6 +86,9 @@ async fn choose(db: &mut PgConnection, offer: &Offer, free: &[String]) -> Result
         sqlx::query_as(&sql).fetch_all(db).await?;
     let mut reserved = false;
     for (job, Json(spec), Json(quota), holding) in heads {
+        if only_compiles && !spec.compile_only {
+            continue;
+        }
         let Ok(placement) = fit::fit(offer, &spec, &quota) else { continue };
         let wanted = placement.nodes * placement.gpus_per_node;
         if wanted > 0 && quota.gpus.is_some_and(|most| holding + i64::from(wanted) > most.into()) {

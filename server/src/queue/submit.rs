@@ -122,6 +122,9 @@ pub async fn submit(app: &App, caller: &Caller, submission: Submission) -> Resul
     };
 
     app.hub.announce(News::Queue);
+    if spec.compile_only {
+        app.hub.announce(News::Compile);
+    }
     app.metrics.submitted.inc_by(ids.len() as u64);
     tracing::info!(job = %ids[0], user = caller.name, jobs = ids.len(), "submitted");
     let job = Job {

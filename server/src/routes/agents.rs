@@ -119,6 +119,7 @@ pub async fn drain(
         return Err(no_such_agent());
     }
     app.hub.announce(News::Queue);
+    app.hub.announce(News::Compile);
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -131,12 +132,31 @@ pub async fn claim(
     Worker(caller): Worker,
     Path(id): Path<Uuid>,
 ) -> Result<Response> {
-    let (mut news, start) = (app.hub.watch(News::Queue), Instant::now());
+    await_job(app, caller.id, id, false).await
+}
+
+/// Take a `compile_only` job, waiting up to 20 seconds for one
+///
+/// Such a job needs no slot, so an editor's check does not wait for runs to end.
+#[utoipa::path(post, path = "/v1/agents/{id}/claim-compile", tag = "agents", params(("id" = Uuid, Path)),
+    responses((status = 200, description = "A job, under a lease", body = Assignment),
+              (status = 204, description = "None came")))]
+pub async fn claim_compile(
+    State(app): State<App>,
+    Worker(caller): Worker,
+    Path(id): Path<Uuid>,
+) -> Result<Response> {
+    await_job(app, caller.id, id, true).await
+}
+
+async fn await_job(app: App, user: Uuid, agent: Uuid, only_compiles: bool) -> Result<Response> {
+    let wanted = if only_compiles { News::Compile } else { News::Queue };
+    let (mut news, start) = (app.hub.watch(wanted), Instant::now());
     loop {
         // A task of its own, so that an agent that hangs up cannot stop it half way.
         let look = tokio::spawn({
             let app = app.clone();
-            async move { queue::claim(&app, caller.id, id).await }
+            async move { queue::claim(&app, user, agent, only_compiles).await }
         });
         match look.await.map_err(ApiError::internal)?? {
             Claim::Got(assignment) => return Ok(Json(assignment).into_response()),

@@ -92,7 +92,7 @@ async fn receive(
     body: &mut BodyDataStream,
 ) -> Result<()> {
     check_path(&name).map_err(ApiError::invalid)?;
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-@".contains(c));
     if matches!(kind, FileKind::Source | FileKind::Input) || (kind == FileKind::Field && !plain) {
         return Err(ApiError::invalid(format!("a result cannot be the {kind} {name:?}")));
     }

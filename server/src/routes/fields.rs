@@ -32,6 +32,9 @@ struct Choice {
     /// The step of each axis for which `slice` gives none.
     #[param(minimum = 1, default = 1)]
     stride: Option<u32>,
+    /// Take the field to have these extents, outermost first, before it is sliced.
+    #[param(example = "157,203")]
+    shape: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -50,11 +53,27 @@ struct Look {
 #[utoipa::path(get, path = "/v1/jobs/{id}/fields", tag = "results", params(JobPath),
     responses((status = 200, description = "By name", body = Vec<Field>)))]
 pub async fn list_fields(State(app): State<App>, own: OwnJob) -> Result<Json<Vec<Field>>> {
+    list(&app, &own, false).await
+}
+
+/// Earlier copies of the job's fields
+///
+/// `u@7-600x1000` is the field `u`, of that shape, as it came from the device the 7th time,
+/// counting from 0. It is thinned on every axis by the least power of two that leaves at most
+/// 262,144 cells, and is fetched like a field. Snapshots arrive while the job runs.
+#[utoipa::path(get, path = "/v1/jobs/{id}/snapshots", tag = "results", params(JobPath),
+    responses((status = 200, description = "By name", body = Vec<Field>)))]
+pub async fn list_snapshots(State(app): State<App>, own: OwnJob) -> Result<Json<Vec<Field>>> {
+    list(&app, &own, true).await
+}
+
+async fn list(app: &App, own: &OwnJob, snapshots: bool) -> Result<Json<Vec<Field>>> {
     let rows: Vec<sqlx::types::Json<Field>> = sqlx::query_scalar(
         "SELECT layout || jsonb_build_object('name', name, 'bytes', bytes)
-         FROM files WHERE job_id = $1 AND kind = 'field' ORDER BY name",
+         FROM files WHERE job_id = $1 AND kind = 'field' AND (name LIKE '%@%') = $2 ORDER BY name",
     )
     .bind(own.job.id)
+    .bind(snapshots)
     .fetch_all(&app.db)
     .await?;
     Ok(Json(rows.into_iter().map(|row| row.0).collect()))
@@ -86,7 +105,12 @@ pub async fn by_extension(
     };
     let mut file = download::find(&app.db, own.job.id, &[FileKind::Field], Some(name)).await?;
     let layout = file.layout.take().ok_or_else(|| ApiError::internal("a field has no layout"))?;
-    let Choice { slice, stride } = query(&uri)?;
+    let Choice { slice, stride, shape } = query(&uri)?;
+    let is_reshaped = shape.is_some();
+    let layout = match shape {
+        Some(shape) => layout.reshaped(&shape).map_err(ApiError::invalid)?,
+        None => layout,
+    };
     if stride == Some(0) {
         return Err(ApiError::invalid("`stride` must be at least 1"));
     }
@@ -94,6 +118,9 @@ pub async fn by_extension(
     let chosen =
         Chosen { name: name.to_owned(), file, slice: slice.map_err(ApiError::invalid)?, layout };
     match form {
+        "npy" if !is_reshaped && chosen.slice.shape() == chosen.layout.shape => {
+            Ok(Download::whole(&chosen.file).respond(&app.db, &request, OCTETS))
+        }
         "npy" => Ok(npy(chosen).respond(&app.db, &request, OCTETS)),
         "vti" => Ok(vti(chosen)?.respond(&app.db, &request, OCTETS)),
         _ => png(&app, chosen, query(&uri)?).await,
@@ -106,9 +133,6 @@ pub async fn by_extension(
     responses((status = 200, description = "The array", body = Binary, content_type = "application/octet-stream"),
               (status = 206, description = "The `Range`", body = Binary, content_type = "application/octet-stream")))]
 fn npy(Chosen { file, layout, slice, .. }: Chosen) -> Download {
-    if slice.shape() == layout.shape {
-        return Download::whole(&file);
-    }
     let head = npy_header(&layout.dtype, &slice.shape()).into();
     Download { head, runs: slice.runs(&layout), ..Download::whole(&file) }
 }

@@ -9,6 +9,7 @@ mod jobs;
 mod linger;
 mod openapi;
 mod output;
+mod sessions;
 mod status;
 mod submit;
 mod users;
@@ -41,6 +42,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(output::history))
         .routes(routes!(output::history_csv))
         .routes(routes!(fields::list_fields))
+        .routes(routes!(fields::list_snapshots))
         .route("/v1/jobs/{id}/fields/{file}", get(fields::by_extension))
         .routes(routes!(files::list_files))
         .routes(routes!(files::file))
@@ -51,6 +53,9 @@ pub fn router(app: App) -> Router {
         .routes(routes!(files::diagnostics))
         .routes(routes!(files::ptx))
         .routes(routes!(files::bundle))
+        .routes(routes!(sessions::sign_in, sessions::sign_out))
+        .routes(routes!(sessions::follow_link))
+        .routes(routes!(sessions::new_link))
         .routes(routes!(users::me))
         .routes(routes!(users::list_users))
         .routes(routes!(users::set_user))
@@ -58,6 +63,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(users::revoke_token))
         .routes(routes!(agents::register, agents::forget))
         .routes(routes!(agents::claim))
+        .routes(routes!(agents::claim_compile))
         .routes(routes!(agents::heartbeat))
         .routes(routes!(agents::drain))
         .routes(routes!(attempts::fetch_file))

@@ -122,7 +122,7 @@ fn work(
         return Ok(outcome);
     }
     link.progress(JobState::Storing, status)?;
-    match results::store(link, folder) {
+    match results::store(link, folder, &tail.snapshots) {
         // The first failure is the one to tell.
         Err(Fault::Blamed(_)) if kind.is_some() => Ok(outcome),
         Err(Fault::Blamed(blamed)) => Ok(Outcome { exit_code: outcome.exit_code, ..blamed }),

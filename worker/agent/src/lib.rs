@@ -11,6 +11,7 @@ mod results;
 mod sandbox;
 mod scheduler;
 mod site;
+mod snapshots;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -64,12 +65,14 @@ struct Shared {
     held: Mutex<HashMap<AttemptId, Arc<Link>>>,
     released: Condvar,
     is_registered: AtomicBool,
+    is_turned_away: AtomicBool,
     draining: AtomicBool,
 }
 
 pub struct Agent {
     shared: Arc<Shared>,
     claims: JoinHandle<Result<()>>,
+    compiles: JoinHandle<()>,
 }
 
 impl Agent {
@@ -109,7 +112,7 @@ impl Agent {
         try_sandbox(&work, &confinement)?;
         let scheduler =
             scheduler.map(|scheduler| Batches::new(scheduler, &site, work.id)).transpose()?;
-        let (held, released, is_registered, draining) = Default::default();
+        let (held, released, is_registered, is_turned_away, draining) = Default::default();
         let shared = Arc::new(Shared {
             client,
             work,
@@ -120,6 +123,7 @@ impl Agent {
             held,
             released,
             is_registered,
+            is_turned_away,
             draining,
         });
         for order in resumed {
@@ -133,7 +137,11 @@ impl Agent {
             let shared = shared.clone();
             move || shared.claim_jobs()
         });
-        Ok(Agent { shared, claims })
+        let compiles = thread::spawn({
+            let shared = shared.clone();
+            move || shared.claim_compiles()
+        });
+        Ok(Agent { shared, claims, compiles })
     }
 
     /// Waits for ten seconds at most.
@@ -163,7 +171,7 @@ impl Agent {
         if self.claims.is_finished() && !waits_for_jobs {
             self.hand_back();
         }
-        self.claims.is_finished() && self.shared.held().is_empty()
+        self.claims.is_finished() && self.compiles.is_finished() && self.shared.held().is_empty()
     }
 
     pub fn join(self) -> Result<()> {
@@ -197,7 +205,8 @@ impl Shared {
                 self.0.released.notify_all();
             }
         }
-        let link = Arc::new(Link::new(self.client.clone(), id));
+        let is_compile = matches!(&task, Task::New(assignment) if assignment.spec.compile_only);
+        let link = Arc::new(Link::new(self.client.clone(), id, is_compile));
         self.held().insert(id, link.clone());
         let held = Held(self.clone(), id);
         thread::spawn(move || {
@@ -248,10 +257,28 @@ impl Shared {
                     complain(error.to_string());
                     thread::sleep(RETRY);
                 }
-                Err(error) => return Err(error).context("the server turned this agent away"),
+                Err(error) => {
+                    self.is_turned_away.store(true, SeqCst);
+                    return Err(error).context("the server turned this agent away");
+                }
             }
         }
         Ok(())
+    }
+
+    /// Takes `compile_only` jobs, one at a time, however full the slots are. What goes wrong
+    /// here goes wrong in `claim_jobs` too, which deals with it.
+    fn claim_compiles(self: &Arc<Self>) {
+        while !self.draining.load(SeqCst) && !self.is_turned_away.load(SeqCst) {
+            let is_free = self.is_registered.load(SeqCst)
+                && !self.held().values().any(|link| link.is_compile)
+                && !free_bytes(&self.work.root).is_ok_and(|free| free < LEAST_FREE_BYTES);
+            match is_free.then(|| self.post::<Option<Box<Assignment>>>("claim-compile", &())) {
+                Some(Ok(Some(assignment))) => self.take(assignment.attempt, Task::New(assignment)),
+                Some(Err(_)) => thread::sleep(RETRY),
+                _ => thread::sleep(Duration::from_millis(50)),
+            }
+        }
     }
 
     /// Waits a moment for a slot to come free.

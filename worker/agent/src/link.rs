@@ -13,6 +13,7 @@ use halocline_api::agent::{AttemptId, FileKind, Outcome, Progress, StoredFile};
 use halocline_api::{Client, Error, JobState, SchedulerStatus, Stream, limits};
 
 use crate::folders::{Folder, open_beneath};
+use crate::snapshots::Snapshots;
 
 /// Why an attempt is to stop early. A later variant overrides an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
@@ -32,11 +33,13 @@ pub struct Link {
     stop: Mutex<Option<Stop>>,
     /// Its files are fetched and compiled.
     pub is_prepared: AtomicBool,
+    /// It ends once it is compiled.
+    pub is_compile: bool,
 }
 
 impl Link {
-    pub fn new(client: Client, id: AttemptId) -> Link {
-        Link { client, id, stop: Mutex::new(None), is_prepared: AtomicBool::new(false) }
+    pub fn new(client: Client, id: AttemptId, is_compile: bool) -> Link {
+        Link { client, id, stop: Mutex::new(None), is_prepared: AtomicBool::new(false), is_compile }
     }
 
     pub fn stop(&self, why: Stop) {
@@ -137,11 +140,12 @@ pub struct Tail<'a> {
     link: &'a Link,
     folder: &'a Folder,
     sent: [u64; 3],
+    pub snapshots: Snapshots,
 }
 
 impl<'a> Tail<'a> {
     pub fn new(link: &'a Link, folder: &'a Folder) -> Tail<'a> {
-        Tail { link, folder, sent: [0; 3] }
+        Tail { link, folder, sent: [0; 3], snapshots: Snapshots::default() }
     }
 
     /// Sends on another thread while `work` runs, so that a slow server cannot hold that up.
@@ -152,7 +156,9 @@ impl<'a> Tail<'a> {
                 // What fails here fails again in `flush`, which reports it.
                 while done.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)
                     && self.send(false).is_ok()
-                {}
+                {
+                    self.snapshots.send_some(self.link, self.folder);
+                }
             });
             let result = work();
             drop(working);

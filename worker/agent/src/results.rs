@@ -11,9 +11,10 @@ use crate::attempt::{Fault, blame};
 use crate::folders::{Folder, open_beneath};
 use crate::inputs::submitted_time;
 use crate::link::{Link, Stop};
+use crate::snapshots::Snapshots;
 
 /// Stores all that can be stored, before it blames the job for what could not be.
-pub fn store(link: &Link, folder: &Folder) -> Result<(), Fault> {
+pub fn store(link: &Link, folder: &Folder, snapshots: &Snapshots) -> Result<(), Fault> {
     let mut refused = None;
     let mut count = 0;
     for (root, is_own) in [(folder.results(), false), (folder.job(), true)] {
@@ -34,6 +35,7 @@ pub fn store(link: &Link, folder: &Folder) -> Result<(), Fault> {
             let field = name.strip_prefix("fields/").and_then(|name| name.strip_suffix(".npy"));
             let (kind, stored_as) = match field {
                 _ if is_own => (FileKind::File, &*name),
+                Some(field) if snapshots.has_sent(field) => continue,
                 Some(field) => (FileKind::Field, field),
                 None if name == "profile.json" => (FileKind::Profile, &*name),
                 None => continue,

@@ -7,6 +7,7 @@ mod outputs;
 mod present;
 
 mod section;
+mod snapshots;
 
 use anyhow::Result;
 use halocline_ir::{Construct, Program};

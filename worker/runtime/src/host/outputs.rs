@@ -13,6 +13,7 @@ use halocline_ir::{Span, Ty, Value};
 use rustc_hash::FxHashMap;
 
 use super::present::Mapping;
+use super::snapshots::Snapshots;
 
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 
@@ -26,6 +27,7 @@ struct Field {
 pub struct Outputs {
     fields_folder: PathBuf,
     fields: HashMap<String, Field>,
+    snapshots: Snapshots,
     history: BufWriter<File>,
     steps: FxHashMap<(&'static str, &'static Span), u64>,
     began: Instant,
@@ -51,6 +53,7 @@ impl Outputs {
         );
         let (began, flushed) = (Instant::now(), Instant::now());
         Ok(Outputs {
+            snapshots: Snapshots::new(fields_folder.clone()),
             fields_folder,
             fields: HashMap::new(),
             history,
@@ -97,7 +100,12 @@ impl Outputs {
         let name: String = name.replace("->", ".").chars().map(safe).take(200).collect();
         let name = name.trim_matches('.');
         let mirrors = (mapping.host.clone(), shape(mapping, element));
+        // After a smaller copy, most of what the host has is stale.
+        let is_most = 2 * runs.iter().map(|run| run.end - run.start).sum::<u64>() > mapping.bytes();
         let mut write = || -> Result<()> {
+            if is_most {
+                self.snapshots.record(name, element, &mirrors.1, contents)?;
+            }
             if let Some(field) = self.fields.get(name).filter(|field| field.mirrors == mirrors) {
                 for run in runs {
                     field.file.write_all_at(
@@ -134,7 +142,7 @@ fn shape(mapping: &Mapping, element: Ty) -> Vec<u64> {
 }
 
 /// Version 1.0 of NumPy's format. The cells that follow are the host's memory as it is.
-fn npy_header(element: Ty, shape: &[u64]) -> Result<Vec<u8>> {
+pub fn npy_header(element: Ty, shape: &[u64]) -> Result<Vec<u8>> {
     let kind = match element {
         Ty::Bool => 'b',
         _ if element.is_float() => 'f',

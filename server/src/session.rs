@@ -1,0 +1,101 @@
+//! How a browser carries a token: in a cookie that no script can read and no other site can use.
+
+use axum::http::{HeaderMap, Method, header};
+use headers::{Cookie, HeaderMapExt};
+use sqlx::PgPool;
+
+use crate::auth::{hash, issue_token, new_secret};
+use crate::error::{ApiError, Result};
+
+const COOKIE: &str = "halocline_token";
+/// Another origin can add a header only if CORS allows it, and this server allows nothing.
+const PROOF: &str = "x-halocline-dashboard";
+const LINK_SECONDS: u32 = 3600;
+const SESSION_SECONDS: u32 = 30 * 24 * 3600;
+const SESSION_LABEL: &str = "browser, from a sign-in link";
+
+/// The cookie's token, if the request surely comes from the server's own pages. `SameSite`
+/// alone would trust other ports and sibling hosts.
+pub fn token(method: &Method, headers: &HeaderMap) -> Option<String> {
+    let site = headers.get("sec-fetch-site");
+    let is_own = site.is_none_or(|site| site == "same-origin" || site == "none")
+        && (method.is_safe() || headers.contains_key(PROOF));
+    headers.typed_get::<Cookie>().filter(|_| is_own)?.get(COOKIE).map(str::to_owned)
+}
+
+/// A `Set-Cookie` value that stores the token, or with none removes it.
+pub fn cookie(token: Option<&str>, request: &HeaderMap) -> String {
+    // Behind a proxy, only the browser knows the scheme.
+    let origin = request.get(header::ORIGIN);
+    let is_https = origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+    let secure = if is_https { "; Secure" } else { "" };
+    let (token, seconds) = token.map_or(("", 0), |token| (token, SESSION_SECONDS));
+    format!("{COOKIE}={token}; Path=/v1; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}")
+}
+
+/// No header can hold a line break, so a link's code never passes for a token.
+fn link_hash(code: &str) -> Vec<u8> {
+    hash(&format!("link\n{code}"))
+}
+
+/// A code that signs the user in, once.
+pub async fn new_link(db: &PgPool, user: &str) -> Result<String> {
+    let made = issue_token(db, user, "sign-in link", Some(LINK_SECONDS)).await?;
+    let made = made.ok_or_else(|| ApiError::not_found("such user"))?;
+    let code = new_secret()?;
+    let store = sqlx::query("UPDATE tokens SET sha256 = $2 WHERE id = $1");
+    store.bind(made.id).bind(link_hash(&code)).execute(db).await?;
+    Ok(code)
+}
+
+/// Turns a link into a token. None if it is unknown, expired or used.
+pub async fn redeem(db: &PgPool, code: &str) -> Result<Option<String>> {
+    let secret = new_secret()?;
+    let changed = sqlx::query(
+        "UPDATE tokens SET sha256 = $2, label = $3, expires_at = now() + $4 * interval '1 second'
+         WHERE sha256 = $1 AND expires_at > now()",
+    )
+    .bind(link_hash(code))
+    .bind(hash(&secret))
+    .bind(SESSION_LABEL)
+    .bind(f64::from(SESSION_SECONDS))
+    .execute(db)
+    .await?;
+    Ok((changed.rows_affected() > 0).then_some(secret))
+}
+
+/// Revokes a token that a link made, since only the cookie ever held it.
+pub async fn end(db: &PgPool, token: &str) -> Result<()> {
+    let delete = sqlx::query("DELETE FROM tokens WHERE sha256 = $1 AND label = $2");
+    delete.bind(hash(token)).bind(SESSION_LABEL).execute(db).await?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn headers(pairs: &[(&str, &str)]) -> HeaderMap {
+        pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+    }
+
+    #[test]
+    fn the_cookie_counts_only_from_our_own_pages() {
+        let counts = |method, extra: &[(&str, &str)]| {
+            let all = [&[("cookie", "a=b; halocline_token=hc_x")], extra].concat();
+            token(&method, &headers(&all)).as_deref() == Some("hc_x")
+        };
+        assert!(counts(Method::GET, &[("sec-fetch-site", "same-origin")]));
+        assert!(counts(Method::POST, &[(PROOF, "1")]));
+        assert!(!counts(Method::POST, &[]));
+        assert!(!counts(Method::GET, &[("sec-fetch-site", "same-site")]));
+        assert!(!counts(Method::DELETE, &[(PROOF, "1"), ("sec-fetch-site", "cross-site")]));
+    }
+
+    #[test]
+    fn the_cookie_is_secure_where_the_page_is() {
+        let from = |origin| cookie(Some("hc_x"), &headers(&[("origin", origin)]));
+        assert!(from("https://example.org").ends_with("; Secure"));
+        assert!(from("http://example.org").ends_with("SameSite=Strict"));
+    }
+}
