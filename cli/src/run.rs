@@ -43,6 +43,9 @@ pub struct Args {
     /// Write the arrays copied out (.npy), every reduction's history and the profile here
     #[arg(long, value_name = "DIR")]
     results: Option<PathBuf>,
+    /// End by printing the compiler's report, and what was fused and split or why not
+    #[arg(long)]
+    report: bool,
     #[command(flatten)]
     input: Input,
     /// The program's arguments
@@ -61,8 +64,14 @@ pub fn main(args: Args) -> Result<ExitCode> {
     // The program may change its directory, and a long run should not end in a missing folder.
     let [profile, results] =
         [args.profile, args.results].map(|path| path.map(std::path::absolute).transpose());
-    let options =
-        Options { device, ranks: ranks.into(), opt, profile: profile?, results: results? };
+    let options = Options {
+        device,
+        ranks: ranks.into(),
+        opt,
+        profile: profile?,
+        results: results?,
+        report: args.report,
+    };
     if let Some(folder) = options.profile.as_ref().and_then(|path| path.parent()) {
         ensure!(
             folder.is_dir(),

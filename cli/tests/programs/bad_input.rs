@@ -88,10 +88,10 @@ fn calls_that_cannot_be_inlined_are_named() {
 }
 
 #[test]
-fn rows_behind_pointers_are_refused() {
+fn storing_a_pointer_is_refused() {
     compile_error(
         "static double *rows[99];",
-        "a[i] = rows[i][0];",
-        &["`rows`", "main.c:5", "one block"],
+        "rows[i] = a + i;",
+        &["`rows`", "main.c:5", "indices"],
     );
 }

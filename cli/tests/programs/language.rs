@@ -32,11 +32,19 @@ macro_rules! programs {
     )*};
 }
 
-programs!(arrays atomics jumps loops no_data_region operators scalars structs);
+programs!(
+    arrays atomics complex_numbers jumps loops no_data_region openmp operators printing rows scalars
+    structs
+);
 
 #[test]
 fn several_files() {
     check(&Program::at("tests/language/several_files"));
+}
+
+#[test]
+fn library() {
+    check(&Program::at("tests/language/library"));
 }
 
 #[test]

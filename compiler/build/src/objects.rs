@@ -14,7 +14,9 @@ use crate::resolve::Entry;
 const SUPPORT: &str = concat!(
     include_str!("../support/start.c"),
     include_str!("../support/clocks.c"),
-    include_str!("../support/queries.c"),
+    include_str!("../support/memory.c"),
+    include_str!("../support/openacc.c"),
+    include_str!("../support/openmp.c"),
     include_str!("../support/keep.c"),
 );
 
@@ -31,7 +33,7 @@ const CLOCKS: [&str; 8] = [
 ];
 
 /// The program that loads the host object defines these.
-const RUNTIME: [&str; 2] = ["hc_construct", "hc_finish"];
+const RUNTIME: [&str; 3] = ["hc_construct", "hc_finish", "hc_library"];
 
 /// The user's objects, and what they hold.
 #[derive(Default)]

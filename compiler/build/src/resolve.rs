@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use halocline_bundle::{Global, Module, Needs};
 use halocline_ir::{
-    Construct, Counter, DataAction, Diagnostic, Expr, Frame, HostOp, Routine, Section, Span, Stmt,
-    Unit, Var, VarId, walk, walk_mut,
+    Construct, Counter, DataAction, Diagnostic, Expr, Frame, HostOp, Routine, Schedule, Section,
+    Span, Stmt, Unit, Var, VarId, walk, walk_mut,
 };
 
 pub struct Entry {
@@ -51,10 +51,16 @@ pub fn resolve(modules: &[Module]) -> Result<(Unit, Vec<Entry>), Vec<Diagnostic>
                     construct.outputs.retain(|output| *output != global.var);
                 }
             }
+            let mut is_ordered = needs.is_some_and(|needs| needs.is_ordered);
             if !calls(&construct.body).is_empty() {
                 let callees = program.reachable(&construct.body);
+                is_ordered |=
+                    callees.iter().any(|it| program.needs.get(it).is_some_and(|it| it.is_ordered));
                 entries.push(program.supply(&mut construct, own, &callees));
                 used.extend(callees);
+            }
+            if is_ordered {
+                withdraw_promises(&mut construct.body);
             }
             device_code.extend(needs.cloned());
             unit.constructs.push(construct);
@@ -70,8 +76,19 @@ pub fn resolve(modules: &[Module]) -> Result<(Unit, Vec<Entry>), Vec<Diagnostic>
 
 fn calls(body: &[Stmt]) -> Vec<Stmt> {
     let mut found = Vec::new();
-    walk(body, &mut |stmt| found.extend(matches!(stmt, Stmt::Call { .. }).then(|| stmt.clone())));
+    walk(body, &mut |stmt| found.extend(stmt.routine().map(|_| stmt.clone())));
     found
+}
+
+/// Leaves it to the passes to find out which loops are parallel.
+fn withdraw_promises(body: &mut [Stmt]) {
+    walk_mut(body, &mut |stmt| {
+        if let Stmt::For(counted) = stmt
+            && counted.info.schedule == Schedule::Independent
+        {
+            counted.info.schedule = Schedule::Auto;
+        }
+    });
 }
 
 impl Program {

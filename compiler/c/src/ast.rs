@@ -75,6 +75,8 @@ pub struct Record {
     /// Its fields share bytes: it is a union, or has bit-fields.
     pub overlapping: bool,
     pub is_union: bool,
+    /// For a `_Complex` type, that of its two parts.
+    pub complex: Option<Ty>,
     pub fields: Vec<Field>,
 }
 
@@ -88,7 +90,10 @@ pub struct Variable {
     pub name: String,
     pub ty: Type,
     pub storage: Storage,
+    /// 0 for one that is not local.
     pub declared_at: usize,
+    /// Where this file defines it, if it is not local.
+    pub defined_at: Option<usize>,
     pub is_const: bool,
     pub constant: Option<Value>,
     /// The initialiser of a variable at file scope takes its address.
@@ -240,6 +245,8 @@ pub struct Placed {
     pub operands: BTreeMap<usize, Expr>,
     /// Those operands that only name a variable, and do not read it.
     pub names: Vec<usize>,
+    /// In C++, the full name of the function around it, as a string literal.
+    pub instance: Option<String>,
     pub body: Option<Box<Stmt>>,
 }
 
@@ -294,6 +301,10 @@ impl File {
             Type::Record(record) => Some(self[*record].bytes),
             _ => ty.scalar().map(|ty| u64::from(ty.bytes())),
         }
+    }
+
+    pub fn complex(&self, ty: &Type) -> Option<Ty> {
+        if let Type::Record(record) = ty { self[*record].complex } else { None }
     }
 
     pub fn definitions(&self) -> impl Iterator<Item = (FunctionId, &Definition)> {

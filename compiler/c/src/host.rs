@@ -2,6 +2,7 @@
 //!
 //! No edit adds or removes a line, so clang's messages and debug information keep their places.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use halocline_bundle::Module;
@@ -28,14 +29,55 @@ impl Word {
     }
 
     fn initialiser(&self) -> String {
-        let cast = if self.ty.is_float() { "" } else { "(unsigned long)" };
-        format!("{{.{}={cast}({})}},", self.member(), self.value)
+        let cast = match self.ty {
+            Ty::F64 => "double",
+            Ty::F32 => "float",
+            _ => "unsigned long",
+        };
+        format!("{{.{}=({cast})({})}},", self.member(), self.value)
     }
 }
+
+/// What takes the place of a directive's probe.
+pub struct Replacement {
+    pub before: String,
+    pub after: &'static str,
+    /// A block for each instance of the function, with its name if this is C++.
+    pub blocks: Vec<(Option<String>, String)>,
+    /// For a data region: the variable that keeps the words for its exit, and their number.
+    pub region: Option<(String, usize)>,
+}
+
+impl Replacement {
+    fn text(&self) -> String {
+        let mut text = String::new();
+        if let Some((name, count)) = &self.region {
+            text += &format!(
+                "union __hc_word {name}[{count}]__attribute__((cleanup(__hc_leave)))={{{{0}}}};"
+            );
+        }
+        // One instance's code need not compile with another's types.
+        let test = if self.blocks.len() > 1 { "if constexpr" } else { "if" };
+        let choices = self.blocks.iter().map(|(instance, block)| match instance {
+            Some(name) => {
+                format!("{test}(!__builtin_strcmp(__PRETTY_FUNCTION__,{name})){block}else ")
+            }
+            None => block.clone(),
+        });
+        let is_plain = matches!(self.blocks[..], [(None, _)]);
+        let (choices, rest) = (choices.collect::<String>(), if is_plain { "" } else { UNSEEN });
+        format!("{text}{}{{{choices}{rest}}}{}", self.before, self.after)
+    }
+}
+
+/// An error, if clang ever makes code of it.
+pub const UNSEEN: &str = "__hc_unseen();";
 
 #[derive(Default)]
 pub struct Edits {
     changes: Vec<(Range<usize>, String)>,
+    /// By the start and end of the probe.
+    directives: BTreeMap<(usize, usize), Replacement>,
     appended: String,
 }
 
@@ -44,9 +86,30 @@ impl Edits {
         self.changes.push((range, text));
     }
 
+    /// Says whether this is the directive's first instance.
+    pub fn directive(&mut self, probe: Range<usize>, new: Replacement) -> bool {
+        let Some(known) = self.directives.get_mut(&(probe.start, probe.end)) else {
+            self.directives.insert((probe.start, probe.end), new);
+            return true;
+        };
+        known.blocks.extend(new.blocks);
+        known.region = known.region.take().max(new.region);
+        false
+    }
+
+    pub fn has_directive(&self, probe: &Range<usize>) -> bool {
+        self.directives.contains_key(&(probe.start, probe.end))
+    }
+
     /// Of two insertions at one place, the earlier comes first.
     pub fn insert(&mut self, at: usize, text: &str) {
         self.replace(at..at, text.into());
+    }
+
+    /// Puts braces round a directive's probe and its statement.
+    pub fn enclose(&mut self, range: Range<usize>) {
+        self.insert(range.start, "{");
+        self.insert(range.end, "}");
     }
 
     /// Has `main` call this function before anything else.
@@ -64,16 +127,21 @@ impl Edits {
     /// Defines a function by which other files read a word.
     pub fn getter(&mut self, symbol: &str, word: &Word) {
         self.appended += &format!(
-            "__attribute__((visibility(\"hidden\")))void {symbol}(union __hc_word*__hc_to)\
+            "__attribute__((visibility(\"hidden\")))void {symbol}(union __hc_word*)__asm__(\"{symbol}\");\
+             void {symbol}(union __hc_word*__hc_to)\
              {{union __hc_word __hc_w[]={{{}}};*__hc_to=*__hc_w;}}\n",
             word.initialiser()
         );
     }
 
     /// `module` is the file that holds the encoded [`Module`], relative to where clang will run.
-    pub fn apply(mut self, text: &[u8], module: &str) -> Vec<u8> {
+    pub fn apply(mut self, text: &[u8], is_cxx: bool, module: &str) -> Vec<u8> {
+        self.changes
+            .extend(self.directives.iter().map(|(probe, it)| (probe.0..probe.1, it.text())));
         self.changes.sort_by_key(|(range, _)| (range.start, range.end));
-        let mut result = PRELUDE.as_bytes().to_vec();
+        let prelude =
+            if is_cxx { format!("extern \"C\" {{\n{PRELUDE}}}\n") } else { PRELUDE.into() };
+        let mut result = prelude.into_bytes();
         let mut done = 0;
         for (range, replacement) in self.changes {
             result.extend(&text[done..range.start]);
@@ -96,7 +164,10 @@ pub fn call(key: u64, words: &[Word], calls_routines: bool) -> String {
     let values: String = words.iter().map(Word::initialiser).collect();
     let mut code = format!("{{union __hc_word __hc_w[]={{{values}{{0}}}};");
     code += &match calls_routines {
-        true => format!("void {0}(union __hc_word*);{0}(__hc_w);", Module::entry(key)),
+        true => format!(
+            "extern void {0}(union __hc_word*)__asm__(\"{0}\");{0}(__hc_w);",
+            Module::entry(key)
+        ),
         false => format!("hc_construct({key}UL,__hc_w);"),
     };
     for (index, word) in words.iter().enumerate().filter(|(_, word)| word.is_output) {
@@ -110,13 +181,11 @@ pub fn call(key: u64, words: &[Word], calls_routines: bool) -> String {
     code + "}"
 }
 
-/// Declarations that run `enter` now, and `exit` with the same words however the block is left.
-pub fn scoped(enter: u64, exit: u64, words: &[Word], condition: &str) -> String {
+/// A block that runs `enter`, and leaves in `region` what runs `exit` with the same words.
+pub fn scoped(region: &str, enter: u64, exit: u64, words: &[Word]) -> String {
     let values: String = words.iter().map(Word::initialiser).collect();
-    let (name, count) = (format!("__hc_w{enter:x}"), words.len() + 1);
     format!(
-        "union __hc_word {name}[{count}]__attribute__((cleanup(__hc_leave)))={{{{0}}}};\
-         if({condition}){{union __hc_word __hc_w[]={{{{{exit}UL}},{values}}};\
-         __builtin_memcpy({name},__hc_w,sizeof __hc_w);hc_construct({enter}UL,__hc_w+1);}}"
+        "{{union __hc_word __hc_w[]={{{{{exit}UL}},{values}}};\
+         __builtin_memcpy({region},__hc_w,sizeof __hc_w);hc_construct({enter}UL,__hc_w+1);}}"
     )
 }

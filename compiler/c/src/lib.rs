@@ -126,7 +126,7 @@ impl<'a> Compiler<'a> {
             return Ok(None);
         };
 
-        let mut source = Source::new(text);
+        let mut source = Source::new(text, false);
         messages.sources.extend(source.sources());
         let [ir, host, object] = ["ir", "i", "o"].map(|extension| format!("{number}.{extension}"));
         if source.user_tokens() > SHALLOW_TOKENS {
@@ -141,7 +141,7 @@ impl<'a> Compiler<'a> {
         let encoded = halocline_bundle::encode(&module)
             .map_err(|error| Diagnostic::error(error.to_string()))?;
         write(&self.folder.join(&ir), &encoded)?;
-        write(&self.folder.join(&host), &edits.apply(&source.text, &ir))?;
+        write(&self.folder.join(&host), &edits.apply(&source.text, source.is_cxx, &ir))?;
 
         let mut compile = self.clang.command();
         compile.current_dir(self.folder).args(&self.flags.language).args(LENIENCY);

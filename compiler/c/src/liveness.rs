@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use halocline_directives::Kind;
+use halocline_directives::{Dialect, Kind};
 
 use crate::ast::*;
 use crate::effects::with_callers;
@@ -47,6 +47,7 @@ impl Liveness {
             });
             let mut pass = Pass {
                 file,
+                pragmas,
                 may_launch: &may_launch,
                 result: &mut result,
                 targets: HashMap::new(),
@@ -84,6 +85,7 @@ enum Target<'a> {
 /// Goes backwards through one function, again and again until no target's set grows.
 struct Pass<'a> {
     file: &'a File,
+    pragmas: &'a [Pragma],
     may_launch: &'a BTreeSet<FunctionId>,
     result: &'a mut Liveness,
     targets: HashMap<Target<'a>, Live>,
@@ -149,7 +151,19 @@ impl<'a> Pass<'a> {
             }
             // Naming a scalar in a clause does not read it, but a bound or condition does.
             StmtKind::Directive(placed) => {
+                let (directive, after) = (&self.pragmas[placed.pragma].directive, live.clone());
                 placed.body.iter().for_each(|body| self.stmt(body, live));
+                // What a region assigns to its own copy leaves the host's value as it was.
+                if matches!(directive.kind, Kind::Compute(_)) {
+                    let private = directive.private.iter().chain(&directive.firstprivate);
+                    let private: Live =
+                        private.filter_map(|item| placed.operand(&item.base).variable()).collect();
+                    live.extend(
+                        after.iter().filter(|id| {
+                            directive.dialect == Dialect::OpenMp || private.contains(id)
+                        }),
+                    );
+                }
                 (placed.operands.iter().filter(|(start, _)| !placed.names.contains(start)))
                     .for_each(|(_, operand)| self.expr(operand, live));
             }

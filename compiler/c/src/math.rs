@@ -12,18 +12,25 @@ const BODIES: &str = concat!(
     include_str!("../math/trigonometric.c"),
     include_str!("../math/special.c"),
     include_str!("../math/exact.c"),
+    include_str!("../math/complex.c"),
 );
 
 /// Each has a body named `d_NAME`. Its `float` form rounds the `double` result.
 const UNARY: &str = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp10 exp2 expm1 \
                      lgamma log log10 log1p log2 logb round sin sinh tan tanh tgamma";
 const BINARY: &str = "atan2 fdim fmod hypot pow remainder";
+const COMPLEX: &str = "ccos ccosh cexp clog csin csinh csqrt";
 
 fn text() -> String {
     let mut text = BODIES.to_string();
     for (ty, suffix) in [("double", ""), ("float", "f")] {
         for name in UNARY.split_whitespace() {
             text += &format!("{ty} {name}{suffix}({ty} x) {{ return d_{name}(x); }}\n");
+        }
+        for name in COMPLEX.split_whitespace() {
+            text += &format!(
+                "{ty} _Complex {name}{suffix}({ty} _Complex z) {{ return d_{name}(z); }}\n"
+            );
         }
         for name in BINARY.split_whitespace() {
             text += &format!("{ty} {name}{suffix}({ty} x, {ty} y) {{ return d_{name}(x, y); }}\n");
@@ -35,7 +42,7 @@ fn text() -> String {
 pub fn math_library() -> Result<Module, Diagnostic> {
     with_deep_stack(|| {
         // With no line marker, nothing in it has a place that a message could show.
-        let (mut source, mut messages) = (Source::new(text().into()), Messages::default());
+        let (mut source, mut messages) = (Source::new(text().into(), false), Messages::default());
         let flags = ["-std=gnu11", "-fno-builtin", "-w"].map(String::from);
         let output = translate_source(Clang::find()?, &mut source, &flags, &mut messages);
         let mut faults = messages.diagnostics;

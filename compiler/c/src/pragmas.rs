@@ -9,7 +9,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use halocline_directives::{Directive, Kind, Text, parse_openacc};
+use halocline_directives::{Dialect, Directive, Kind, Language, Text, is_pgi, parse};
 use halocline_ir::{Diagnostic, Span};
 
 use crate::source::{Source, tokens};
@@ -56,73 +56,144 @@ impl Pragma {
         format!("static void {}(void){{", self.function_name())
     }
 
-    fn probe_line(&self) -> String {
+    /// The others only say something of the declarations after them.
+    pub fn has_probe(&self) -> bool {
+        !matches!(self.directive.kind, Kind::Hint | Kind::BeginDeclare | Kind::EndDeclare)
+    }
+
+    fn probe_line(&self, is_cxx: bool) -> String {
+        if !self.has_probe() {
+            return String::new();
+        }
         let operands = self.directive.expressions();
         let operands: String =
             operands.iter().map(|text| format!("(void)({}),", self.text(text))).collect();
         let end = if self.directive.kind.has_body() { "" } else { ";" };
-        let probe = format!("if({operands}0);else{end}");
+        // This tells the instances of a template apart.
+        let instance = if is_cxx { "(void)(__PRETTY_FUNCTION__)," } else { "" };
+        let probe = format!("if({operands}{instance}0);else{end}");
         if self.at_file_scope { format!("{}{probe}}}", self.function_head()) } else { probe }
+    }
+}
+
+/// Counts the open braces, other than those of a namespace or of `extern "C"`.
+#[derive(Default)]
+struct Nesting {
+    /// For each open brace, whether it counts.
+    open: Vec<bool>,
+    in_heading: bool,
+    after_extern: bool,
+}
+
+impl Nesting {
+    fn pass(&mut self, token: &[u8]) {
+        match token {
+            b"{" => self.open.push(!std::mem::take(&mut self.in_heading)),
+            b"}" => _ = self.open.pop(),
+            b"namespace" => self.in_heading = self.is_file_scope(),
+            [b'"', ..] if self.after_extern => self.in_heading = true,
+            b";" | b")" | b"=" | b"struct" | b"class" | b"union" | b"enum" => {
+                self.in_heading = false
+            }
+            _ => {}
+        }
+        self.after_extern = token == b"extern";
+    }
+
+    fn is_file_scope(&self) -> bool {
+        !self.open.contains(&true)
+    }
+}
+
+/// A pragma's first word, and where that starts.
+fn sentinel(line: &[u8]) -> Option<(usize, &[u8])> {
+    let mut words = tokens(line);
+    match (words.next()?, words.next()?) {
+        ((_, b"#"), (_, b"pragma")) => words.next(),
+        _ => None,
     }
 }
 
 /// A directive that does not parse leaves an empty line, so that clang can still check the rest.
 pub fn replace_pragmas(source: &mut Source, diagnostics: &mut Vec<Diagnostic>) -> Vec<Pragma> {
-    let mut pragmas = Vec::new();
-    let mut replacements = HashMap::new();
-    let mut braces = 0;
-    for line in 0..source.line_count() {
-        let bytes = &source.text[source.line_range(line)];
-        let mut words = tokens(bytes);
+    let lines =
+        || (0..source.line_count()).map(|line| (line, &source.text[source.line_range(line)]));
+    let has_pgi = lines().any(|(_, bytes)| {
+        matches!(sentinel(bytes), Some((start, b"acc")) if is_pgi(&String::from_utf8_lossy(&bytes[start + 3..])))
+    });
+    let (mut pragmas, mut replacements) = (Vec::new(), HashMap::new());
+    // Where the pragmas start that stand before one statement.
+    let (mut nesting, mut stack) = (Nesting::default(), 0);
+    for (line, bytes) in lines() {
         if !bytes.trim_ascii_start().starts_with(b"#") {
-            braces += words
-                .map(|(_, word)| i64::from(word == b"{") - i64::from(word == b"}"))
-                .sum::<i64>();
+            tokens(bytes).for_each(|(_, token)| {
+                nesting.pass(token);
+                stack = pragmas.len();
+            });
             continue;
         }
-        let (Some((_, b"pragma")), Some((start, dialect))) = (words.nth(1), words.next()) else {
-            continue;
-        };
+        let Some((start, word)) = sentinel(bytes) else { continue };
         let written = String::from_utf8_lossy(bytes).into_owned();
-        let skipped = start + dialect.len();
+        let skipped = start + word.len();
         let span = |range| source.span_in(line, written.as_bytes(), range);
         let locate = |text: Text| span(skipped + text.start..skipped + text.end);
-        let mut replacement = String::new();
-        match dialect {
-            b"acc" => match parse_openacc(&written[skipped..], &locate) {
-                Err(errors) => diagnostics.extend(errors),
-                Ok(directive) if directive.kind == Kind::Hint => {}
-                Ok(directive) if braces == 0 && directive.kind != Kind::Declare => {
-                    let message = format!("`{}` must stand inside a function", directive.name);
-                    diagnostics.push(Diagnostic::error(message).at(&locate(directive.name_at), ""));
-                }
-                Ok(directive) => {
-                    let pragma =
-                        Pragma { directive, line, written, skipped, at_file_scope: braces == 0 };
-                    replacement = pragma.probe_line();
-                    pragmas.push(pragma);
-                }
-            },
-            // Without its host directives, an OpenMP program is its own serial build.
-            b"omp" => {
-                if let Some((at, b"target")) = words.next() {
-                    let error = Diagnostic::unsupported("OpenMP offload (`omp target`)");
-                    let hint = "Halocline runs OpenACC: `acc parallel loop` and `acc data`";
-                    diagnostics.push(error.at(&span(at..at + 6), "").help(hint));
-                }
-            }
+        let dialect = match word {
+            b"acc" => Some(if has_pgi { Dialect::Pgi } else { Dialect::OpenAcc }),
+            b"omp" => Some(Dialect::OpenMp),
             b"ACC" | b"Acc" | b"openacc" | b"oacc" | b"ac" | b"aac" | b"accc" => {
                 let error =
                     Diagnostic::error(format!("unknown pragma `{}`", &written[start..skipped]));
                 diagnostics.push(error.at(&span(start..skipped), "").help("did you mean `acc`?"));
+                None
             }
             // Clang wants a loop right after these hints, where a probe may stand.
-            b"unroll" | b"nounroll" => {}
-            b"GCC" | b"clang" if matches!(words.next(), Some((_, b"unroll" | b"loop"))) => {}
+            b"unroll" | b"nounroll" => None,
+            b"GCC" | b"clang" if matches!(tokens(bytes).nth(3), Some((_, b"unroll" | b"loop"))) => {
+                None
+            }
             _ => continue,
+        };
+        replacements.insert(line, String::new());
+        let Some(dialect) = dialect else { continue };
+        let directive = match parse(dialect, Language::C, &written[skipped..], &locate) {
+            Ok(directive) => directive,
+            Err(errors) => {
+                diagnostics.extend(errors);
+                continue;
+            }
+        };
+        let (is_outside, is_declare) = (nesting.is_file_scope(), directive.kind == Kind::Declare);
+        let pragma = Pragma {
+            directive,
+            line,
+            written: written.clone(),
+            skipped,
+            at_file_scope: is_outside && is_declare,
+        };
+        if is_outside && !is_declare && pragma.has_probe() {
+            let message = format!("`{}` must stand inside a function", pragma.directive.name);
+            diagnostics.push(Diagnostic::error(message).at(&pragma.at(source), ""));
+        } else if !(is_declare && !is_outside && dialect == Dialect::OpenMp) {
+            pragmas.push(pragma);
+            prefer_openacc(&mut pragmas, stack);
         }
-        replacements.insert(line, replacement);
     }
+    replacements
+        .extend(pragmas.iter().map(|pragma| (pragma.line, pragma.probe_line(source.is_cxx))));
     source.replace_lines(&replacements);
     pragmas
+}
+
+/// Drops those of the pragmas from `first` on that say in OpenMP what another says in OpenACC.
+fn prefer_openacc(pragmas: &mut Vec<Pragma>, first: usize) {
+    let is_openmp = |pragma: &Pragma| pragma.directive.dialect == Dialect::OpenMp;
+    let kinds: Vec<Kind> =
+        pragmas[first..].iter().filter(|it| !is_openmp(it)).map(|it| it.directive.kind).collect();
+    let is_covered = |own: Kind| {
+        kinds.iter().any(|other| match (own, other) {
+            (_, Kind::Compute(_)) => own.is_inner() || matches!(own, Kind::Compute(_)),
+            _ => own.is_inner() && other.is_inner(),
+        })
+    };
+    pragmas.extract_if(first.., |it| is_openmp(it) && is_covered(it.directive.kind)).for_each(drop);
 }

@@ -2,11 +2,17 @@
 union __hc_word { unsigned long __u; double __d; float __f; };
 void hc_construct(unsigned long, union __hc_word *);
 void __hc_start(void);
+void __hc_set_queue(int);
+void *__hc_device(const volatile void *);
+void __hc_unseen(void) __attribute__((error("Halocline cannot reach the directive here: move it into a function or a template's member")));
+
+/* Whether an OpenMP device number means the one device, and not the host. */
+static __inline__ int __hc_offloads(long __hc_number) { return __hc_number != 1 && __hc_number != -1; }
 
 /* Ends a data region. Word 0 holds the key of its exit, or 0 if it was never entered. */
 static __inline__ void __hc_leave(void *__hc_region)
 {
-    union __hc_word *__hc_w = __hc_region;
+    union __hc_word *__hc_w = (union __hc_word *)__hc_region;
     if (__hc_w->__u)
         hc_construct(__hc_w->__u, __hc_w + 1);
 }
@@ -21,6 +27,6 @@ void __hc_touch(const volatile void *, unsigned long);
 /* Ends the life of a variable, given as its address and size. */
 static __inline__ void __hc_forget(void *__hc_variable)
 {
-    unsigned long *__hc_w = __hc_variable;
+    unsigned long *__hc_w = (unsigned long *)__hc_variable;
     __hc_touch((void *)__hc_w[0], __hc_w[1]);
 }

@@ -17,6 +17,7 @@ const MAX_MATCHED_BYTES: usize = 2000;
 pub struct Source {
     /// Not always UTF-8: string literals keep the bytes that the user saved.
     pub text: Vec<u8>,
+    pub is_cxx: bool,
     lines: Vec<Line>,
     files: Vec<UserFile>,
 }
@@ -35,7 +36,7 @@ struct UserFile {
 
 impl Source {
     /// Follows the line markers, and reads the user's files that they name.
-    pub fn new(text: Vec<u8>) -> Source {
+    pub fn new(text: Vec<u8>, is_cxx: bool) -> Source {
         let mut files = vec![UserFile { name: "".into(), lines: Vec::new() }];
         let mut by_name = HashMap::new();
         let mut lines = Vec::new();
@@ -53,7 +54,7 @@ impl Source {
                 number = number.saturating_add(1);
             }
         }
-        Source { text, lines, files }
+        Source { text, is_cxx, lines, files }
     }
 
     pub fn sources(&self) -> Sources {
@@ -224,6 +225,15 @@ pub fn tokens(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
             let (length, is_token) = match *rest {
                 [] | [b'/', b'/', ..] => return None,
                 [b'/', b'*', ..] => (rest[2..].windows(2).position(|end| end == b"*/")? + 4, false),
+                // C++ may put marks between a number's digits.
+                [b'0'..=b'9', ..] => {
+                    let in_number = |at: &usize| {
+                        in_word(&rest[*at])
+                            || rest[*at] == b'\''
+                                && rest.get(at + 1).is_some_and(u8::is_ascii_hexdigit)
+                    };
+                    ((0..rest.len()).take_while(in_number).count(), true)
+                }
                 [quote @ (b'"' | b'\''), ..] => {
                     let mut end = 1;
                     while rest.get(end).is_some_and(|&byte| byte != quote) {

@@ -3,18 +3,18 @@
 use std::collections::{BTreeSet, HashMap};
 
 use halocline_bundle::{Global, Module, Needs};
-use halocline_directives::Kind;
+use halocline_directives::{Dialect, Kind};
 use halocline_ir::{Diagnostic, Section, Severity};
 
 use crate::ast::*;
-use crate::constructs::{Site, words};
+use crate::constructs::{Site, declare_targets, words};
 use crate::effects::{is_pure, reachable, written_members};
-use crate::host::Edits;
+use crate::host::{Edits, UNSEEN};
 use crate::keep::{Copies, keep_data};
 use crate::liveness::Liveness;
 use crate::lower::{Lowered, Lowerer};
 use crate::pragmas::Pragma;
-use crate::source::Source;
+use crate::source::{Source, tokens};
 
 /// What is known of the whole file.
 pub struct Context<'a> {
@@ -29,6 +29,10 @@ pub struct Context<'a> {
     /// The symbols of the functions that [`is_pure`] holds for.
     pub pure: BTreeSet<String>,
     pub declares: Vec<&'a Placed>,
+    /// Every directive that maps or moves data, and is no compute construct.
+    pub data_directives: Vec<&'a Placed>,
+    /// By a function's name, the one that devices call instead.
+    pub bindings: HashMap<String, String>,
 }
 
 #[derive(Default)]
@@ -50,6 +54,11 @@ impl Output {
 impl Context<'_> {
     pub fn kind(&self, placed: &Placed) -> Kind {
         self.pragmas[placed.pragma].directive.kind
+    }
+
+    /// Whether the host does anything for this statement's directive, if it is one.
+    pub fn is_host_directive(&self, stmt: &Stmt) -> bool {
+        matches!(&stmt.kind, StmtKind::Directive(placed) if !self.kind(placed).is_inner())
     }
 
     pub fn function_symbol(&self, id: FunctionId) -> String {
@@ -75,6 +84,8 @@ pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) ->
         written_members: BTreeSet::new(),
         pure: BTreeSet::new(),
         declares: Vec::new(),
+        data_directives: Vec::new(),
+        bindings: bindings(source, pragmas),
     };
     let mut regions = Vec::new();
     for (id, definition) in file.definitions() {
@@ -86,13 +97,21 @@ pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) ->
                 match cx.kind(placed) {
                     Kind::Compute(_) => regions.extend(placed.body.as_deref()),
                     Kind::Declare => cx.declares.push(placed),
+                    Kind::Data | Kind::EnterData | Kind::ExitData | Kind::Update => {
+                        cx.data_directives.push(placed)
+                    }
                     _ => {}
                 }
             }
             true
         });
     }
-    let called = reachable(file, regions.iter().map(|region| Node::Stmt(region)));
+    let (bound, bodies): (BTreeSet<_>, Vec<_>) = (file.definitions())
+        .filter(|(id, _)| cx.bindings.values().any(|name| *name == file[*id].name))
+        .map(|(id, it)| (id, Node::Stmt(&it.body)))
+        .unzip();
+    let called =
+        &bound | &reachable(file, regions.iter().map(|region| Node::Stmt(region)).chain(bodies));
     let callees = called.iter().filter_map(|id| file[*id].definition.as_ref());
     let device_code = regions
         .iter()
@@ -116,6 +135,8 @@ pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) ->
         }
         note_mentions(&cx, &definition.body, &mut output.module);
     }
+    let outcome = declare_targets(&cx, &mut output);
+    output.diagnostics.extend(outcome.err());
     erase_other_probes(&cx, &mut output);
     keep_data(&cx, &mut output);
 
@@ -132,6 +153,23 @@ pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) ->
         }
     }
     output
+}
+
+/// `routine bind` speaks of the function that it names, or else of the next one.
+fn bindings(source: &Source, pragmas: &[Pragma]) -> HashMap<String, String> {
+    let binding = |pragma: &Pragma| {
+        let bound = pragma.text(pragma.directive.bind.as_ref()?).trim_matches('"').to_string();
+        let next = || {
+            let words = tokens(&source.text[pragma.probe(source).end..]).map(|(_, word)| word);
+            Some(
+                String::from_utf8_lossy(words.take_while(|word| *word != b"(").last()?)
+                    .into_owned(),
+            )
+        };
+        let named = pragma.directive.routine.as_ref().map(|text| pragma.text(text).to_string());
+        Some((named.or_else(next)?, bound))
+    };
+    pragmas.iter().filter_map(binding).collect()
 }
 
 /// Finds the directives of one function that the host carries out.
@@ -160,7 +198,7 @@ impl<'a> HostCode<'a, '_> {
             let hint = "without OpenACC the next statement would take its place: put braces round what belongs together";
             return self.output.diagnostics.push(Diagnostic::error(message).at(&at, "").help(hint));
         }
-        if !matches!(kind, Kind::Loop | Kind::Atomic(_)) {
+        if !kind.is_inner() {
             let site = Site {
                 cx: self.cx,
                 function: self.function,
@@ -172,7 +210,10 @@ impl<'a> HostCode<'a, '_> {
             self.output.diagnostics.extend(outcome.err());
         }
         if let (Some(body), false) = (&placed.body, matches!(kind, Kind::Compute(_))) {
-            if kind == Kind::Loop && self.function == "main" {
+            if kind == Kind::Loop
+                && pragma.directive.dialect != Dialect::OpenMp
+                && self.function == "main"
+            {
                 let warning = Diagnostic::new(Severity::Warning, "this loop runs on the host");
                 let warning = warning
                     .at(&at, "no compute region encloses it")
@@ -189,8 +230,13 @@ impl<'a> HostCode<'a, '_> {
 /// The host runs a `loop` or `atomic` as plain C, also where a region's `if` clause is false.
 fn erase_other_probes(cx: &Context, output: &mut Output) {
     for pragma in cx.pragmas {
-        if matches!(pragma.directive.kind, Kind::Loop | Kind::Atomic(_)) {
-            output.edits.replace(pragma.probe(cx.source), String::new());
+        let (kind, probe) = (pragma.directive.kind, pragma.probe(cx.source));
+        if kind.is_inner() {
+            output.edits.replace(probe, String::new());
+        } else if pragma.has_probe() && cx.source.is_cxx && !output.edits.has_directive(&probe) {
+            // A template that is never used is no error, but a region must not stay on the host.
+            let rest = if kind.has_body() { "else" } else { "" };
+            output.edits.replace(probe, format!("if(1){UNSEEN}{rest}"));
         }
     }
 }
@@ -223,6 +269,7 @@ fn add_routine<'a>(
     let mut needs = Needs {
         host_members: std::mem::take(&mut lowerer.host_members),
         written_members: written_members(cx.file, Node::Stmt(&definition.body), &definition.range),
+        is_ordered: lowerer.is_ordered,
         ..Needs::default()
     };
     for (index, word) in words(&lowerer).iter().enumerate() {

@@ -3,14 +3,52 @@
 //! The parser knows brackets, commas and colons, and no more of the host language: an expression
 //! stays a [`Text`], which the front end has its own compiler type.
 
+mod mappings;
 mod openacc;
+mod openmp;
+mod parser;
 mod scan;
 
 use std::ops::Range;
 
-use halocline_ir::{Direction, ReduceOp, RegionKind, Schedule};
+use halocline_ir::{Diagnostic, Direction, ReduceOp, RegionKind, Schedule, Span};
 
-pub use openacc::parse_openacc;
+pub use mappings::Mappings;
+pub use openacc::is_pgi;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Dialect {
+    #[default]
+    OpenAcc,
+    /// OpenACC's forerunner, which has the same sentinel. The two share `update`, and only this
+    /// tells how to read its sections. Every other directive is known by its name.
+    Pgi,
+    OpenMp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    /// And C++.
+    C,
+    /// In small letters. An [`Item`] is then not taken apart.
+    Fortran,
+}
+
+/// Parses what follows the sentinel, and reports every bad clause.
+pub fn parse(
+    dialect: Dialect,
+    language: Language,
+    text: &str,
+    locate: &dyn Fn(Text) -> Span,
+) -> Result<Directive, Vec<Diagnostic>> {
+    let mut parser = parser::Parser::new(dialect, language, text, locate);
+    let outcome = match dialect {
+        Dialect::OpenMp => parser.openmp(),
+        _ => parser.openacc(),
+    };
+    parser.errors.extend(outcome.err());
+    if parser.errors.is_empty() { Ok(parser.directive) } else { Err(parser.errors) }
+}
 
 /// Bytes of the text that was parsed.
 pub type Text = Range<usize>;
@@ -18,13 +56,21 @@ pub type Text = Range<usize>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Directive {
     pub kind: Kind,
+    pub dialect: Dialect,
     /// Such as `parallel loop`.
-    pub name: &'static str,
+    pub name: String,
     pub name_at: Text,
     /// Present on `loop`, alone or combined with a compute construct.
     pub looping: Option<Looping>,
     pub maps: Vec<(Map, Item)>,
+    /// Beside `maps`, those to the device follow the entry, and those to the host precede the exit.
     pub updates: Vec<(Direction, Item)>,
+    /// Those of `maps`, by [`Item::whole`], that start as zeros.
+    pub zeroed: Vec<Text>,
+    /// In the directive's statement, the host sees the device's addresses of these.
+    pub use_device: Vec<Item>,
+    /// Named by a clause that needs no action: `deviceptr`, `attach`, `shared`, `lastprivate`, …
+    pub mentioned: Vec<Item>,
     pub private: Vec<Item>,
     pub firstprivate: Vec<Item>,
     pub reductions: Vec<(ReduceOp, Item)>,
@@ -32,6 +78,18 @@ pub struct Directive {
     pub condition: Option<Text>,
     /// A compute construct runs on the host if this holds. An empty text always holds.
     pub on_host: Option<Text>,
+    /// OpenMP's `device`, which may be the host.
+    pub device: Option<Text>,
+    /// `set default_async`.
+    pub default_queue: Option<Text>,
+    /// The function that `routine(name)` speaks of, and the one that a device calls in its place.
+    pub routine: Option<Text>,
+    pub bind: Option<Text>,
+    /// `defaultmap(tofrom: scalar)`.
+    pub maps_scalars: bool,
+    /// It orders the work of threads, or combines it in a way of the user's own, so the loops in
+    /// and around it promise nothing.
+    pub is_ordered: bool,
     pub default: Option<(Unlisted, Text)>,
     pub finalize: bool,
     pub if_present: bool,
@@ -41,12 +99,18 @@ pub struct Directive {
 pub enum Kind {
     Compute(RegionKind),
     Loop,
+    /// An OpenMP construct that is no loop, such as `teams` or `critical`. One thread runs it.
+    Scope,
+    /// Also `host_data`.
     Data,
     EnterData,
     ExitData,
     Update,
     Wait,
     Declare,
+    /// The two ends of a stretch of declarations that OpenMP puts on the device.
+    BeginDeclare,
+    EndDeclare,
     Atomic(Atomic),
     /// Valid, and with no bearing on what Halocline does: `routine`, `cache`, `init`, `set`, …
     #[default]
@@ -56,7 +120,12 @@ pub enum Kind {
 impl Kind {
     /// Whether the directive applies to the statement after it.
     pub fn has_body(self) -> bool {
-        matches!(self, Kind::Compute(_) | Kind::Loop | Kind::Data | Kind::Atomic(_))
+        matches!(self, Kind::Compute(_) | Kind::Data) || self.is_inner()
+    }
+
+    /// Whether it has a meaning only in device code.
+    pub fn is_inner(self) -> bool {
+        matches!(self, Kind::Loop | Kind::Scope | Kind::Atomic(_))
     }
 }
 
@@ -66,6 +135,8 @@ pub enum Atomic {
     Write,
     Update,
     Capture,
+    /// `if (e < x) x = e` and the like.
+    Compare,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -85,7 +156,10 @@ pub enum Map {
     Create,
     Present,
     NoCreate,
+    /// Drops one reference.
     Delete,
+    /// Drops every dynamic reference: OpenMP's `delete`.
+    Remove,
 }
 
 /// What `default` says of variables that no clause names.
@@ -107,34 +181,51 @@ pub struct Item {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subscript {
     Index(Text),
-    Range { start: Option<Text>, length: Option<Text> },
+    Range {
+        start: Option<Text>,
+        length: Option<Text>,
+    },
+    /// PGI's form, with both ends included.
+    Bounds {
+        first: Option<Text>,
+        last: Option<Text>,
+    },
 }
 
 impl Directive {
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         (self.maps.iter().map(|(_, item)| item))
             .chain(self.updates.iter().map(|(_, item)| item))
+            .chain(&self.use_device)
+            .chain(&self.mentioned)
             .chain(&self.private)
             .chain(&self.firstprivate)
             .chain(self.reductions.iter().map(|(_, item)| item))
     }
 
+    /// Whether only the running program can tell what the directive does.
+    pub fn is_conditional(&self) -> bool {
+        self.condition.is_some() || self.on_host.is_some() || self.device.is_some()
+    }
+
     /// Every expression whose type or value matters, in the order written. No two start at one place.
     pub fn expressions(&self) -> Vec<Text> {
         let collapse = self.looping.iter().flat_map(|looping| &looping.collapse);
-        let mut texts: Vec<&Text> =
-            self.condition.iter().chain(&self.on_host).chain(collapse).collect();
+        let single = [&self.condition, &self.on_host, &self.device, &self.default_queue];
+        let mut texts: Vec<&Text> = single.into_iter().flatten().chain(collapse).collect();
         for item in self.items() {
             texts.push(&item.base);
             for subscript in &item.subscripts {
                 match subscript {
                     Subscript::Index(index) => texts.push(index),
-                    Subscript::Range { start, length } => texts.extend(start.iter().chain(length)),
+                    Subscript::Range { start: a, length: b }
+                    | Subscript::Bounds { first: a, last: b } => texts.extend(a.iter().chain(b)),
                 }
             }
         }
         texts.retain(|text| !text.is_empty());
         texts.sort_by_key(|text| text.start);
+        texts.dedup();
         texts.into_iter().cloned().collect()
     }
 }

@@ -1,9 +1,9 @@
-//! OpenACC's directives and clauses.
+//! The directives and clauses of OpenACC, and of the PGI Accelerator dialect before it.
 
-use halocline_ir::{Diagnostic, Direction, ReduceOp, RegionKind, Schedule, Span};
+use halocline_ir::{Diagnostic, Direction, RegionKind, Schedule};
 
-use crate::scan::{Fault, Scanner};
-use crate::{Atomic, Directive, Item, Kind, Looping, Map, Text, Unlisted, closest};
+use crate::parser::{Clause, Parsed, Parser};
+use crate::{Atomic, Dialect, Directive, Kind, Looping, Map, Text, Unlisted, closest};
 
 const DATA: &str = "copy copyin copyout create no_create present deviceptr attach default";
 const QUEUES: &str = "if async wait";
@@ -28,11 +28,12 @@ const DIRECTIVES: &[(&str, Kind, &[&str])] = &[
     ("serial", SERIAL, &[DATA, QUEUES, COMPUTE, PRIVATE]),
     ("loop", Kind::Loop, &[LOOP]),
     ("data", Kind::Data, &[DATA, QUEUES, "device_type"]),
+    ("host_data", Kind::Data, &["use_device if if_present"]),
     ("enter data", Kind::EnterData, &[QUEUES, "copyin create attach"]),
     ("exit data", Kind::ExitData, &[QUEUES, "copyout delete detach finalize"]),
     ("update", Kind::Update, &[QUEUES, "self host device if_present device_type"]),
     ("wait", Kind::Wait, &["if async"]),
-    ("atomic", Kind::Atomic(Atomic::Update), &["read write update capture"]),
+    ("atomic", Kind::Atomic(Atomic::Update), &["read write update capture if"]),
     (
         "declare",
         Kind::Declare,
@@ -45,48 +46,32 @@ const DIRECTIVES: &[(&str, Kind, &[&str])] = &[
     ("set", Kind::Hint, &[DEVICES, "default_async"]),
 ];
 
-/// Valid directives that Halocline lacks, with what to do instead.
-const MISSING: &[(&str, &str)] = &[
-    ("host_data", "pass the host's pointer, and name it in a `present` clause where it is used"),
-    ("region", "this is the PGI Accelerator dialect: OpenACC calls it `kernels`"),
-    ("for", "this is the PGI Accelerator dialect: OpenACC calls it `loop`"),
+const PGI_DATA: &str =
+    "copy copyin copyout local deviceptr update device host updatein updateout if async";
+const PGI_LOOP: &str =
+    "host parallel seq vector unroll independent kernel cache private shortloop reduction";
+
+const PGI_DIRECTIVES: &[(&str, Kind, &[&str])] = &[
+    ("region for", KERNELS, &[PGI_DATA, PGI_LOOP]),
+    ("region do", KERNELS, &[PGI_DATA, PGI_LOOP]),
+    ("region", KERNELS, &[PGI_DATA]),
+    ("data region", Kind::Data, &[PGI_DATA, "mirror"]),
+    ("for", Kind::Loop, &[PGI_LOOP]),
+    ("do", Kind::Loop, &[PGI_LOOP]),
 ];
+/// PGI's declarations are a clause with no directive.
+const PGI_DECLARATIONS: &[&str] = &["copy copyin copyout local mirror reflected"];
 
-/// Parses what follows `acc`, and reports every bad clause.
-pub fn parse_openacc(
-    text: &str,
-    locate: &dyn Fn(Text) -> Span,
-) -> Result<Directive, Vec<Diagnostic>> {
-    let mut parser = Parser {
-        scan: Scanner(text),
-        locate,
-        directive: Directive::default(),
-        seen: Vec::new(),
-        errors: Vec::new(),
-    };
-    if let Err(error) = parser.directive() {
-        parser.errors.push(error);
-    }
-    if parser.errors.is_empty() { Ok(parser.directive) } else { Err(parser.errors) }
+/// Whether what follows `acc` is a directive that only the PGI Accelerator dialect has.
+pub fn is_pgi(text: &str) -> bool {
+    let mut words =
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty());
+    matches!(
+        (words.next(), words.next()),
+        (Some("region" | "for" | "do" | "mirror" | "reflected" | "local"), _)
+            | (Some("data"), Some("region"))
+    )
 }
-
-struct Parser<'a> {
-    scan: Scanner<'a>,
-    locate: &'a dyn Fn(Text) -> Span,
-    directive: Directive,
-    /// The clauses so far that may appear only once.
-    seen: Vec<&'a str>,
-    errors: Vec<Diagnostic>,
-}
-
-/// A clause as written, under its current name.
-struct Clause<'a> {
-    name: &'a str,
-    at: Text,
-    argument: Option<Text>,
-}
-
-type Parsed<T = ()> = Result<T, Diagnostic>;
 
 fn clause_names(groups: &'static [&'static str]) -> impl Iterator<Item = &'static str> {
     groups.iter().flat_map(|group| group.split_whitespace())
@@ -104,69 +89,47 @@ fn current_name(name: &str) -> &str {
 }
 
 impl<'a> Parser<'a> {
-    fn error(&self, at: &Text, message: impl Into<String>) -> Diagnostic {
-        Diagnostic::error(message).at(&(self.locate)(at.clone()), "")
-    }
-
-    fn unsupported(&self, at: &Text, message: impl Into<String>) -> Diagnostic {
-        Diagnostic::unsupported(message).at(&(self.locate)(at.clone()), "")
-    }
-
-    fn fault(&self, (at, message): Fault) -> Diagnostic {
-        self.error(&at, message)
-    }
-
-    fn word(&self, at: usize) -> Text {
-        self.scan.word(at..self.scan.0.len())
-    }
-
-    /// Reads `(…)`, if that comes next.
-    fn argument(&self, at: &mut usize) -> Parsed<Option<Text>> {
-        let rest = self.scan.trim(*at..self.scan.0.len());
-        if !self.scan.get(&rest).starts_with('(') {
-            return Ok(None);
-        }
-        let close = self.scan.closing(rest.start).map_err(|fault| self.fault(fault))?;
-        *at = close + 1;
-        Ok(Some(self.scan.trim(rest.start + 1..close)))
-    }
-
-    fn directive(&mut self) -> Parsed {
+    pub(crate) fn openacc(&mut self) -> Parsed {
         let first = self.word(0);
         let second = self.word(first.end);
         let word = self.scan.get(&first);
         let both = format!("{word} {}", self.scan.get(&second));
-        let Some(&(name, kind, allowed)) =
-            DIRECTIVES.iter().find(|(name, ..)| *name == both || *name == word)
-        else {
-            return Err(self.unknown_directive(&first, &both));
-        };
-        let mut at = if name == word { first.end } else { second.end };
+        let is_pgi = is_pgi(self.scan.0);
+        let table = if is_pgi { PGI_DIRECTIVES } else { DIRECTIVES };
+        let (name, kind, allowed, mut at) =
+            match table.iter().find(|(name, ..)| *name == both || *name == word) {
+                Some(&(name, kind, allowed)) => {
+                    (name, kind, allowed, if name == word { first.end } else { second.end })
+                }
+                None if is_pgi => (word, Kind::Declare, PGI_DECLARATIONS, first.start),
+                None => return Err(self.unknown_directive(&first, &both)),
+            };
+        let is_pgi = is_pgi || kind == Kind::Update && self.directive.dialect == Dialect::Pgi;
         self.directive = Directive {
             kind,
-            name,
-            name_at: first.start..at,
-            looping: name.ends_with("loop").then(Looping::default),
+            dialect: if is_pgi { Dialect::Pgi } else { Dialect::OpenAcc },
+            name: name.into(),
+            name_at: first.start..at.max(first.end),
+            looping: ["loop", "for", "do"]
+                .iter()
+                .any(|end| name.ends_with(end))
+                .then(Looping::default),
             ..Directive::default()
         };
         if matches!(name, "wait" | "routine" | "cache") {
-            self.argument(&mut at)?;
+            self.directive.routine = self.argument(&mut at)?.filter(|_| name == "routine");
         }
-        self.clauses(at, allowed)?;
-
-        let needs_clause = matches!(kind, Kind::EnterData | Kind::ExitData | Kind::Update);
-        let has_data = self.directive.items().next().is_some() || self.seen.contains(&"attach");
-        if needs_clause && !has_data && self.errors.is_empty() {
-            return Err(self.error(&first, format!("`{name}` names no data")));
+        self.acc_clauses(at, allowed)?;
+        if name == "host_data" {
+            let map = if self.directive.if_present { Map::NoCreate } else { Map::Present };
+            self.directive.maps =
+                self.directive.use_device.iter().map(|item| (map, item.clone())).collect();
         }
-        Ok(())
+        self.require_data()
     }
 
     fn unknown_directive(&self, at: &Text, both: &str) -> Diagnostic {
         let word = self.scan.get(at);
-        if let Some((_, instead)) = MISSING.iter().find(|(name, _)| *name == word) {
-            return self.unsupported(at, format!("the `{word}` directive")).help(*instead);
-        }
         if word.is_empty() {
             return self.error(at, "expected a directive after `acc`");
         }
@@ -179,28 +142,23 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn clauses(&mut self, mut at: usize, allowed: &'static [&'static str]) -> Parsed {
+    fn acc_clauses(&mut self, mut at: usize, allowed: &'static [&'static str]) -> Parsed {
         // Clauses after `device_type` hold for that type alone. The results must not depend on
         // the device, so they are checked and then dropped.
         let mut for_every_device = None;
-        loop {
-            let rest = self.scan.0[at..].trim_start_matches([' ', '\t', '\r', ',']);
-            let Some(next) = rest.chars().next() else { break };
-            at = self.scan.0.len() - rest.len();
-            let word = self.word(at);
-            if word.is_empty() {
-                let message = format!("expected a clause, found `{next}`");
-                return Err(self.error(&(at..at + next.len_utf8()), message));
-            }
-            at = word.end;
-            let name = current_name(self.scan.get(&word));
-            let clause = Clause { name, at: word, argument: self.argument(&mut at)? };
+        while let Some(clause) = self.next_clause(&mut at)? {
+            let name = if self.directive.dialect == Dialect::Pgi {
+                clause.name
+            } else {
+                current_name(clause.name)
+            };
+            let clause = Clause { name, ..clause };
             if name == "device_type" {
                 for_every_device.get_or_insert_with(|| self.directive.looping.clone());
                 self.seen.clear();
             }
             let outcome = match clause_names(allowed).any(|known| known == name) {
-                true => self.clause(&clause),
+                true => self.acc_clause(&clause),
                 false => Err(self.unknown_clause(&clause, allowed)),
             };
             self.errors.extend(outcome.err());
@@ -212,7 +170,7 @@ impl<'a> Parser<'a> {
     }
 
     fn unknown_clause(&self, clause: &Clause, allowed: &'static [&'static str]) -> Diagnostic {
-        let (written, directive) = (self.scan.get(&clause.at), self.directive.name);
+        let (written, directive) = (self.scan.get(&clause.at), &self.directive.name);
         let homes: Vec<&str> = (DIRECTIVES.iter())
             .filter(|(.., groups)| clause_names(groups).any(|name| name == clause.name))
             .map(|(name, ..)| *name)
@@ -237,17 +195,20 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn clause(&mut self, clause: &Clause<'a>) -> Parsed {
+    fn acc_clause(&mut self, clause: &Clause<'a>) -> Parsed {
         match clause.name {
-            "copy" => self.map(clause, Map::Copy)?,
-            "copyin" => self.map(clause, Map::CopyIn)?,
-            "copyout" => self.map(clause, Map::CopyOut)?,
-            "create" | "device_resident" => self.map(clause, Map::Create)?,
-            "present" => self.map(clause, Map::Present)?,
-            "no_create" => self.map(clause, Map::NoCreate)?,
-            "delete" => self.map(clause, Map::Delete)?,
-            "device" => self.update(clause, Direction::Device)?,
-            "host" => self.update(clause, Direction::Host)?,
+            "copy" => self.acc_map(clause, Map::Copy)?,
+            "copyin" => self.acc_map(clause, Map::CopyIn)?,
+            "copyout" => self.acc_map(clause, Map::CopyOut)?,
+            "create" | "device_resident" | "local" | "mirror" => {
+                self.acc_map(clause, Map::Create)?
+            }
+            "present" | "reflected" => self.acc_map(clause, Map::Present)?,
+            "no_create" => self.acc_map(clause, Map::NoCreate)?,
+            "delete" => self.acc_map(clause, Map::Delete)?,
+            "device" | "updatein" => self.update(clause, Direction::Device)?,
+            "host" if self.directive.looping.is_some() => {}
+            "host" | "updateout" => self.update(clause, Direction::Host)?,
             "self" if self.directive.kind == Kind::Update => {
                 self.update(clause, Direction::Host)?
             }
@@ -255,19 +216,13 @@ impl<'a> Parser<'a> {
                 self.once(clause, "self")?;
                 self.directive.on_host = Some(clause.argument.clone().unwrap_or(0..0));
             }
-            // A launch translates each pointer that it uses, so there is nothing to attach.
-            "attach" | "detach" => {
-                self.items(self.required(clause)?)?;
-                self.seen.push("attach");
+            // A launch translates each pointer that it uses, so these need no action.
+            "attach" | "detach" | "deviceptr" | "link" => {
+                self.list(clause, |it| &mut it.mentioned)?
             }
-            "private" => {
-                let items = self.items(self.required(clause)?)?;
-                self.directive.private.extend(items);
-            }
-            "firstprivate" => {
-                let items = self.items(self.required(clause)?)?;
-                self.directive.firstprivate.extend(items);
-            }
+            "use_device" => self.list(clause, |it| &mut it.use_device)?,
+            "private" => self.list(clause, |it| &mut it.private)?,
+            "firstprivate" => self.list(clause, |it| &mut it.firstprivate)?,
             "reduction" => self.reduction(clause)?,
             "if" => {
                 self.once(clause, "if")?;
@@ -290,9 +245,12 @@ impl<'a> Parser<'a> {
             "capture" => self.atomic(clause, Atomic::Capture)?,
             "finalize" => self.directive.finalize = self.bare(clause).map(|()| true)?,
             "if_present" => self.directive.if_present = self.bare(clause).map(|()| true)?,
-            "deviceptr" | "link" | "bind" => {
-                return Err(self.unsupported(&clause.at, format!("the `{}` clause", clause.name)));
+            "bind" => self.directive.bind = Some(self.required(clause)?),
+            "default_async" => {
+                (self.directive.kind, self.directive.default_queue) =
+                    (Kind::Wait, Some(self.required(clause)?));
             }
+            "parallel" | "kernel" | "shortloop" => {}
             // Work runs in the order issued, and the runtime picks each launch's shape.
             "async" | "wait" | "gang" | "worker" | "vector" | "nohost" => {}
             _ => _ = self.required(clause)?,
@@ -300,86 +258,29 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn required(&self, clause: &Clause) -> Parsed<Text> {
-        let argument = clause.argument.clone().filter(|text| !text.is_empty());
-        argument.ok_or_else(|| {
-            self.error(&clause.at, format!("`{}` needs an argument in parentheses", clause.name))
-        })
-    }
-
-    fn bare(&self, clause: &Clause) -> Parsed {
-        match clause.argument {
-            Some(_) => Err(self.error(&clause.at, format!("`{}` takes no argument", clause.name))),
-            None => Ok(()),
-        }
-    }
-
-    fn once(&mut self, clause: &Clause, group: &'a str) -> Parsed {
-        if self.seen.contains(&group) {
-            return Err(self.error(&clause.at, format!("only one `{group}` clause is allowed")));
-        }
-        self.seen.push(group);
-        Ok(())
-    }
-
-    fn items(&self, list: Text) -> Parsed<Vec<Item>> {
-        (self.scan.split(list, b',').into_iter())
-            .map(|text| self.scan.item(text).map_err(|fault| self.fault(fault)))
-            .collect()
-    }
-
-    /// The argument without its `modifier:`, which has to be `harmless`.
-    fn unmodified(&self, clause: &Clause, harmless: &str) -> Parsed<Text> {
+    /// The argument without its modifiers, and those, which have to be among `known`.
+    fn modified(&self, clause: &Clause, known: &[&str]) -> Parsed<(Text, Vec<&'a str>)> {
         let argument = self.required(clause)?;
-        let [modifier, rest] = &self.scan.split(argument.clone(), b':')[..] else {
-            return Ok(argument);
+        let [modifiers, rest] = &self.scan.split(argument.clone(), b':')[..] else {
+            return Ok((argument, Vec::new()));
         };
-        match self.scan.get(modifier) {
-            word if word == harmless => Ok(rest.clone()),
-            word @ ("zero" | "always" | "alwaysin" | "alwaysout" | "capture") => {
-                Err(self.unsupported(modifier, format!("the `{word}` modifier")))
-            }
-            word => Err(self.error(modifier, format!("unknown modifier `{word}`"))),
+        let word = |at: Text| match self.scan.get(&at) {
+            word if known.contains(&word) => Ok(word),
+            word => Err(self.error(&at, format!("unknown modifier `{word}`"))),
+        };
+        let words = self.scan.split(modifiers.clone(), b',').into_iter().map(word);
+        Ok((rest.clone(), words.collect::<Parsed<_>>()?))
+    }
+
+    fn acc_map(&mut self, clause: &Clause, map: Map) -> Parsed {
+        let (list, modifiers) =
+            self.modified(clause, &["readonly", "zero", "always", "alwaysin", "alwaysout"])?;
+        let has = |word| modifiers.contains(&word);
+        for item in self.items(list)? {
+            self.directive.zeroed.extend(has("zero").then(|| item.whole.clone()));
+            let always = [has("always") || has("alwaysin"), has("always") || has("alwaysout")];
+            self.directive.add_map(map, item, always);
         }
-    }
-
-    fn map(&mut self, clause: &Clause, map: Map) -> Parsed {
-        let items = self.items(self.unmodified(clause, "readonly")?)?;
-        self.directive.maps.extend(items.into_iter().map(|item| (map, item)));
-        Ok(())
-    }
-
-    fn update(&mut self, clause: &Clause, to: Direction) -> Parsed {
-        let items = self.items(self.required(clause)?)?;
-        self.directive.updates.extend(items.into_iter().map(|item| (to, item)));
-        Ok(())
-    }
-
-    fn atomic(&mut self, clause: &Clause, atomic: Atomic) -> Parsed {
-        self.once(clause, "read`, `write` or `capture")?;
-        self.directive.kind = Kind::Atomic(atomic);
-        self.bare(clause)
-    }
-
-    fn reduction(&mut self, clause: &Clause) -> Parsed {
-        use ReduceOp::*;
-        let argument = self.required(clause)?;
-        let [operator, list] = &self.scan.split(argument.clone(), b':')[..] else {
-            let error = self.error(&argument, "expected an operator, a colon and variables");
-            return Err(error.help("write, for example, `reduction(+:sum)`"));
-        };
-        let operators = [Sum, Product, Max, Min, BitAnd, BitOr, BitXor, All, Any];
-        // Older compilers take `-`, whose partial results are added up.
-        let symbol = Some(self.scan.get(operator)).filter(|symbol| *symbol != "-").unwrap_or("+");
-        let Some(op) = operators.into_iter().find(|op| op.symbol() == symbol) else {
-            let error = self.error(operator, format!("unknown reduction operator `{symbol}`"));
-            return Err(error.help(match closest(symbol, ["max", "min"]) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => format!("the operators are {}", operators.map(ReduceOp::symbol).join(" ")),
-            }));
-        };
-        let items = self.items(list.clone())?;
-        self.directive.reductions.extend(items.into_iter().map(|item| (op, item)));
         Ok(())
     }
 
@@ -388,11 +289,14 @@ impl<'a> Parser<'a> {
         match clause.name {
             "collapse" => {
                 self.once(clause, "collapse")?;
-                looping.collapse = Some(self.unmodified(clause, "force")?);
+                looping.collapse = Some(self.modified(clause, &["force"])?.0);
             }
             "tile" => looping.tiled = self.scan.split(self.required(clause)?, b',').len(),
             name => {
-                self.bare(clause)?;
+                // PGI's `seq` may have a width.
+                if self.directive.dialect != Dialect::Pgi {
+                    self.bare(clause)?;
+                }
                 self.once(clause, "seq`, `independent` or `auto")?;
                 looping.schedule = Some(match name {
                     "seq" => Schedule::Seq,

@@ -64,6 +64,8 @@ impl<'a> Scanner<'a> {
             match self.0.as_bytes()[at] {
                 b'(' | b'[' | b'{' => at = self.closing(at).unwrap_or(text.end),
                 b'?' => questions += 1,
+                // C++'s `a::b`.
+                b':' if self.0.as_bytes()[at..text.end].starts_with(b"::") => at += 1,
                 b':' if questions > 0 => questions -= 1,
                 byte if byte == separator => {
                     parts.push(self.trim(start..at));

@@ -201,6 +201,16 @@ impl Frame {
             HostOp::Apart { pointers: [a, b], result } => {
                 format!("{} = apart({}, {})", self.var(*result), self.show(a), self.show(b))
             }
+            HostOp::Rows { table, stride, results: [first, pitch], .. } => {
+                format!(
+                    "{}, {} = rows({}, {stride})",
+                    self.var(*first),
+                    self.var(*pitch),
+                    self.show(table)
+                )
+            }
+            HostOp::Log { pointer } => format!("{} = log", self.var(*pointer)),
+            HostOp::Print { log, .. } => format!("print({})", self.show(log)),
             HostOp::Wait => "wait".into(),
             HostOp::Launch(kernel) => format!("launch #{}", kernel.0),
             HostOp::Scratch { pointer, bytes, .. } => {

@@ -147,6 +147,55 @@ pub enum HostOp {
         pointers: [Expr; 2],
         result: VarId,
     },
+    /// Finds the rows behind a table of pointers, one at `table` and the others `stride` bytes
+    /// apart, and lays them out evenly on the device. `results` receive the `Ptr` that stands for
+    /// the first, and the `I64` distance to the next, which is a multiple of `unit`. With no
+    /// stride there is only the one pointer.
+    Rows {
+        table: Expr,
+        stride: u64,
+        unit: u64,
+        results: [VarId; 2],
+        name: String,
+        at: Span,
+    },
+    /// Points a variable at [`LOG_WORDS`] words of device memory, of which the first is zero. It
+    /// counts the words that kernels have claimed after it, for records of what they print.
+    Log {
+        pointer: VarId,
+    },
+    /// Prints the records in a log, in the order of the serial program.
+    Print {
+        log: Expr,
+        sites: Vec<PrintSite>,
+    },
+}
+
+pub const LOG_WORDS: u64 = 1 << 20;
+
+/// A `printf` in a region. Each record of it holds the number of the site, the iteration of each
+/// loop around it, and the arguments: `F64` bits, or integers extended to 64 bits.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PrintSite {
+    pub format: String,
+    pub arguments: usize,
+    /// For each loop around it, outermost first, how many sites come before that loop.
+    pub loops: Vec<usize>,
+    /// A failed assertion, which ends the program.
+    pub is_fatal: bool,
+    pub at: Span,
+}
+
+impl PrintSite {
+    /// A front end prints by calling a routine with one of these symbols, followed by the format.
+    pub const PRINT: &str = "print:";
+    pub const FAIL: &str = "fail:";
+
+    /// The format in such a symbol, and whether the call is fatal.
+    pub fn format_of(symbol: &str) -> Option<(&str, bool)> {
+        let failure = || Some((symbol.strip_prefix(Self::FAIL)?, true));
+        symbol.strip_prefix(Self::PRINT).map(|format| (format, false)).or_else(failure)
+    }
 }
 
 /// What entering does with a section that is not yet present.
@@ -154,6 +203,8 @@ pub enum HostOp {
 pub enum DataAction {
     /// `copy` and `copyin`.
     CopyIn,
+    /// `create` and `copyout` with `zero`.
+    Zero,
     /// `create` and `copyout`.
     Create,
     /// `present`: an error.
@@ -190,6 +241,10 @@ pub struct Section {
     /// Outermost first. A pointer named without a section has none: `present(p)` and `delete(p)`
     /// then mean the mapping that `p` points into.
     pub dims: Vec<Dim>,
+    /// For rows behind pointers: each `n` says that the first `n` dimensions lead to a pointer,
+    /// from which the next ones count. Only a `T **` and its like have any.
+    #[serde(default)]
+    pub pointers: Vec<usize>,
     /// No clause names it. It is then no error if only a part of it is present.
     pub implicit: bool,
 }
@@ -273,9 +328,9 @@ macro_rules! own_exprs {
                         .flat_map(|Dim { start, length, stride }| [start, length, stride]);
                     std::iter::once(base).chain(bounds).collect()
                 }
-                HostOp::Scratch { bytes, .. } => vec![bytes],
+                HostOp::Scratch { bytes: only, .. } | HostOp::Rows { table: only, .. } | HostOp::Print { log: only, .. } => vec![only],
                 HostOp::Apart { pointers: [a, b], .. } => vec![a, b],
-                HostOp::Wait | HostOp::Launch(_) => vec![],
+                HostOp::Wait | HostOp::Launch(_) | HostOp::Log { .. } => vec![],
             },
             Stmt::Simt(Simt::Shuffle { value, .. } | Simt::LoadVector { addr: value, .. }) => {
                 vec![value]
@@ -317,6 +372,14 @@ impl Stmt {
         Stmt::Host(Box::new(op))
     }
 
+    /// The symbol of the routine that it calls. Printing is no routine.
+    pub fn routine(&self) -> Option<&str> {
+        match self {
+            Stmt::Call { symbol, .. } if PrintSite::format_of(symbol).is_none() => Some(symbol),
+            _ => None,
+        }
+    }
+
     /// The expressions of this statement, without those of the statements inside it.
     pub fn exprs(&self) -> Vec<&Expr> {
         own_exprs!(self,)
@@ -344,7 +407,10 @@ impl Stmt {
             Stmt::For(counted) => std::slice::from_ref(&counted.index),
             Stmt::Simt(Simt::LoadVector { to, .. }) => to,
             Stmt::Host(op) => match &**op {
-                HostOp::Scratch { pointer, .. } => std::slice::from_ref(pointer),
+                HostOp::Scratch { pointer, .. } | HostOp::Log { pointer } => {
+                    std::slice::from_ref(pointer)
+                }
+                HostOp::Rows { results, .. } => results,
                 HostOp::Apart { result, .. } => std::slice::from_ref(result),
                 _ => &[],
             },

@@ -264,6 +264,17 @@ impl<'a> Checker<'a> {
                 require!(self.var(*result)? == Ty::Bool, "the result is a bool");
                 pointers.iter().try_for_each(|pointer| self.typed(pointer, Ty::Ptr))
             }
+            HostOp::Rows { table, unit, results: [first, pitch], .. } => {
+                let fits =
+                    self.var(*first)? == Ty::Ptr && self.var(*pitch)? == Ty::I64 && *unit > 0;
+                require!(fits, "rows have a pointer, a pitch and a unit");
+                self.typed(table, Ty::Ptr)
+            }
+            HostOp::Log { pointer } => {
+                require!(self.var(*pointer)? == Ty::Ptr, "a log is a pointer");
+                Ok(())
+            }
+            HostOp::Print { log, .. } => self.typed(log, Ty::Ptr),
             HostOp::Wait => Ok(()),
             HostOp::Launch(id) => {
                 let kernel = self.kernels.get(id.index()).ok_or("no such kernel")?;

@@ -1,4 +1,4 @@
-//! Refuses pointers that live in mapped memory. A copy to the device does not translate them,
+//! Refuses the pointers in mapped memory that `follow_rows` has left. A copy to the device does not translate them,
 //! so a kernel would follow an address of the host's.
 
 use halocline_ir::{Construct, Diagnostic, Expr, Span, Stmt, Ty, walk, walk_exprs};
@@ -8,6 +8,12 @@ use crate::flow;
 
 pub fn check_pointers(construct: &Construct) -> Result<(), Diagnostic> {
     let body = &construct.body;
+    let is_forged = |node: &Expr| matches!(node, Expr::Cast(Ty::Ptr, number) if number.reads_memory() && !number.any(&|it| matches!(it, Expr::Cast(_, from) if from.ty() == Ty::Ptr)));
+    if flow::any_expr(body, &is_forged) {
+        return Err(Diagnostic::unsupported("a pointer that is made of an integer in memory")
+            .at(&construct.at, "in this region")
+            .help("store an index, and add it to the array's pointer"));
+    }
     let mut uses: Vec<(&Expr, &Span)> = Vec::new();
     walk_exprs(body, &mut |node| {
         if let Expr::Load { ty: Ty::Ptr, addr, at, .. } = node {
@@ -33,5 +39,5 @@ pub fn check_pointers(construct: &Construct) -> Result<(), Diagnostic> {
         "a compute region uses a pointer that is kept in {holder}"
     ))
     .at(at, "this pointer would be an address on the host")
-    .help("allocate the array as one block, as in `double (*a)[n] = malloc(m * sizeof *a)`"))
+    .help("a region can read rows, as in `a[j][i]` or `cells[j].u[i]`, but not store pointers or follow a chain of them: use indices"))
 }

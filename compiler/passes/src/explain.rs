@@ -20,7 +20,7 @@ pub fn copies(body: &[Stmt], at: &Span) -> Vec<Remark> {
             HostOp::Enter { section, action: DataAction::CopyIn, .. } => {
                 ("copies in, unless present", section)
             }
-            HostOp::Enter { section, action: DataAction::Create, .. } => {
+            HostOp::Enter { section, action: DataAction::Create | DataAction::Zero, .. } => {
                 ("creates, unless present", section)
             }
             HostOp::Enter { section, action: DataAction::Require, .. } => {
@@ -200,7 +200,20 @@ pub fn kernel(kernel: &Kernel) -> Vec<Remark> {
             format!("{} {array} {place}", if is_write { "writes" } else { "reads" }),
         )
     });
-    std::iter::once(remark(Topic::Kernel, head)).chain(stencils).collect()
+    let fusion = remark(Topic::Kernel, prospect_of_fusion(kernel).into());
+    [remark(Topic::Kernel, head), fusion].into_iter().chain(stencils).collect()
+}
+
+/// The rest depends on the sizes and on the launches around it, which only a run can tell.
+fn prospect_of_fusion(kernel: &Kernel) -> &'static str {
+    let mut prospect =
+        "may be fused with its neighbours and over time; `run --report` says how deep";
+    walk(&kernel.body, &mut |stmt| match stmt {
+        Stmt::Atomic { .. } => prospect = "is not fused: it has an atomic update",
+        Stmt::Loop { .. } => prospect = "is not fused: it has an inner loop with no fixed count",
+        _ => {}
+    });
+    prospect
 }
 
 /// `None` if only temporaries are among them.

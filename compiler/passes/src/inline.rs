@@ -37,7 +37,9 @@ impl<'a> Inliner<'a> {
     /// `private` collects the arrays of the routines called, outside any loop of `body`.
     fn body(&mut self, body: &mut Vec<Stmt>, private: &mut Vec<LocalId>) -> Result<(), Diagnostic> {
         for mut stmt in std::mem::take(body) {
-            if let Stmt::Call { symbol, args, result, at } = stmt {
+            if stmt.routine().is_some()
+                && let Stmt::Call { symbol, args, result, at } = stmt
+            {
                 let routine = self.callee(&symbol, &args, result, &at)?;
                 let mut copy = self.copy(routine, args, result, private);
                 self.calls.push((routine, at));

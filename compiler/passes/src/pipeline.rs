@@ -4,8 +4,10 @@ use halocline_ir::{Construct, Diagnostic, Program, Unit, validate, validate_unit
 
 use crate::check_pointers::check_pointers;
 use crate::contract::contract;
+use crate::follow_rows::follow_rows;
 use crate::gather_updates::gather_updates;
 use crate::inline::{Routines, inline};
+use crate::log_prints::log_prints;
 use crate::narrow::narrow;
 use crate::privatise::privatise;
 use crate::prune::prune;
@@ -68,11 +70,14 @@ fn lower(
     let mut remarks = explain::copies(&construct.body, &construct.at);
 
     inline(&mut construct, routines)?;
+    log_prints(&mut construct);
     tidy(&mut construct.body);
     scalarise(&mut construct);
     // Before the first pruning, which cannot see what a size reads.
     size_locals(&mut construct)?;
     prune(&mut construct.body, &outputs, &[]);
+    // After pruning, which drops the pointers that a copy of a struct loads for nothing.
+    follow_rows(&mut construct)?;
     check_pointers(&construct)?;
     // A branch becomes a select only once the first round has cleared its arms.
     for _ in 0..2 {

@@ -23,6 +23,8 @@ pub struct Options {
     pub opt: u8,
     pub profile: Option<PathBuf>,
     pub results: Option<PathBuf>,
+    /// Whether to end by printing the report, with what the runtime decided.
+    pub report: bool,
 }
 
 impl Options {
@@ -49,6 +51,14 @@ pub struct Switches {
     pub candidates: usize,
     /// `HALOCLINE_LOG=tuning`: print each candidate's time.
     pub log_tuning: bool,
+    /// `HALOCLINE_TIMES=1`, or NVIDIA's and PGI's names for it: end with a table of times.
+    pub times: bool,
+    /// `ACC_NOTIFY`: with 1, print each launch, and with 2 each copy.
+    pub notify: u8,
+    /// `ACC_DEVICE_TYPE`: what `--device auto` means.
+    pub device: Option<DeviceKind>,
+    /// `ACC_DEVICE_NUM`: the GPU of a node's first rank.
+    pub first_gpu: usize,
 }
 
 impl Switches {
@@ -62,9 +72,30 @@ impl Switches {
             variant: read("HALOCLINE_VARIANT")?,
             candidates: read::<u8>("HALOCLINE_CANDIDATES")?
                 .map_or(6, |count| count.clamp(1, 200).into()),
+            times: read_any::<u8>(&["HALOCLINE_TIMES", "NVCOMPILER_ACC_TIME", "PGI_ACC_TIME"])?
+                .is_some_and(|on| on > 0),
+            notify: read_any(&["ACC_NOTIFY", "NVCOMPILER_ACC_NOTIFY", "PGI_ACC_NOTIFY"])?
+                .unwrap_or(0),
+            device: read::<String>("ACC_DEVICE_TYPE")?
+                .map(|name| device_type(&name))
+                .transpose()?,
+            first_gpu: read::<u16>("ACC_DEVICE_NUM")?.map_or(0, usize::from),
             log_tuning: read::<String>("HALOCLINE_LOG")?.is_some_and(|topic| topic == "tuning"),
         })
     }
+}
+
+fn device_type(name: &str) -> Result<DeviceKind> {
+    match name.trim().to_ascii_lowercase().as_str() {
+        "host" | "multicore" => Ok(DeviceKind::Cpu),
+        "nvidia" | "not_host" => Ok(DeviceKind::Gpu),
+        "default" => Ok(DeviceKind::Auto),
+        _ => Err(anyhow!("ACC_DEVICE_TYPE={name}: the types are nvidia, host and multicore")),
+    }
+}
+
+fn read_any<T: FromStr<Err: std::fmt::Display>>(names: &[&str]) -> Result<Option<T>> {
+    names.iter().find_map(|name| read(name).transpose()).transpose()
 }
 
 fn read<T: FromStr<Err: std::fmt::Display>>(name: &str) -> Result<Option<T>> {

@@ -87,7 +87,7 @@ extern "C" fn on_signal(signal: i32) {
 }
 
 /// The innermost frame that lies in one of the user's files.
-fn user_frame() -> Option<Span> {
+pub fn user_frame() -> Option<Span> {
     let (sources, mut found, mut frames_left) = (SOURCES.get()?, None, 256);
     backtrace::trace(|frame| {
         backtrace::resolve_frame(frame, |symbol| {

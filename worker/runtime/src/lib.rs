@@ -12,6 +12,7 @@ mod engine;
 mod host;
 mod jit;
 pub mod launch;
+mod notes;
 mod object;
 mod profile;
 mod queue;

@@ -1,6 +1,6 @@
 //! What a run did and how long it took. The file is also a trace that Chrome and Perfetto open.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
@@ -14,6 +14,7 @@ use crate::comm::Comm;
 use crate::config::Options;
 use crate::device::{Device, Mark, Stream};
 use crate::jit::Tuner;
+use crate::notes::Notes;
 
 const VERSION: u32 = 1;
 /// Timing a launch costs a few microseconds, so after this many only a sample is timed.
@@ -21,7 +22,6 @@ const ALL_TIMED: u64 = 256;
 const SAMPLE_EVERY: u64 = 61;
 /// For each rank.
 const MAX_SPANS: usize = 20_000;
-const MAX_NOTES: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Lane {
@@ -99,13 +99,13 @@ pub struct Profile {
     pub rank: RankTotals,
     /// The most time steps that one launch has run.
     pub steps_fused: u32,
+    pub notes: Notes,
     wanted: bool,
     began: (Instant, SystemTime, Mark),
     kernels: Vec<KernelTotals>,
     rows: FxHashMap<String, usize>,
     unfinished: VecDeque<Timing>,
     spans: Vec<TimedSpan>,
-    notes: BTreeSet<(Span, String)>,
 }
 
 impl Profile {
@@ -121,7 +121,7 @@ impl Profile {
             rows: FxHashMap::default(),
             unfinished: VecDeque::new(),
             spans: Vec::new(),
-            notes: BTreeSet::new(),
+            notes: Notes::default(),
         })
     }
 
@@ -153,12 +153,6 @@ impl Profile {
 
     pub fn time(&mut self, timing: Timing) {
         self.unfinished.push_back(timing);
-    }
-
-    pub fn note(&mut self, at: &Span, message: String) {
-        if self.notes.len() < MAX_NOTES {
-            self.notes.insert((at.clone(), message));
-        }
     }
 
     /// Reads the timings whose marks have passed, or waits for all.
@@ -209,9 +203,6 @@ impl Profile {
             return Ok(());
         }
         parts.sort_by_key(|part| part.rank.rank);
-        let notes: Vec<_> = (self.notes.iter())
-            .map(|(at, message)| json!({"at": (at.line > 0).then(|| at.to_string()), "message": message}))
-            .collect();
         let profile = json!({
             "version": VERSION,
             "device": options.device,
@@ -221,7 +212,7 @@ impl Profile {
             "copy_bytes_per_second": roofline(&parts),
         "ranks": parts.iter().map(|part| &part.rank).collect::<Vec<_>>(),
             "kernels": kernel_table(&parts),
-            "notes": notes,
+            "notes": self.notes.to_json(),
             "traceEvents": trace_events(&parts),
         });
         let in_results = options.results.as_ref().map(|folder| folder.join("profile.json"));

@@ -39,6 +39,8 @@ fn run(bundle: &'static Bundle, mut options: Options, argv: Vec<OsString>) -> Re
     let comm = Comm::start(options.ranks)?;
     crate::launch::connected(&options)?;
     crash::install(&bundle.sources);
+    options.device =
+        switches.device.filter(|_| options.device == DeviceKind::Auto).unwrap_or(options.device);
     if options.device == DeviceKind::Auto {
         options.device = if comm.rank == 0 {
             let kind =

@@ -94,7 +94,8 @@ functions! {
     getTypeSpelling(CXType) -> CXString;
     getTypeDeclaration(CXType) -> CXCursor;
     getPointeeType(CXType) -> CXType;
-    getArrayElementType(CXType) -> CXType;
+    getElementType(CXType) -> CXType;
+    Cursor_hasVarDeclExternalStorage(CXCursor) -> c_int;
     getArraySize(CXType) -> c_longlong;
     isConstQualifiedType(CXType) -> c_uint;
     Type_getSizeOf(CXType) -> c_longlong;
@@ -255,6 +256,7 @@ impl<'a> Cursor<'a> {
         unary_operator: getCursorUnaryOperatorKind => plain CXUnaryOperatorKind;
         is_definition: isCursorDefinition => flag bool;
         is_static: Cursor_hasVarDeclGlobalStorage => flag bool;
+        is_extern: Cursor_hasVarDeclExternalStorage => flag bool;
         is_inline: Cursor_isFunctionInlined => flag bool;
         is_variadic: Cursor_isVariadic => flag bool;
         is_bit_field: Cursor_isBitField => flag bool;
@@ -333,7 +335,7 @@ impl<'a> CType<'a> {
         name: getTypeSpelling => string String;
         declaration: getTypeDeclaration => cursor Cursor<'a>;
         pointee: getPointeeType => ty CType<'a>;
-        element: getArrayElementType => ty CType<'a>;
+        element: getElementType => ty CType<'a>;
         length: getArraySize => size Option<u64>;
         bytes: Type_getSizeOf => size Option<u64>;
         alignment: Type_getAlignOf => size Option<u64>;

@@ -98,6 +98,11 @@ impl Importer<'_> {
                 Type::Array(Rc::new(self.ty(ty.element())), extent)
             }
             CXType_Record => Type::Record(self.record(ty)),
+            CXType_Complex
+                if let Type::Number(part @ (Ty::F32 | Ty::F64)) = self.ty(ty.element()) =>
+            {
+                Type::Record(self.complex(part, ty))
+            }
             _ => Type::Other(ty.unqualified().name().into()),
         }
     }
@@ -105,6 +110,30 @@ impl Importer<'_> {
     fn new_vla(&mut self) -> VlaId {
         self.file.vlas.push(Vla { host_bytes: None, declared_at: 0 });
         VlaId(self.file.vlas.len() - 1)
+    }
+
+    /// A complex number is a struct of two parts, with operators.
+    fn complex(&mut self, part: Ty, ty: CType) -> RecordId {
+        let records = &mut self.file.records;
+        RecordId(records.iter().position(|record| record.complex == Some(part)).unwrap_or_else(
+            || {
+                let bytes = u64::from(part.bytes());
+                let field = |name: &str, offset| Field {
+                    name: name.into(),
+                    offset,
+                    ty: Type::Number(part),
+                };
+                records.push(Record {
+                    name: ty.unqualified().name(),
+                    bytes: 2 * bytes,
+                    alignment: bytes,
+                    complex: Some(part),
+                    fields: vec![field("real", 0), field("imag", bytes)],
+                    ..Record::default()
+                });
+                records.len() - 1
+            },
+        ))
     }
 
     fn record(&mut self, ty: CType) -> RecordId {
@@ -137,6 +166,7 @@ impl Importer<'_> {
             alignment: ty.alignment().unwrap_or(1),
             overlapping,
             is_union,
+            complex: None,
             fields,
         };
         id
@@ -219,6 +249,9 @@ impl Importer<'_> {
         let id = self.variable(cursor);
         let ty = self.ty(cursor.ty());
         let variable = &mut self.file.variables[id.0];
+        if !cursor.is_extern() || cursor.initialiser().is_some() {
+            variable.defined_at = Some(cursor.offset());
+        }
         if variable.is_const && variable.constant.is_none() {
             variable.constant = evaluate(cursor, &ty);
         }
@@ -274,6 +307,7 @@ impl Importer<'_> {
             ty,
             storage,
             declared_at,
+            defined_at: None,
             is_const,
             constant,
             escapes: false,

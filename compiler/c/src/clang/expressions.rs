@@ -76,6 +76,9 @@ impl Importer<'_> {
         let kind = match (cursor.kind(), &operands[..]) {
             (CXCursor_IntegerLiteral | CXCursor_FloatingLiteral | CXCursor_CharacterLiteral, _)
             | (CXCursor_CXXBoolLiteralExpr, _) => is_constant("this literal"),
+            (CXCursor_ImaginaryLiteral, [value]) if let Some(part) = self.file.complex(&ty) => {
+                ExprKind::Literal(vec![(part.bytes().into(), self.expr(*value))])
+            }
             (CXCursor_StringLiteral, _) => ExprKind::String,
             (CXCursor_DeclRefExpr, _) => return self.reference(cursor, ty),
             (CXCursor_ParenExpr, [inner]) => return Expr { range, ..self.expr(*inner) },
@@ -223,9 +226,23 @@ impl Importer<'_> {
             CXUnaryOperator_Minus => (ExprKind::Unary(UnOp::Neg, inner.into()), ty),
             CXUnaryOperator_Not => (ExprKind::Unary(UnOp::Not, inner.into()), ty),
             CXUnaryOperator_LNot => (ExprKind::Not(inner.into()), ty),
+            part @ (CXUnaryOperator_Real | CXUnaryOperator_Imag)
+                if let Type::Record(record) = inner.ty =>
+            {
+                let Field { name, offset, .. } =
+                    &self.file[record].fields[usize::from(part == CXUnaryOperator_Imag)];
+                let member = Member {
+                    record,
+                    name: name.clone(),
+                    offset: *offset,
+                    in_union: false,
+                    is_bit_field: false,
+                };
+                (ExprKind::Member(inner.into(), member), ty)
+            }
             _ => {
                 let changed = node(ExprKind::AddressOf(inner.into()), Type::Void, range.clone());
-                (ExprKind::Opaque("complex numbers", vec![changed]), ty)
+                (ExprKind::Opaque("this operator", vec![changed]), ty)
             }
         };
         node(kind, ty, range)

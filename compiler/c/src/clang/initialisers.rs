@@ -52,7 +52,7 @@ impl Importer<'_> {
         let value = self.expr(first);
         let is_text = ty.is_array() && matches!(value.undecayed().kind, ExprKind::String);
         match self.part(ty, 0) {
-            Some((part, _)) if value.ty != *ty && !is_text => {
+            Some((part, _)) if value.ty != *ty && !is_text && self.file.complex(ty).is_none() => {
                 self.fill(first, rest, &part, at, values);
                 self.fill_after(0, rest, ty, at, values);
             }

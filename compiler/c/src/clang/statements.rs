@@ -158,6 +158,6 @@ impl Importer<'_> {
         let mut names: Vec<usize> = whole.map(|item| item.base.start).collect();
         names
             .retain(|start| operands.get(start).is_some_and(|it| matches!(it.ty, Type::Number(_))));
-        StmtKind::Directive(Placed { pragma, operands, names, body })
+        StmtKind::Directive(Placed { pragma, operands, names, instance: None, body })
     }
 }

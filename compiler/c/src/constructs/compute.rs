@@ -1,15 +1,14 @@
 //! `parallel`, `kernels` and `serial`: the region, and the scalars that go in and come out.
 
-use std::collections::BTreeSet;
-
 use halocline_bundle::{Global, Needs};
+use halocline_directives::Dialect;
 use halocline_ir::{self as ir, Counter, Privates, Region, RegionKind};
 
 use super::{Site, words};
 use crate::ast::*;
 use crate::effects::written_members;
 use crate::keep::Copies;
-use crate::lower::{Lowered, Lowerer, Place};
+use crate::lower::{Lowered, Lowerer};
 use crate::{Output, host};
 
 impl<'a> Site<'a> {
@@ -22,7 +21,9 @@ impl<'a> Site<'a> {
     ) -> Lowered<String> {
         let (cx, pragma) = (self.cx, self.pragma());
         let mut lowerer = Lowerer::new(cx, Some(code), code.range.clone(), Some(kind));
-        let mut mappings = self.mappings(&mut lowerer)?;
+        lowerer.ignores_openmp = pragma.directive.dialect != Dialect::OpenMp;
+        lowerer.is_ordered = pragma.directive.is_ordered;
+        let (mut mappings, mut whole) = self.mappings(&mut lowerer)?;
         let (mut body, mut privates) =
             lowerer.nested(|lowerer| match pragma.directive.looping {
                 Some(_) => lowerer.directed_loop(self.placed).map(|()| Privates::default()),
@@ -34,25 +35,29 @@ impl<'a> Site<'a> {
         privates.locals.append(&mut lowerer.owned);
         output.diagnostics.append(&mut lowerer.warnings);
         self.check_default_none(&lowerer, &body)?;
-        self.map_implicitly(&mut lowerer, &mut mappings)?;
+        self.map_implicitly(&mut lowerer, &mut mappings, &mut whole)?;
 
-        let mut changed = BTreeSet::new();
-        self.changed_for_the_host(Node::Stmt(self.stmt), &mut Vec::new(), &mut changed);
+        let changed = self.changed_for_the_host(&mut output.diagnostics);
         let mut needs = Needs {
             host_members: lowerer.host_members.clone(),
             written_members: written_members(cx.file, Node::Stmt(code), &code.range),
+            is_ordered: lowerer.is_ordered,
             ..Needs::default()
         };
         let (mut words, mut outputs) = (words(&lowerer), Vec::new());
         for (capture, word) in lowerer.captures.iter().zip(&mut words) {
-            let Some(id) = capture.root.filter(|_| capture.is_whole) else { continue };
+            let Some(id) = capture.root.filter(|_| capture.is_whole || capture.mirror.is_some())
+            else {
+                continue;
+            };
             let (variable, var) = (&cx.file[id], capture.var);
-            let is_changed =
-                changed.contains(&id) && variable.ty.scalar().is_some() && !variable.is_const;
+            let is_changed = changed.contains(&id)
+                && (variable.ty.scalar().is_some() || !capture.is_whole)
+                && !variable.is_const;
             let is_read = cx.liveness.after(self.stmt, id);
             word.is_output = is_changed && (is_read || variable.storage == Storage::External);
             outputs.extend(word.is_output.then_some(var));
-            if matches!(variable.storage, Storage::File | Storage::External) {
+            if capture.is_whole && matches!(variable.storage, Storage::File | Storage::External) {
                 let (symbol, output_if_shared) =
                     (cx.variable_symbol(id), word.is_output && !is_read);
                 needs.globals.push(Global {
@@ -70,28 +75,25 @@ impl<'a> Site<'a> {
                 word.value = "0".into();
             }
         }
-        for capture in lowerer.captures.iter().filter(|capture| capture.is_whole) {
-            let Some(id) = capture.root else { continue };
-            if let (Some(ty), Some(Place::Memory(local))) =
-                (cx.file[id].ty.scalar(), lowerer.places.get(&id))
-            {
-                let (var, at) = (capture.var, &capture.first_use);
-                body.insert(0, ir::Stmt::store(local.clone(), ir::Expr::Var(var, ty), at.clone()));
-                if outputs.contains(&var) {
-                    body.push(ir::Stmt::Assign(var, ir::Expr::load(ty, local.clone(), at.clone())));
-                }
+        for capture in &lowerer.captures {
+            let Some(local) = &capture.mirror else { continue };
+            let (var, at) = (capture.var, &capture.first_use);
+            body.insert(0, ir::Stmt::store(local.clone(), lowerer.frame.read(var), at.clone()));
+            if outputs.contains(&var) {
+                let value = ir::Expr::load(lowerer.frame.ty(var), local.clone(), at.clone());
+                body.push(ir::Stmt::Assign(var, value));
             }
         }
 
-        output.copies.insert(self.stmt.id, Copies::of(&lowerer, &mappings.enters, &mappings.whole));
+        output.copies.insert(self.stmt.id, Copies::of(&lowerer, &mappings.enters, &whole));
 
         let mut calls = false;
-        ir::walk(&body, &mut |stmt| calls |= matches!(stmt, ir::Stmt::Call { .. }));
+        ir::walk(&body, &mut |stmt| calls |= stmt.routine().is_some());
         let region =
             ir::Stmt::Region(Region { kind, at: pragma.at(cx.source), privates, body }.into());
         let (enter, exit) = mappings.into_statements(Counter::Structured, false);
         let key = self.add(
-            pragma.directive.name,
+            &pragma.directive.name,
             &lowerer,
             [enter, vec![region], exit].concat(),
             outputs,
@@ -99,29 +101,5 @@ impl<'a> Site<'a> {
         );
         output.module.construct_needs.insert(key, needs);
         Ok(host::call(key, &words, calls))
-    }
-
-    /// The variables that `node` may change outside the reach of a clause that makes them private.
-    fn changed_for_the_host(
-        &self,
-        node: Node,
-        private: &mut Vec<VariableId>,
-        changed: &mut BTreeSet<VariableId>,
-    ) {
-        let outer = private.len();
-        match node {
-            Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. }) => {
-                let directive = &self.cx.pragmas[placed.pragma].directive;
-                let items = directive.private.iter().chain(&directive.firstprivate);
-                private.extend(items.filter_map(|item| placed.operand(&item.base).variable()));
-            }
-            Node::Expr(expr) => changed
-                .extend(expr.changed().and_then(Expr::variable).filter(|id| !private.contains(id))),
-            Node::Stmt(_) => {}
-        }
-        node.children()
-            .into_iter()
-            .for_each(|child| self.changed_for_the_host(child, private, changed));
-        private.truncate(outer);
     }
 }

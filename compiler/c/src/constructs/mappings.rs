@@ -1,44 +1,11 @@
 //! Data clauses, written and implied.
 
-use halocline_directives::{Kind, Map, Unlisted};
-use halocline_ir::{self as ir, Counter, DataAction, Diagnostic, HostOp, Section};
+use halocline_directives::{Item, Kind, Map, Mappings, Unlisted};
+use halocline_ir::{self as ir, DataAction, Diagnostic, Section};
 
 use super::Site;
 use crate::ast::*;
 use crate::lower::{Lowered, Lowerer, Shape};
-
-/// The two halves of the data clauses.
-#[derive(Default)]
-pub struct Mappings {
-    /// The names of those that are a whole object, not just a part.
-    pub whole: Vec<String>,
-    pub enters: Vec<(DataAction, Section)>,
-    exits: Vec<(bool, Section)>,
-}
-
-impl Mappings {
-    fn add(&mut self, section: Section, action: DataAction, copy_out: bool) {
-        self.enters.push((action, section.clone()));
-        self.exits.push((copy_out, section));
-    }
-
-    /// Two clauses may name the same memory. Only the first entry and the last exit copy, so those
-    /// that ask for it take these places.
-    pub(super) fn into_statements(
-        mut self,
-        counter: Counter,
-        finalize: bool,
-    ) -> (Vec<ir::Stmt>, Vec<ir::Stmt>) {
-        self.enters.sort_by_key(|(action, section)| (section.implicit, *action as u8));
-        self.exits.reverse();
-        self.exits.sort_by_key(|(copy_out, section)| (!section.implicit, *copy_out));
-        let enter = |(action, section)| ir::Stmt::host(HostOp::Enter { section, action, counter });
-        let exit = |(copy_out, section)| {
-            ir::Stmt::host(HostOp::Exit { section, copy_out, counter, finalize })
-        };
-        (self.enters.into_iter().map(enter).collect(), self.exits.into_iter().map(exit).collect())
-    }
-}
 
 impl<'a> Site<'a> {
     /// A constant array may lie in memory that cannot be written.
@@ -46,9 +13,10 @@ impl<'a> Site<'a> {
         variable.is_some_and(|id| self.cx.file[id].is_const && !self.cx.file[id].ty.is_pointer())
     }
 
-    pub(super) fn mappings(&self, lowerer: &mut Lowerer<'a>) -> Lowered<Mappings> {
+    /// Also gives the names of those that are a whole object, not just a part.
+    pub(super) fn mappings(&self, lowerer: &mut Lowerer<'a>) -> Lowered<(Mappings, Vec<String>)> {
         let directive = &self.pragma().directive;
-        let mut mappings = Mappings::default();
+        let (mut mappings, mut whole) = (Mappings::default(), Vec::new());
         for (map, item) in &directive.maps {
             let section = match lowerer.shape(self.placed, item)? {
                 Shape::Array(section) => section,
@@ -64,10 +32,7 @@ impl<'a> Site<'a> {
             let action = match map {
                 // Nothing else could ever give it its values.
                 Map::Create if is_const => DataAction::CopyIn,
-                Map::Copy | Map::CopyIn => DataAction::CopyIn,
-                Map::CopyOut | Map::Create | Map::Delete => DataAction::Create,
-                Map::Present => DataAction::Require,
-                Map::NoCreate => DataAction::Skip,
+                _ => directive.action(*map, item),
             };
             let bytes = section
                 .dims
@@ -75,10 +40,25 @@ impl<'a> Site<'a> {
                 .and_then(|dim| (dim.length.clone() * dim.stride.clone()).constant());
             let is_all = item.subscripts.is_empty()
                 || bytes.is_some_and(|it| Some(it.bits()) == self.cx.file.bytes(&operand.ty));
-            mappings
-                .whole
-                .extend((is_all && !operand.ty.is_pointer()).then(|| section.name.clone()));
-            mappings.add(section, action, matches!(map, Map::Copy | Map::CopyOut) && !is_const);
+            whole.extend((is_all && !operand.ty.is_pointer()).then(|| section.name.clone()));
+            match map {
+                Map::Remove => mappings.remove(section),
+                _ => mappings.add(section, action, map.copies_out() && !is_const),
+            }
+        }
+        for (to, item) in &directive.updates {
+            let (section, if_present) = match lowerer.shape(self.placed, item)? {
+                Shape::Scalar => continue,
+                Shape::Member(section) | Shape::Pointer(section) => (section, true),
+                Shape::Array(section) => {
+                    (section, directive.if_present || directive.kind == Kind::ExitData)
+                }
+            };
+            if *to == ir::Direction::Device
+                || !self.is_const(self.placed.operand(&item.base).owner())
+            {
+                mappings.update(section, *to, if_present);
+            }
         }
         // The region gets the host's values, and the host keeps them.
         for item in &directive.firstprivate {
@@ -86,15 +66,15 @@ impl<'a> Site<'a> {
                 mappings.add(Section { implicit: true, ..section }, DataAction::CopyIn, false);
             }
         }
-        Ok(mappings)
+        Ok((mappings, whole))
     }
 
-    /// Whether a clause of `placed` names the variable, or with `parts` a part of it.
-    fn names(&self, placed: &Placed, id: VariableId, parts: bool) -> bool {
+    /// Whether a clause of `placed` names the variable, or a part of it.
+    pub(super) fn names(&self, placed: &Placed, id: VariableId) -> bool {
         self.cx.pragmas[placed.pragma].directive.items().any(|item| {
             let operand = placed.operand(&item.base);
             let is_it = |node| matches!(node, Node::Expr(expr) if expr.variable() == Some(id));
-            if parts { Node::Expr(operand).any(&is_it) } else { operand.variable() == Some(id) }
+            Node::Expr(operand).any(&is_it)
         })
     }
 
@@ -117,11 +97,9 @@ impl<'a> Site<'a> {
         for capture in lowerer.captures.iter().filter(|capture| !counters.contains(&capture.var)) {
             let Some(id) = capture.root else { continue };
             let variable = &self.cx.file[id];
-            let inside = |node| matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(it), .. }) if self.names(it, id, true));
+            let inside = |node| matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(it), .. }) if self.names(it, id));
             let mut declared = self.enclosing.iter().chain(&self.cx.declares);
-            if Node::Stmt(self.stmt).any(&inside)
-                || declared.any(|placed| self.names(placed, id, true))
-            {
+            if Node::Stmt(self.stmt).any(&inside) || declared.any(|placed| self.names(placed, id)) {
                 continue;
             }
             let name = &variable.name;
@@ -147,14 +125,17 @@ impl<'a> Site<'a> {
         &self,
         lowerer: &mut Lowerer<'a>,
         mappings: &mut Mappings,
+        whole: &mut Vec<String>,
     ) -> Lowered {
         let is_present = matches!(self.default(), Some((Unlisted::Present, _)));
         let mut unnamed = Vec::new();
         for capture in &lowerer.captures {
             let (Some(ty), Some(id)) = (&capture.pointee, capture.root) else { continue };
             let is_mapped = |placed: &&Placed| {
-                let is_certain = self.cx.pragmas[placed.pragma].directive.condition.is_none();
-                is_certain && capture.is_whole && self.names(placed, id, false)
+                let directive = &self.cx.pragmas[placed.pragma].directive;
+                let is_it =
+                    |(_, item): &(Map, Item)| placed.operand(&item.base).variable() == Some(id);
+                !directive.is_conditional() && capture.is_whole && directive.maps.iter().any(is_it)
             };
             let name = lowerer.frame.name(capture.var).to_string();
             let is_listed = mappings.enters.iter().any(|(_, section)| section.name == name);
@@ -168,7 +149,7 @@ impl<'a> Site<'a> {
         for (name, at, var, ty, id) in unnamed {
             let section =
                 lowerer.whole(&name, at, lowerer.frame.read(var), &ty, &self.stmt.range)?;
-            mappings.whole.push(name);
+            whole.push(name);
             let action = if is_present { DataAction::Require } else { DataAction::CopyIn };
             mappings.add(
                 Section { implicit: true, ..section },

@@ -1,14 +1,18 @@
 //! Turns each directive of the host code into constructs, and the host's calls of them.
 
 mod compute;
+mod declared;
 mod mappings;
+mod scalars;
 
 use halocline_directives::Kind;
 use halocline_ir::{self as ir, Construct, Counter, HostOp, RegionKind, VarId};
 
+pub use declared::declare_targets;
+
 use crate::ast::*;
-use crate::host::{self, Word};
-use crate::lower::{Capture, Lowered, Lowerer, Shape};
+use crate::host::{self, Replacement, Word};
+use crate::lower::{Capture, Lowered, Lowerer};
 use crate::pragmas::Pragma;
 use crate::{Context, Output};
 
@@ -30,21 +34,17 @@ impl<'a> Site<'a> {
     pub fn lower(&self, output: &mut Output) -> Lowered {
         let (pragma, source) = (self.pragma(), self.cx.source);
         let directive = &pragma.directive;
-        let condition = directive.condition.as_ref().map_or("1", |text| pragma.text(text));
         let mut lowerer = Lowerer::new(self.cx, None, 0..0, Some(RegionKind::Serial));
-        let code = match (directive.kind, &self.placed.body) {
+        let (mut after, mut region) = ("", None);
+        let block = match (directive.kind, &self.placed.body) {
             (Kind::Compute(kind), Some(body)) => {
-                let on_host = match &directive.on_host {
-                    Some(text) if text.is_empty() => "1",
-                    Some(text) => pragma.text(text),
-                    None => "0",
-                };
-                format!("if(({condition})&&!({on_host})){}else", self.compute(kind, body, output)?)
+                after = "else";
+                self.compute(kind, body, output)?
             }
-            (Kind::Data | Kind::Declare, body) if !pragma.at_file_scope => {
+            (Kind::Data | Kind::Declare, _) if !pragma.at_file_scope => {
                 let (enter, exit) =
-                    self.mappings(&mut lowerer)?.into_statements(Counter::Structured, false);
-                let enter = self.add(directive.name, &lowerer, enter, Vec::new(), output);
+                    self.mappings(&mut lowerer)?.0.into_statements(Counter::Structured, false);
+                let enter = self.add(&directive.name, &lowerer, enter, Vec::new(), output);
                 let exit = self.add(
                     &format!("end {}", directive.name),
                     &lowerer,
@@ -52,52 +52,102 @@ impl<'a> Site<'a> {
                     Vec::new(),
                     output,
                 );
-                let code = host::scoped(enter, exit, &words(&lowerer), condition);
-                match body {
-                    Some(body) => {
-                        let end = source.statement_end(body.range.end);
-                        output.edits.insert(end, "}");
-                        format!("{{{code}")
-                    }
-                    None => code,
-                }
+                region = Some((self.region_name(), lowerer.captures.len() + 1));
+                host::scoped(&self.region_name(), enter, exit, &words(&lowerer))
+            }
+            _ if let Some(queue) = &directive.default_queue => {
+                format!("{{__hc_set_queue({});}}", pragma.text(queue))
             }
             _ => {
                 let body = self.standalone(&mut lowerer)?;
-                let key = self.add(directive.name, &lowerer, body, Vec::new(), output);
-                format!("if({condition}){}", host::call(key, &words(&lowerer), false))
+                let key = self.add(&directive.name, &lowerer, body, Vec::new(), output);
+                host::call(key, &words(&lowerer), false)
             }
         };
+        let (before, blocks) =
+            (format!("if({})", self.condition()), vec![(self.placed.instance.clone(), block)]);
+        let probe = pragma.probe(source);
+        if !output.edits.directive(probe.clone(), Replacement { before, after, blocks, region }) {
+            return Ok(());
+        }
         if pragma.at_file_scope {
             output.edits.run_at_start(&pragma.function_name());
         }
-        output.edits.replace(pragma.probe(source), code);
+        if let (Kind::Data, Some(body)) = (directive.kind, &self.placed.body) {
+            output.edits.enclose(probe.start..source.statement_end(body.range.end));
+            self.show_device_addresses(body, output);
+        }
         Ok(())
+    }
+
+    fn region_name(&self) -> String {
+        format!("__hc_region{}", self.pragma().line)
+    }
+
+    /// A C expression for whether the directive takes effect.
+    fn condition(&self) -> String {
+        let pragma = self.pragma();
+        let directive = &pragma.directive;
+        let mut tests = vec!["1".to_string()];
+        tests.extend(directive.condition.iter().map(|text| format!("({})", pragma.text(text))));
+        tests.extend(
+            directive.device.iter().map(|text| format!("__hc_offloads({})", pragma.text(text))),
+        );
+        tests.extend(directive.on_host.iter().map(|text| match text.is_empty() {
+            true => "0".into(),
+            false => format!("!({})", pragma.text(text)),
+        }));
+        tests.join("&&")
+    }
+
+    /// Rewrites the host's uses of what `use_device` names. Directives need no such help.
+    fn show_device_addresses(&self, body: &Stmt, output: &mut Output) {
+        let (pragma, source) = (self.pragma(), self.cx.source);
+        let squeezed = |code: &str| code.replace("this->", "").replace([' ', '\t'], "");
+        for item in &pragma.directive.use_device {
+            let (operand, name) = (self.placed.operand(&item.base), pragma.text(&item.base));
+            let address = match operand.ty {
+                Type::Number(_) => continue,
+                Type::Pointer(_) => name.to_string(),
+                _ => format!("&({name})"),
+            };
+            let chosen = format!(
+                "({}->__u?(__typeof__({address}))__hc_device({address}):({address}))",
+                self.region_name()
+            );
+            let shown = if operand.ty.is_pointer() { chosen } else { format!("(*{chosen})") };
+            let mut pending = vec![Node::Stmt(body)];
+            while let Some(node) = pending.pop() {
+                match node {
+                    Node::Stmt(Stmt { kind: StmtKind::Directive(inner), .. }) => {
+                        let is_host_code = !matches!(self.cx.kind(inner), Kind::Compute(_));
+                        pending
+                            .extend(inner.body.as_deref().filter(|_| is_host_code).map(Node::Stmt));
+                    }
+                    Node::Expr(expr)
+                        if expr.ty == operand.ty
+                            && expr.variable() == operand.variable()
+                            && squeezed(&source.code(&expr.range)).trim_matches(['(', ')'])
+                                == squeezed(name) =>
+                    {
+                        output.edits.replace(expr.range.clone(), shown.clone());
+                    }
+                    _ => pending.extend(node.children()),
+                }
+            }
+        }
     }
 
     fn standalone(&self, lowerer: &mut Lowerer<'a>) -> Lowered<Vec<ir::Stmt>> {
         let directive = &self.pragma().directive;
-        let mappings = self.mappings(lowerer)?;
+        let (mappings, _) = self.mappings(lowerer)?;
+        let counter =
+            if directive.kind == Kind::Declare { Counter::Structured } else { Counter::Dynamic };
+        let (enter, exit) = mappings.into_statements(counter, directive.finalize);
         Ok(match directive.kind {
-            Kind::Declare => mappings.into_statements(Counter::Structured, false).0,
-            Kind::EnterData => mappings.into_statements(Counter::Dynamic, false).0,
-            Kind::ExitData => mappings.into_statements(Counter::Dynamic, directive.finalize).1,
-            Kind::Update => {
-                let mut body = Vec::new();
-                for (to, item) in &directive.updates {
-                    let (section, if_present) = match lowerer.shape(self.placed, item)? {
-                        Shape::Scalar => continue,
-                        Shape::Member(section) | Shape::Pointer(section) => (section, true),
-                        Shape::Array(section) => (section, directive.if_present),
-                    };
-                    if *to == ir::Direction::Device
-                        || !self.is_const(self.placed.operand(&item.base).owner())
-                    {
-                        body.push(ir::Stmt::host(HostOp::Update { section, to: *to, if_present }));
-                    }
-                }
-                body
-            }
+            Kind::Declare | Kind::EnterData => enter,
+            Kind::ExitData => exit,
+            Kind::Update => [exit, enter].concat(),
             _ => vec![ir::Stmt::host(HostOp::Wait)],
         })
     }

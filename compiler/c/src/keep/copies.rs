@@ -24,10 +24,10 @@ pub struct Copied {
 impl Copies {
     pub fn of(lowerer: &Lowerer, enters: &[(DataAction, Section)], whole: &[String]) -> Copies {
         let copies = |(action, section): &(DataAction, Section)| {
-            let rows = section
-                .dims
-                .first()
-                .filter(|_| matches!(action, DataAction::CopyIn | DataAction::Create))?;
+            let rows = section.dims.first().filter(|_| {
+                section.pointers.is_empty()
+                    && matches!(action, DataAction::CopyIn | DataAction::Create)
+            })?;
             let address =
                 section.base.clone().cast(Ty::I64) + rows.start.clone() * rows.stride.clone();
             let strides = section.dims.iter().map(|dim| dim.stride.clone());
@@ -45,6 +45,10 @@ impl Copies {
                 enters.iter().any(|(_, section)| section.name == lowerer.frame.name(capture.var));
             lowerer.frame.ty(capture.var) == Ty::Ptr && capture.pointee.is_none() && !is_named
         });
+        let is_unbounded = is_unbounded
+            || enters.iter().any(|(_, section)| {
+                section.element == Some(Ty::Ptr) || !section.pointers.is_empty()
+            });
         Copies { arrays: enters.iter().filter_map(copies).collect(), is_unbounded }
     }
 }

@@ -68,7 +68,7 @@ impl<'a> Functions<'a> {
                 ExprKind::Opaque(..) => true,
                 _ => is_access(expr) && !is_own(expr),
             },
-            Node::Stmt(stmt) => matches!(stmt.kind, StmtKind::Directive(_)),
+            Node::Stmt(stmt) => self.cx.is_host_directive(stmt),
         })
     }
 

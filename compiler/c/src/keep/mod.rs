@@ -187,7 +187,7 @@ impl<'a> Guard<'a, '_> {
             if bound.constant().is_some_and(|it| it.ty().is_int() && (1..=SHORT_LOOP).contains(&it.as_i128())));
         let uses_memory = |node| matches!(node, Node::Expr(expr) if self.needs_notice(expr));
         let is_directive =
-            |node| matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(_), .. }));
+            |node| matches!(node, Node::Stmt(stmt) if self.cx.is_host_directive(stmt));
         let code = Node::Stmt(stmt);
         !is_short && code.any(&uses_memory) && !code.any(&is_directive) && !self.should_keep(stmt)
     }
@@ -252,7 +252,8 @@ impl<'a> Guard<'a, '_> {
                 };
                 let reads_cells =
                     placed.operands.values().any(|operand| Node::Expr(operand).any(&is_cell));
-                if reads_cells || directive.condition.is_some() || directive.on_host.is_some() {
+                let needs_fresh = !directive.updates.is_empty() || !directive.zeroed.is_empty();
+                if reads_cells || needs_fresh || directive.is_conditional() {
                     return self.pause(stmt);
                 }
                 let Some(copies) = self.copies.get(&stmt.id) else { return };
@@ -267,6 +268,8 @@ impl<'a> Guard<'a, '_> {
             Kind::Data | Kind::EnterData | Kind::ExitData | Kind::Update if self.is_guarded => {
                 self.pause(stmt)
             }
+            // Its text is rewritten already.
+            _ if !directive.use_device.is_empty() => {}
             _ => placed.body.iter().for_each(|body| self.stmt(body)),
         }
     }

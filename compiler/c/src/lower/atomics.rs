@@ -1,7 +1,7 @@
 //! `acc atomic`. On a scalar it is the plain statement, since scalars are never shared.
 
 use halocline_directives::Atomic;
-use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp, Ty};
+use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp};
 
 use super::expressions::common_type;
 use super::jumps::block;
@@ -33,6 +33,7 @@ impl<'a> Lowerer<'a> {
             )
             .collect();
         let parsed = match (atomic, &exprs[..]) {
+            (Atomic::Compare, _) => return self.in_order(body),
             _ if exprs.len() != list.len() => None,
             // An aligned load is indivisible on every device.
             (Atomic::Read, [_]) => return self.stmt(body),
@@ -62,12 +63,21 @@ impl<'a> Lowerer<'a> {
         {
             return self.stmt(body);
         }
+        if !matches!(change.target.ty, Type::Number(ty) if ty.bytes() >= 4) {
+            return self.in_order(body);
+        }
         let (old, new) = self.apply(&change)?;
         if let Some(copy) = copy {
             let place = self.place(copy)?;
             self.write(&place, &copy.ty, if change.yields_old { old } else { new }, &copy.range)?;
         }
         Ok(())
+    }
+
+    /// For what devices have no indivisible operation for.
+    fn in_order(&mut self, body: &'a Stmt) -> Lowered {
+        self.is_ordered = true;
+        self.stmt(body)
     }
 
     fn same(&self, a: &Expr, b: &Expr) -> bool {
@@ -112,9 +122,8 @@ impl<'a> Lowerer<'a> {
     fn apply(&mut self, change: &Change<'a>) -> Lowered<(ir::Expr, ir::Expr)> {
         let (target, range) = (change.target, &change.target.range);
         let (ty, at) = (self.scalar(&target.ty, range)?, self.span(range));
-        let (Place::Memory(addr), 4.., false) = (self.place(target)?, ty.bytes(), ty == Ty::Ptr)
-        else {
-            return Err(self.unsupported(range, "`atomic` on a pointer, or on fewer than 4 bytes"));
+        let Place::Memory(addr) = self.place(target)? else {
+            return Err(self.unsupported(range, "changing this on the device"));
         };
         let operand = self.value(change.operand)?;
         let operand = self.temporary(operand);

@@ -8,10 +8,6 @@ use crate::ast::*;
 /// The error for a call of a function that no file defines.
 pub fn no_device_version(name: &str, at: &Span) -> Diagnostic {
     let (is_allowed, help) = match name {
-        "printf" => (true, "store the values in an array, and print them after the region"),
-        "__assert_fail" => {
-            (true, "build with -DNDEBUG, or set a flag and test it after the region")
-        }
         "malloc" | "calloc" | "realloc" | "free" => {
             (true, "declare a local array, or name one `private`")
         }
@@ -24,7 +20,6 @@ pub fn no_device_version(name: &str, at: &Span) -> Diagnostic {
             "device code can call <math.h>, and functions whose source is part of the program",
         ),
     };
-    let name = if name == "__assert_fail" { "assert" } else { name };
     let error = match is_allowed {
         true => Diagnostic::unsupported(format!("`{name}` on the device")),
         false => Diagnostic::error(format!("`{name}` cannot run on the device")),
@@ -42,10 +37,25 @@ impl<'a> Lowerer<'a> {
         let Some(id) = call.callee() else {
             return Err(self.unsupported(&callee.range, "a call through a pointer on the device"));
         };
+        let bound = self.cx.bindings.get(&self.file[id].name);
+        let defined = self
+            .file
+            .definitions()
+            .map(|(id, _)| id)
+            .find(|it| Some(&self.file[*it].name) == bound);
+        let id = defined.unwrap_or(id);
         let (function, at) = (&self.file[id], self.span(&callee.range));
         let mut symbol = self.cx.function_symbol(id);
-        if function.definition.is_none() {
-            symbol = function.name.trim_start_matches("__builtin_").to_string();
+        if let (Some(bound), None) = (bound, defined) {
+            symbol = bound.clone();
+        } else if function.definition.is_none() {
+            symbol = symbol.trim_start_matches("__builtin_").to_string();
+            if self.print(&symbol, args, &at)? {
+                return Ok(Some(ir::Expr::int(Ty::I32, 0)));
+            }
+            if let Some(value) = self.complex_function(&symbol, call, args)? {
+                return Ok(Some(value));
+            }
             // Clang's <tgmath.h> overloads functions with these names.
             if let Some(generic) = function.name.strip_prefix("__tg_") {
                 let is_float = args.first().is_some_and(|arg| arg.ty == Type::Number(Ty::F32));
@@ -98,6 +108,31 @@ impl<'a> Lowerer<'a> {
         let typed = |ty| args.iter().map(|arg| convert(arg.clone(), ty)).collect::<Vec<_>>();
         match (name, args) {
             ("expect", [value, _]) => return Some(value.clone()),
+            // One team of one thread: whatever these pick out, every iteration shares.
+            ("omp_get_thread_num" | "omp_get_team_num", []) => {
+                self.is_ordered = true;
+                return Some(ir::Expr::int(Ty::I32, 0));
+            }
+            (
+                "omp_is_initial_device"
+                | "omp_get_device_num"
+                | "omp_in_parallel"
+                | "omp_get_level",
+                [],
+            ) => {
+                return Some(ir::Expr::int(Ty::I32, 0));
+            }
+            (
+                "omp_get_num_threads"
+                | "omp_get_max_threads"
+                | "omp_get_thread_limit"
+                | "omp_get_num_teams"
+                | "omp_get_num_devices"
+                | "omp_get_initial_device",
+                [],
+            ) => {
+                return Some(ir::Expr::int(Ty::I32, 1));
+            }
             // The math library's way to a double's bits and back.
             ("__hc_bits", [a]) if a.ty() == Ty::F64 => {
                 return Some(fold(a.clone().bitcast(Ty::U64)));
@@ -109,11 +144,24 @@ impl<'a> Lowerer<'a> {
             ("labs" | "llabs" | "imaxabs", [a]) => {
                 return Some(convert(a.clone(), Ty::I64).unary(UnOp::Abs));
             }
-            // Every `acc_device_t` but `acc_device_none` and `acc_device_host`.
+            // Every `acc_device_t` but `acc_device_none`, `acc_device_host` and `acc_device_radeon`.
+            ("acc_on_device", [a]) if a.as_const().is_some_and(|kind| kind.as_i64() == 5) => {
+                return Some(ir::Expr::int(Ty::I32, 0));
+            }
             ("acc_on_device", [a]) => {
                 return Some(fold(
                     convert(a.clone(), Ty::I32).compare(CmpOp::Gt, ir::Expr::int(Ty::I32, 2)),
                 ));
+            }
+            ("fpclassify", [nan, infinite, normal, subnormal, zero, a]) if a.ty().is_float() => {
+                let is = |name| classify(name, std::slice::from_ref(a));
+                let is_zero = a.clone().compare(CmpOp::Eq, ir::Expr::int(a.ty(), 0));
+                let finite = is("isnormal")?
+                    .select(normal.clone(), is_zero.select(zero.clone(), subnormal.clone()));
+                return Some(
+                    is("isfinite")?
+                        .select(finite, is("isnan")?.select(nan.clone(), infinite.clone())),
+                );
             }
             (_, [a, ..])
                 if a.ty().is_float()

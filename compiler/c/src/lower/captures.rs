@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use halocline_ir::{self as ir, Span, Ty, VarId};
 
-use super::{Lowered, Lowerer, Place};
+use super::{Lowered, Lowerer, Place, fold};
 use crate::ast::*;
 
 /// A word that the host computes.
@@ -18,6 +18,8 @@ pub struct Capture {
     /// Set once device code addresses the array or struct that the word points to.
     pub pointee: Option<Type>,
     pub first_use: Span,
+    /// The private memory that holds it while the region runs, if it needs an address.
+    pub mirror: Option<ir::Expr>,
 }
 
 impl Lowerer<'_> {
@@ -36,6 +38,7 @@ impl Lowerer<'_> {
                 is_whole: false,
                 pointee: None,
                 first_use,
+                mirror: None,
             });
             self.captures.len() - 1
         });
@@ -71,15 +74,28 @@ impl Lowerer<'_> {
                 .unsupported(at, what)
                 .help("return the value, or make the variable local"));
         }
-        let capture = self.capture_variable(id, at)?;
-        let var = capture.var;
+        if let (Some(part), Some(_)) = (self.file.complex(&variable.ty), self.region) {
+            let bytes = i64::from(part.bytes());
+            let local =
+                ir::Expr::Local(self.frame.new_local(&variable.name, ir::Expr::i64(2 * bytes)));
+            for (operator, offset) in [("__real__", 0), ("__imag__", bytes)] {
+                let capture =
+                    self.capture(&variable.name, format!("{operator} {}", variable.name), part, at);
+                (capture.root, capture.mirror) =
+                    (Some(id), Some(fold(local.clone().offset(ir::Expr::i64(offset)))));
+            }
+            self.places.insert(id, Place::Memory(local.clone()));
+            return Ok(Place::Memory(local));
+        }
+        let var = self.capture_variable(id, at)?.var;
         let place = if variable.ty.scalar().is_none() {
-            capture.pointee = Some(variable.ty.clone());
+            self.capture_variable(id, at)?.pointee = Some(variable.ty.clone());
             Place::Memory(self.frame.read(var))
         } else if self.addressed.contains(&id) && self.region.is_some() {
             // The construct copies the value in and out.
             let bytes = self.bytes(&variable.ty, at)?;
             let local = self.frame.new_local(&variable.name, bytes);
+            self.capture_variable(id, at)?.mirror = Some(ir::Expr::Local(local));
             Place::Memory(ir::Expr::Local(local))
         } else if self.addressed.contains(&id) {
             Place::Fixed(self.frame.read(var))

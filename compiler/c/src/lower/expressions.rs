@@ -22,7 +22,10 @@ impl<'a> Lowerer<'a> {
     }
 
     pub fn condition(&mut self, expr: &'a Expr) -> Lowered<ir::Expr> {
-        Ok(truth(self.value(expr)?))
+        match self.file.complex(&expr.ty) {
+            Some(_) => self.is_nonzero(expr),
+            None => Ok(truth(self.value(expr)?)),
+        }
     }
 
     fn compute(&mut self, expr: &'a Expr) -> Lowered<ir::Expr> {
@@ -39,6 +42,9 @@ impl<'a> Lowerer<'a> {
             Type::Record(_) | Type::Array(..) => Ty::Ptr,
             ty => self.scalar(ty, at)?,
         };
+        if let Some(value) = self.complex(expr)? {
+            return Ok(value);
+        }
         Ok(match &expr.kind {
             ExprKind::Const(value) => (*value).into(),
             ExprKind::Decay(place) | ExprKind::AddressOf(place) => self.address(place)?,
@@ -131,7 +137,9 @@ impl<'a> Lowerer<'a> {
                 let (value, place) = (this.value(value)?, this.place(target)?);
                 this.write(&place, &target.ty, value, &target.range)
             }
-            ExprKind::Update { op, target, value, .. } => {
+            ExprKind::Update { op, target, value, .. }
+                if target.ty.scalar().is_some() && value.ty.scalar().is_some() =>
+            {
                 let (operand, place) = (this.value(value)?, this.place(target)?);
                 let old = this.read(&place, &target.ty, &target.range)?;
                 let new = this.operate(*op, old, &target.ty, operand, at)?;

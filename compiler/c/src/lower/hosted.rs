@@ -149,12 +149,14 @@ impl Lowerer<'_> {
         }
         let mut pending = vec![(prefix, 0, &whole.ty)];
         while let Some((prefix, start, Type::Record(record))) = pending.pop() {
-            let Record { name, fields, overlapping, .. } = &self.file[*record];
+            let Record { name, fields, overlapping, complex, .. } = &self.file[*record];
             for field in fields {
                 let (code, offset) = (format!("{prefix}{}", field.name), start + field.offset);
                 let keys = [format!("{name}.{}", field.name), format!("{name}.*")];
                 match &field.ty {
-                    _ if *overlapping || field.name.is_empty() => return Ok(None),
+                    _ if *overlapping || complex.is_some() || field.name.is_empty() => {
+                        return Ok(None);
+                    }
                     Type::Record(_) => pending.push((code + ".", offset, &field.ty)),
                     Type::Array(..) if arrays == Arrays::Unused => {}
                     Type::Array(_, Extent::Fixed(_)) if arrays == Arrays::Copied => {
@@ -194,6 +196,7 @@ impl Lowerer<'_> {
             ExprKind::Variable(id) => {
                 path.root.get_or_insert(*id);
                 let varies = expr.ty.scalar().is_some() && self.changed.contains(id);
+                let varies = varies || self.file.complex(&expr.ty).is_some();
                 self.host_can_name(*id) && !varies && !self.replaced.contains(id)
             }
             ExprKind::Member(base, member) => {

@@ -1,6 +1,6 @@
 //! Loops, and the clauses that apply to them.
 
-use halocline_directives::Item;
+use halocline_directives::{Dialect, Item};
 use halocline_ir::{
     self as ir, Diagnostic, For, LoopInfo, Privates, Reduction, RegionKind, Schedule, Severity, Ty,
 };
@@ -60,19 +60,21 @@ impl<'a> Lowerer<'a> {
             (depth, depth_at) = (depth.max(count.ok_or_else(wrong)?.as_i128()), text);
         }
 
-        let outer = (self.places.clone(), self.replaced.len());
         let promised = if self.region == Some(RegionKind::Parallel) {
             Schedule::Independent
         } else {
             Schedule::Auto
         };
-        let privates = self.privates(placed)?;
         let schedule = match looping.schedule.unwrap_or(promised) {
-            Schedule::Independent if self.shares => Schedule::Auto,
+            // OpenMP shares a routine's loop among the threads of whichever region calls it.
+            Schedule::Independent
+                if self.region.is_none() && directive.dialect == Dialect::OpenMp =>
+            {
+                Schedule::Auto
+            }
             schedule => schedule,
         };
-        let plan = Plan { schedule, privates };
-        self.plans.insert(outermost.id, plan.clone());
+        let mut nest = vec![outermost.id];
         for found in 1..depth {
             let Some((stmt, inner)) = inner_loop(&repeated.body) else {
                 let message = format!(
@@ -80,10 +82,27 @@ impl<'a> Lowerer<'a> {
                 );
                 return Err(Diagnostic::error(message).at(&pragma.span(source, depth_at), ""));
             };
-            self.plans.insert(stmt.id, plan.clone());
+            nest.push(stmt.id);
             repeated = inner;
         }
-        self.stmt(outermost)?;
+        self.scoped(placed, |this, privates| {
+            let is_doubted = this.shares && schedule == Schedule::Independent;
+            let plan =
+                Plan { schedule: if is_doubted { Schedule::Auto } else { schedule }, privates };
+            this.plans.extend(nest.into_iter().map(|id| (id, plan.clone())));
+            this.stmt(outermost)
+        })
+    }
+
+    /// Has a directive's clauses hold while `lower` runs.
+    pub fn scoped(
+        &mut self,
+        placed: &'a Placed,
+        lower: impl FnOnce(&mut Self, Privates) -> Lowered,
+    ) -> Lowered {
+        let outer = (self.places.clone(), self.replaced.len());
+        let privates = self.privates(placed)?;
+        lower(self, privates)?;
         for variable in self.replaced.split_off(outer.1) {
             self.places.remove(&variable);
             self.places.extend(outer.0.get(&variable).map(|place| (variable, place.clone())));
@@ -123,6 +142,13 @@ impl<'a> Lowerer<'a> {
                 let is_part = |target: &&Expr| target.variable().is_none() && target.owner() == id;
                 id.is_some() && expr.changed().filter(is_part).is_some()
             };
+            let is_array = id.is_some_and(|id| self.file[id].ty.scalar().is_none());
+            let is_written = |node| match node {
+                Node::Expr(expr) if !is_array && !item.subscripts.is_empty() => {
+                    matches!(expr.changed(), Some(Expr { kind: ExprKind::Deref(it), .. }) if it.without_offsets().variable() == id)
+                }
+                _ => is_written(node),
+            };
             if placed.body.iter().any(|body| Node::Stmt(body).any(&is_written)) {
                 self.share(
                     &pragma.span(source, &item.whole),
@@ -139,6 +165,9 @@ impl<'a> Lowerer<'a> {
                     _ if operand.constant().is_some() => {
                         return Err(Diagnostic::error("a reduction on a constant").at(&at, ""));
                     }
+                    // The passes find a reduction on each of its parts.
+                    _ if operand.variable().is_some()
+                        && self.file.complex(&operand.ty).is_some() => {}
                     Type::Other(_) => return Err(self.lacking(&operand.ty, &operand.range)),
                     _ => self.share(&at, "only a reduction on a scalar variable runs in parallel"),
                 }

@@ -6,11 +6,13 @@ mod aggregates;
 mod atomics;
 mod calls;
 mod captures;
+mod complex;
 mod counted;
 mod expressions;
 mod hosted;
 mod jumps;
 mod loops;
+mod printing;
 mod sections;
 mod statements;
 
@@ -64,6 +66,10 @@ pub struct Lowerer<'a> {
     pub captures: Vec<Capture>,
     pub host_members: BTreeMap<String, Span>,
     pub warnings: Vec<Diagnostic>,
+    /// See [`Needs::is_ordered`](halocline_bundle::Needs::is_ordered).
+    pub is_ordered: bool,
+    /// In a region of OpenACC's, OpenMP's directives are for another build.
+    pub ignores_openmp: bool,
 
     jumps: jumps::Targets<'a>,
     plans: HashMap<StmtId, loops::Plan>,
@@ -106,6 +112,8 @@ impl<'a> Lowerer<'a> {
             captures: Vec::new(),
             host_members: BTreeMap::new(),
             warnings: Vec::new(),
+            is_ordered: false,
+            ignores_openmp: false,
             jumps: jumps::Targets::default(),
             plans: HashMap::new(),
             shares: false,

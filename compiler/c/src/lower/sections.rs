@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use halocline_directives::{Item, Subscript, Text};
+use halocline_directives::{Dialect, Item, Subscript, Text};
 use halocline_ir::{self as ir, BinOp, Diagnostic, Dim, Section, Span, Ty};
 
 use super::{Lowered, Lowerer, convert, fold};
@@ -30,6 +30,10 @@ impl<'a> Lowerer<'a> {
         );
         let (mut name, mut ty, mut subscripts) =
             (pragma.text(&item.base).to_string(), &operand.ty, &item.subscripts[..]);
+        let is_complex = operand.variable().is_some() && self.file.complex(ty).is_some();
+        if is_complex || matches!(operand.kind, ExprKind::Function(_)) {
+            return Ok(Shape::Scalar);
+        }
         if !is_lvalue
             && !ty.is_pointer()
             && (operand.constant().is_none() || name.starts_with(|c: char| c.is_ascii_digit()))
@@ -49,16 +53,13 @@ impl<'a> Lowerer<'a> {
         // In `u[t][0:n]` the array may be `u[t]`, if that is a pointer.
         let mut variable = operand.variable();
         while let Some(depth) = pointer_below(ty).filter(|depth| *depth < subscripts.len()) {
+            if !subscripts[..depth].iter().all(|it| matches!(it, Subscript::Index(_))) {
+                break;
+            }
             for subscript in &subscripts[..depth] {
-                let (Subscript::Index(index), Some(element)) = (subscript, ty.element()) else {
-                    let error = Diagnostic::unsupported(format!(
-                        "a section through the pointers in `{name}`"
-                    ));
-                    return Err(error.at(&at, "").help(
-                        "allocate one block, and index it as `double (*a)[m]` or `a[i * m + j]`",
-                    ));
-                };
-                (name, ty) = (format!("{name}[{}]", pragma.text(index)), element);
+                if let (Subscript::Index(index), Some(element)) = (subscript, ty.element()) {
+                    (name, ty) = (format!("{name}[{}]", pragma.text(index)), element);
+                }
             }
             (subscripts, variable) = (&subscripts[depth..], None);
         }
@@ -90,6 +91,7 @@ impl<'a> Lowerer<'a> {
             element: None,
             element_bytes: 0,
             dims: Vec::new(),
+            pointers: Vec::new(),
             implicit: false,
         };
         if subscripts.is_empty() && written.is_none() {
@@ -98,7 +100,9 @@ impl<'a> Lowerer<'a> {
         }
         let open = Subscript::Range { start: None, length: None };
         for depth in 0.. {
-            let Some(element) = ty.element().filter(|_| depth == 0 || ty.is_array()) else {
+            let Some(element) =
+                ty.element().filter(|_| depth < subscripts.len().max(1) || ty.is_array())
+            else {
                 if depth < subscripts.len() {
                     let message = format!(
                         "`{}` has {depth} dimensions, not {}",
@@ -109,9 +113,16 @@ impl<'a> Lowerer<'a> {
                 }
                 break;
             };
+            section.pointers.extend((depth > 0 && ty.is_pointer()).then_some(depth));
             let stride = self.bytes(element, range)?;
             let (start, length) = match subscripts.get(depth).unwrap_or(&open) {
                 Subscript::Index(index) => (self.bound(placed, index)?, Some(ir::Expr::i64(1))),
+                Subscript::Bounds { first, last } => {
+                    let first =
+                        first.as_ref().map_or(Ok(ir::Expr::i64(0)), |it| self.bound(placed, it))?;
+                    let last = last.as_ref().map(|it| self.bound(placed, it)).transpose()?;
+                    (first.clone(), last.map(|last| fold(fold(last - first) + 1)))
+                }
                 Subscript::Range { start, length } => (
                     start
                         .as_ref()
@@ -123,7 +134,7 @@ impl<'a> Lowerer<'a> {
                 (Type::Array(_, Extent::Fixed(extent)), _) => Some(ir::Expr::i64(*extent as i64)),
                 _ if length.is_some() => None,
                 (Type::Array(_, Extent::Variable(_)), _) => Some(self.extent(ty, &stride, range)?),
-                (_, Some(code)) => Some(match code.parse() {
+                (_, Some(code)) if depth == 0 => Some(match code.parse() {
                     Ok(extent) => ir::Expr::i64(extent),
                     Err(_) => self.host_word(code, code.clone(), Ty::I64, range),
                 }),
@@ -138,7 +149,7 @@ impl<'a> Lowerer<'a> {
                     .help(format!("give it, as in `{}[0:n]`", section.name)));
             };
             let dim = Dim { start, length, stride };
-            check_bounds(&section, &dim, extent)?;
+            check_bounds(&section, &dim, extent, pragma.directive.dialect)?;
             section.dims.push(dim);
             ty = element;
         }
@@ -162,6 +173,7 @@ impl<'a> Lowerer<'a> {
             element: None,
             element_bytes: 0,
             dims: Vec::new(),
+            pointers: Vec::new(),
             implicit: false,
         };
         let start = ir::Expr::i64(0);
@@ -251,7 +263,12 @@ fn innermost(ty: &Type) -> &Type {
     if let Type::Array(element, _) = ty { innermost(element) } else { ty }
 }
 
-fn check_bounds(section: &Section, dim: &Dim, extent: Option<ir::Expr>) -> Lowered {
+fn check_bounds(
+    section: &Section,
+    dim: &Dim,
+    extent: Option<ir::Expr>,
+    dialect: Dialect,
+) -> Lowered {
     let known = |expr: &ir::Expr| expr.as_const().map(|value| value.as_i128());
     let message = match (known(&dim.start), known(&dim.length), extent.as_ref().and_then(known)) {
         (_, Some(length @ ..=-1), _) => {
@@ -265,7 +282,8 @@ fn check_bounds(section: &Section, dim: &Dim, extent: Option<ir::Expr>) -> Lower
         }
         _ => return Ok(()),
     };
-    Err(Diagnostic::error(message)
-        .at(&section.at, "")
-        .help("a section is `[start:length]`, not `[first:last]`"))
+    Err(Diagnostic::error(message).at(&section.at, "").help(match dialect {
+        Dialect::Pgi => "in this dialect a section is `[first:last]`",
+        _ => "a section is `[start:length]`, not `[first:last]`",
+    }))
 }

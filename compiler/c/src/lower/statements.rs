@@ -1,6 +1,6 @@
 //! Statements, and the directives among them.
 
-use halocline_directives::Kind;
+use halocline_directives::{Dialect, Kind};
 use halocline_ir::{self as ir, Diagnostic};
 
 use super::{Lowered, Lowerer};
@@ -52,7 +52,15 @@ impl<'a> Lowerer<'a> {
 
     fn directive(&mut self, placed: &'a Placed) -> Lowered {
         let pragma = &self.cx.pragmas[placed.pragma];
+        if self.ignores_openmp && pragma.directive.dialect == Dialect::OpenMp {
+            return placed.body.iter().try_for_each(|body| self.stmt(body));
+        }
+        self.is_ordered |= pragma.directive.is_ordered;
         match (pragma.directive.kind, &placed.body) {
+            (Kind::Scope, Some(body)) => self.scoped(placed, |this, privates| {
+                this.owned.extend(privates.locals);
+                this.stmt(body)
+            }),
             (Kind::Loop, _) => self.directed_loop(placed),
             (Kind::Atomic(atomic), Some(body)) => self.atomic(atomic, body),
             (kind, _) => {

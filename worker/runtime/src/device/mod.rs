@@ -163,7 +163,9 @@ pub fn open(
     cpu_object: &[u8],
 ) -> Result<Box<dyn Device>> {
     Ok(match kind {
-        DeviceKind::Gpu => Box::new(gpu::Card::open(comm.local_rank, comm.local_ranks)?),
+        DeviceKind::Gpu => {
+            Box::new(gpu::Card::open(switches.first_gpu + comm.local_rank, comm.local_ranks)?)
+        }
         DeviceKind::PtxSim => Box::new(sim::Simulator::new(comm.local_ranks)),
         DeviceKind::Cpu | DeviceKind::Auto => {
             Box::new(cpu::Cpu::open(cpu_object, comm.local_ranks, switches.threads)?)

@@ -90,7 +90,7 @@ impl Engine {
             (None, _) if engine.options.opt > 0 && engine.comm.rank == 0 => {
                 let note = "no C compiler (clang or gcc) was found, so kernels run unspecialised, as with --opt 0";
                 eprintln!("halocline: {note}");
-                engine.profile.note(&Default::default(), note.into());
+                engine.profile.notes.add(&Default::default(), note.into());
             }
             _ => {}
         }
@@ -112,6 +112,11 @@ impl Engine {
 
     pub fn passes_defined(&self) -> usize {
         self.passes.len()
+    }
+
+    /// Of all ranks together, if they are alike.
+    pub fn free_bytes(&self) -> Result<u64> {
+        Ok(self.memory.room().min(self.device.free_bytes()?) * self.comm.ranks as u64)
     }
 
     /// Whether every rank can be expected to find room for its share of a new buffer.
@@ -226,6 +231,9 @@ impl Engine {
                 if self.options.wants_profile() {
                     self.profile.rank.copy_bytes_per_second =
                         self.memory.copy_rate(&*self.device)?;
+                }
+                if self.options.report && self.comm.rank == 0 {
+                    eprint!("{}\nat run time:\n{}", self.bundle.report.text, self.profile.notes);
                 }
                 let written = self.profile.finish(&self.comm, &self.options);
                 self.comm.stop();

@@ -181,7 +181,9 @@ impl Engine {
         let ready = tuner.is_ready(jit, cells, look_early, no_generic, &source)?;
         let pick = if ready { tuner.pick(jit, &source) } else { None };
         if let Some(failure) = tuner.failure.take() {
-            self.profile.note(&specialised.kernel.at, format!("runs unspecialised: {failure}"));
+            self.profile
+                .notes
+                .add(&specialised.kernel.at, format!("runs unspecialised: {failure}"));
         }
         Ok(pick)
     }
@@ -273,7 +275,7 @@ impl Engine {
             }
             None => {}
         }
-        notes.into_iter().for_each(|(at, note)| self.profile.note(&at, note));
+        notes.into_iter().for_each(|(at, note)| self.profile.notes.add(&at, note));
     }
 }
 

@@ -25,7 +25,7 @@ unsafe extern "C" {
     static environ: *const *const c_char;
 }
 
-fn with_host(work: impl FnOnce(&mut Host) -> Result<()>) {
+pub fn with_host(work: impl FnOnce(&mut Host) -> Result<()>) {
     let Some(host) = HOST.get() else { return };
     let mut host = host.lock().unwrap_or_else(PoisonError::into_inner);
     if let Err(error) = host.queue.engine().enter().and_then(|()| work(&mut host)) {
@@ -63,7 +63,11 @@ pub fn run_program(engine: Engine, switches: &Switches, argv: Vec<OsString>) -> 
     let object = &engine.bundle.host_object;
     let _ = HOST.set(Mutex::new(Host::new(engine, switches)?));
     // Nothing in this binary calls them, so the linker has to be told to keep them.
-    std::hint::black_box((hc_construct as *const (), hc_finish as *const ()));
+    std::hint::black_box((
+        hc_construct as *const (),
+        hc_finish as *const (),
+        super::library::hc_library as *const (),
+    ));
     std::thread::spawn(watch);
     // SAFETY: the handler is registered before the program's own, and so runs after them. Rust
     // ignores SIGPIPE, which a C program does not expect.
@@ -89,6 +93,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     with_host(|host| {
         host.outputs.take().map(|mut outputs| outputs.flush()).transpose()?;
         host.queue.stop()?;
+        host.trace.iter().for_each(|trace| trace.print_times());
         crash::exit(status)
     });
 }

@@ -1,7 +1,9 @@
 //! Carries out a construct: the scalar control flow around its data operations and launches.
 
 use anyhow::{Result, bail};
-use halocline_ir::{Construct, Diagnostic, Expr, HostOp, Label, Stmt, Ty, Value};
+use halocline_ir::{
+    Construct, Diagnostic, Expr, HostOp, LOG_WORDS, Label, Span, Stmt, Ty, Value, VarId,
+};
 
 use super::Host;
 use super::section::Extent;
@@ -14,6 +16,8 @@ pub struct Visit<'a> {
     pub entered: Vec<(u64, u64)>,
     /// Mappings that no clause asked for, which last until the visit ends.
     pub temporary: Vec<u64>,
+    /// The starts of the mappings in which it has been shown rows.
+    pub homes: Vec<u64>,
     scratch: Vec<Vec<u64>>,
 }
 
@@ -38,6 +42,7 @@ impl Host {
             vars,
             entered: Vec::new(),
             temporary: Vec::new(),
+            homes: Vec::new(),
             scratch: Vec::new(),
         };
         for (input, &word) in construct.inputs.iter().zip(&*words) {
@@ -116,31 +121,44 @@ impl Host {
             HostOp::Apart { pointers, result } => {
                 let (a, b) = (visit.eval(&pointers[0])?.bits(), visit.eval(&pointers[1])?.bits());
                 let apart = match (
-                    self.present.resolve(a, &visit.entered),
-                    self.present.resolve(b, &visit.entered),
+                    self.present.locate(a, &visit.entered),
+                    self.present.locate(b, &visit.entered),
                 ) {
-                    (Some(a), Some(b)) => a.buffer != b.buffer,
+                    (Some(a), Some(b)) => a.0.buffer != b.0.buffer,
                     _ => a != b,
                 };
                 visit.vars[result.index()] = Value::bool(apart);
                 Ok(())
             }
+            HostOp::Rows { table, stride, unit, results, name, at } => {
+                let (first, pitch) =
+                    self.follow(visit, visit.eval(table)?.bits(), *stride, *unit, (name, at))?;
+                visit.vars[results[0].index()] = Value::from_bits(Ty::Ptr, first);
+                visit.vars[results[1].index()] = Value::int(Ty::I64, pitch);
+                Ok(())
+            }
+            HostOp::Log { pointer } => {
+                let log = self.scratch(visit, *pointer, 8 * LOG_WORDS, &visit.construct.at)?;
+                self.store(log, 0, &[0; 8])
+            }
+            HostOp::Print { log, sites } => self.print_log(visit.eval(log)?.bits(), sites),
             HostOp::Scratch { pointer, bytes, at } => {
-                // Host memory that is never touched gives the array addresses of its own.
                 let bytes = visit.eval(bytes)?.as_i64().max(1) as u64;
-                let mut memory: Vec<u64> = Vec::new();
-                memory.try_reserve_exact(bytes.div_ceil(8) as usize)?;
-                let start = memory.as_ptr() as u64;
-                visit.scratch.push(memory);
-                visit.vars[pointer.index()] = Value::from_bits(Ty::Ptr, start);
-                visit.temporary.push(start);
-                self.map_temporary(
-                    start..start + bytes,
-                    visit.construct.frame.name(*pointer),
-                    at,
-                    false,
-                )
+                self.scratch(visit, *pointer, bytes, at).map(drop)
             }
         }
+    }
+
+    /// Gives its start.
+    fn scratch(&mut self, visit: &mut Visit, pointer: VarId, bytes: u64, at: &Span) -> Result<u64> {
+        // Host memory that is never touched gives the array addresses of its own.
+        let mut memory: Vec<u64> = Vec::new();
+        memory.try_reserve_exact(bytes.div_ceil(8) as usize)?;
+        let start = memory.as_ptr() as u64;
+        visit.scratch.push(memory);
+        visit.vars[pointer.index()] = Value::from_bits(Ty::Ptr, start);
+        visit.temporary.push(start);
+        self.map_temporary(start..start + bytes, visit.construct.frame.name(pointer), at, false)?;
+        Ok(start)
     }
 }

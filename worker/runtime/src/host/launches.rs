@@ -10,6 +10,7 @@ use halocline_plan::BufferId;
 
 use super::Host;
 use super::construct::Visit;
+use super::present::DEVICE_TAG;
 use crate::command::{Arg, Launch};
 use crate::engine::Shaped;
 
@@ -99,6 +100,7 @@ impl Host {
             }
         }
 
+        self.trace.iter().for_each(|trace| trace.launched(kernel, shape.cells));
         let words = self.queue.launch(shaped)?;
         for (slot, reduction) in shape.slots.iter().zip(&kernel.reductions) {
             let value = &mut visit.vars[reduction.var.index()];
@@ -117,11 +119,12 @@ impl Host {
             Launch { kernel: id, args: Vec::new(), buffers: Vec::new(), tables: Vec::new() };
         let mut backings = Vec::new();
         for (param, var) in kernel.params.iter().enumerate() {
-            let bits = visit.vars[var.index()].bits();
+            let mut bits = visit.vars[var.index()].bits();
             let is_pointer = params.roles[param] == Role::Pointer;
             let (backing, buffer, table, start) =
-                match is_pointer.then(|| self.present.resolve(bits, &visit.entered)) {
-                    Some(Some(mapping)) => {
+                match is_pointer.then(|| self.present.locate(bits, &visit.entered)) {
+                    Some(Some((mapping, address))) => {
+                        bits = address;
                         let (start, table) =
                             (mapping.host.start, mapping.table.as_ref().map(|table| table.0));
                         (Backing::Mapped(start), mapping.buffer, table, start)
@@ -173,6 +176,15 @@ impl Host {
                 }
                 _ => continue,
             };
+            if origin & DEVICE_TAG != 0 {
+                let name = array_name(kernel, access.param);
+                bail!(
+                    Diagnostic::error(format!(
+                        "`{name}` points to device memory that has been freed"
+                    ))
+                    .at(&access.at, "it is used here")
+                );
+            }
             let vague = access
                 .spread
                 .iter()

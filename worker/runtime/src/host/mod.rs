@@ -2,12 +2,16 @@
 
 mod abi;
 mod construct;
+mod copies;
 mod launches;
+mod library;
 mod outputs;
 mod present;
-
+mod printing;
+mod rows;
 mod section;
 mod snapshots;
+mod trace;
 
 use anyhow::Result;
 use halocline_ir::{Construct, Program};
@@ -26,6 +30,7 @@ struct Host {
     present: present::Present,
     params: Vec<launches::Params>,
     outputs: Option<outputs::Outputs>,
+    trace: Option<trace::Trace>,
 }
 
 impl Host {
@@ -41,6 +46,7 @@ impl Host {
             present: present::Present::default(),
             params: program.kernels.iter().map(launches::Params::of).collect(),
             outputs: engine.options.results.as_deref().map(outputs::Outputs::create).transpose()?,
+            trace: trace::Trace::new(switches),
             queue: Queue::new(engine, switches),
         })
     }

@@ -7,36 +7,65 @@ use anyhow::{Result, bail};
 use halocline_codegen::access::Access;
 use halocline_ir::{Counter, DataAction, Diagnostic, Direction, Span, Ty};
 use halocline_plan::BufferId;
+use rustc_hash::FxHashMap;
 
 use super::Host;
+use super::copies::host_bytes;
+use super::rows::{Reservation, Table};
 use super::section::Extent;
 use crate::command::Origin;
 
-/// Up to this size, a buffer that no kernel writes is a table: every rank knows its contents.
-const MAX_TABLE_BYTES: u64 = 32 << 10;
+/// The address that the program sees for something on the device is its host address with this
+/// bit set. Pointer arithmetic works on it, and the host faults if it looks there.
+pub const DEVICE_TAG: u64 = 1 << 54;
 const MAX_KEPT_TABLES: usize = 64;
 
 pub struct Mapping {
     pub host: Range<u64>,
     /// The address of element zero, which need not be mapped.
-    base: u64,
+    pub base: u64,
     pub buffer: BufferId,
     pub origin: Origin,
     pub element: Option<Ty>,
     /// The strides of its dimensions in bytes, outermost first, as far as they are known.
     pub strides: Vec<u64>,
     /// Structured and dynamic references.
-    counts: [u32; 2],
+    pub counts: [u32; 2],
     /// No clause asked for it.
     pub temporary: bool,
     /// The host gave it contents, and gets them back.
-    copied_in: bool,
+    pub copied_in: bool,
     pub written: bool,
     /// The number of the last upload, and the contents since, while it is a table.
     pub table: Option<(u64, Vec<u8>)>,
+    /// For a row, or what `acc_map_data` maps, which lies in another mapping's buffer: that mapping's start, and the offset.
+    pub home: Option<(u64, u64)>,
+    /// The starts of the mappings that it holds a reference to: the rows behind its pointers.
+    pub rows: Vec<u64>,
+    /// Set if its addresses are made up: it is the home of rows, or comes from `acc_malloc`.
+    pub reservation: Option<Reservation>,
 }
 
 impl Mapping {
+    pub fn new(host: Range<u64>, buffer: BufferId, origin: Origin, copied_in: bool) -> Mapping {
+        Mapping {
+            base: host.start,
+            host,
+            buffer,
+            origin,
+            element: None,
+            strides: Vec::new(),
+            counts: [0, 0],
+            temporary: false,
+            copied_in,
+            written: false,
+            table: None,
+            home: None,
+            rows: Vec::new(),
+            reservation: None,
+        }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.host.end - self.host.start
     }
@@ -65,10 +94,12 @@ impl Mapping {
 
 #[derive(Default)]
 pub struct Present {
-    by_start: BTreeMap<u64, Mapping>,
+    pub by_start: BTreeMap<u64, Mapping>,
     /// Tables that were unmapped. A region in a time loop maps the same ones at every step.
     kept: Vec<Mapping>,
-    uploads: u64,
+    pub uploads: u64,
+    /// The tables of pointers that were followed since the last change, by address and stride.
+    pub tables: FxHashMap<(u64, u64), Table>,
 }
 
 impl Present {
@@ -93,12 +124,31 @@ impl Present {
             .or_else(|| self.by_start.values().find(|mapping| mapping.base == pointer))
     }
 
+    /// The mapping whose buffer a pointer leads into, and the pointer as an address of that mapping.
+    pub fn locate(&self, pointer: u64, entered: &[(u64, u64)]) -> Option<(&Mapping, u64)> {
+        let pointer = pointer & !DEVICE_TAG;
+        let mapping = self.resolve(pointer, entered)?;
+        Some(match mapping.home {
+            None => (mapping, pointer),
+            Some((home, offset)) => (
+                &self.by_start[&home],
+                (home + offset).wrapping_add(pointer.wrapping_sub(mapping.host.start)),
+            ),
+        })
+    }
+
+    /// The mapping that owns the buffer of the one at `start`, and the latter's offset in it.
+    pub fn owner(&mut self, start: u64) -> (&mut Mapping, u64) {
+        let (owner, offset) = self.at(start).home.unwrap_or((start, 0));
+        (self.at(owner), offset)
+    }
+
     pub fn at(&mut self, start: u64) -> &mut Mapping {
         self.by_start.get_mut(&start).expect("the mapping was just looked up")
     }
 
     /// The start of the mapping that holds the section.
-    fn find(&self, extent: &Extent) -> Result<Option<u64>> {
+    pub fn find(&self, extent: &Extent) -> Result<Option<u64>> {
         let Extent { section, hull, .. } = extent;
         let found = if extent.has_bounds() {
             self.overlapping(hull)
@@ -112,7 +162,7 @@ impl Present {
         {
             let elements = |bytes: &Range<u64>| {
                 let index = |address: u64| {
-                    address.wrapping_sub(extent.base) as i64 / section.element_bytes.max(1) as i64
+                    address.wrapping_sub(extent.base) as i64 / extent.cell_bytes().max(1) as i64
                 };
                 format!("elements {} to {}", index(bytes.start), index(bytes.end) - 1)
             };
@@ -133,25 +183,16 @@ impl Present {
     }
 }
 
-fn absent(extent: &Extent) -> Diagnostic {
+pub fn absent(extent: &Extent) -> Diagnostic {
     let name = &extent.section.name;
     Diagnostic::error(format!("`{name}` is not present on the device"))
         .at(&extent.section.at, "it is needed here")
         .help(format!("map it first, with `copyin({name}[0:n])` or `create({name}[0:n])` on an enclosing data directive"))
 }
 
-/// # Safety
-/// The program has named this memory in a data clause.
-unsafe fn host_bytes<'a>(bytes: &Range<u64>) -> &'a [u8] {
-    // SAFETY: as the caller promises. If the program is wrong, it crashes as it would elsewhere.
-    unsafe {
-        std::slice::from_raw_parts(bytes.start as *const u8, (bytes.end - bytes.start) as usize)
-    }
-}
-
 impl Host {
     pub fn enter(&mut self, extent: &Extent, action: DataAction, counter: Counter) -> Result<()> {
-        let Extent { section, base, hull, dims } = extent;
+        let Extent { section, base, hull, dims, rows } = extent;
         if *base == 0 || (extent.has_bounds() && hull.is_empty()) {
             return Ok(());
         }
@@ -168,8 +209,14 @@ impl Host {
             (None, _) => {
                 let origin = Origin { name: section.name.clone(), at: section.at.clone() };
                 let mapping = self.map(hull.clone(), origin, action == DataAction::CopyIn)?;
-                (mapping.base, mapping.element) = (*base, section.element);
+                (mapping.base, mapping.element) =
+                    (*base, section.element.filter(|_| rows.is_none()));
                 mapping.strides = dims.iter().map(|dim| dim.1).collect();
+                if rows.is_some() {
+                    self.enter_rows(extent, action)?;
+                } else if action == DataAction::Zero {
+                    self.zero(hull.start)?;
+                }
                 hull.start
             }
         };
@@ -195,7 +242,7 @@ impl Host {
             return Ok(());
         }
         // What no kernel wrote need not come back, and may lie in read-only memory.
-        if copy_out && mapping.written {
+        if copy_out && (extent.rows.is_some() || self.present.owner(start).0.written) {
             self.copy(start, extent, Direction::Host)?;
         }
         self.unmap(start)
@@ -226,13 +273,18 @@ impl Host {
     pub fn unmap_temporary(&mut self, start: u64) -> Result<()> {
         let mapping = self.present.at(start);
         if mapping.written && mapping.copied_in {
-            let (runs, name) = (vec![mapping.host.clone()], mapping.origin.name.clone());
-            self.download(start, runs, &name)?;
+            let (runs, origin) = (vec![mapping.host.clone()], mapping.origin.clone());
+            self.transfer(start, runs, Direction::Host, (&origin.name, &origin.at))?;
         }
         self.unmap(start)
     }
 
-    fn map(&mut self, host: Range<u64>, origin: Origin, copied_in: bool) -> Result<&mut Mapping> {
+    pub fn map(
+        &mut self,
+        host: Range<u64>,
+        origin: Origin,
+        copied_in: bool,
+    ) -> Result<&mut Mapping> {
         let unchanged = |kept: &Mapping| {
             // SAFETY: it is about to be copied in.
             copied_in
@@ -247,29 +299,30 @@ impl Host {
             None => (self.queue.create(host.end - host.start, origin.clone())?, None),
         };
         let (start, uploaded) = (host.start, table.is_some());
-        let mapping = Mapping {
-            host: host.clone(),
-            base: start,
-            buffer,
-            origin,
-            element: None,
-            strides: Vec::new(),
-            counts: [0, 0],
-            temporary: false,
-            copied_in,
-            written: false,
-            table,
-        };
-        self.present.by_start.insert(start, mapping);
+        self.present.tables.clear();
+        self.present.by_start.insert(
+            start,
+            Mapping { table, ..Mapping::new(host.clone(), buffer, origin, copied_in) },
+        );
         if copied_in && !uploaded {
-            self.upload(start, vec![host])?;
+            let origin = self.present.at(start).origin.clone();
+            self.transfer(start, vec![host], Direction::Device, (&origin.name, &origin.at))?;
         }
         Ok(self.present.at(start))
     }
 
-    fn unmap(&mut self, start: u64) -> Result<()> {
+    pub fn unmap(&mut self, start: u64) -> Result<()> {
+        self.present.tables.clear();
         let mut gone = self.present.by_start.remove(&start);
-        if let Some(table) = gone.take_if(|mapping| mapping.table.is_some()) {
+        for row in gone.iter_mut().flat_map(|mapping| std::mem::take(&mut mapping.rows)) {
+            self.release(row)?;
+        }
+        if let Some((home, _)) = gone.as_ref().and_then(|mapping| mapping.home) {
+            return self.release(home);
+        }
+        if let Some(table) =
+            gone.take_if(|mapping| mapping.table.is_some() && mapping.reservation.is_none())
+        {
             let kept = &mut self.present.kept;
             let stale = kept
                 .iter()
@@ -281,48 +334,10 @@ impl Host {
         gone.map_or(Ok(()), |mapping| self.queue.free(mapping.buffer))
     }
 
-    fn copy(&mut self, start: u64, extent: &Extent, to: Direction) -> Result<()> {
-        let host = self.present.at(start).host.clone();
-        let within = |run: Range<u64>| {
-            Some(run.start.max(host.start)..run.end.min(host.end)).filter(|run| !run.is_empty())
-        };
-        let runs = if extent.has_bounds() {
-            extent.runs().into_iter().filter_map(within).collect()
-        } else {
-            vec![host]
-        };
-        match to {
-            Direction::Host => self.download(start, runs, &extent.section.name),
-            Direction::Device => self.upload(start, runs),
-        }
-    }
-
-    fn upload(&mut self, start: u64, runs: Vec<Range<u64>>) -> Result<()> {
-        self.present.uploads += 1;
-        let (number, mapping) = (self.present.uploads, self.present.at(start));
-        if mapping.bytes() <= MAX_TABLE_BYTES && runs == [mapping.host.clone()] {
-            mapping.table = Some((number, vec![0; mapping.bytes() as usize]));
-        }
-        let offsets: Vec<_> = runs.iter().map(|run| run.start - start..run.end - start).collect();
-        if let Some((version, contents)) = &mut mapping.table {
-            *version = number;
-            for (run, offsets) in runs.iter().zip(&offsets) {
-                // SAFETY: the run is part of a section.
-                contents[offsets.start as usize..offsets.end as usize]
-                    .copy_from_slice(unsafe { host_bytes(run) });
-            }
-        }
-        // SAFETY: the runs are parts of a section.
-        unsafe { self.queue.upload(mapping.buffer, offsets, mapping.table.is_some(), start) }
-    }
-
-    fn download(&mut self, start: u64, runs: Vec<Range<u64>>, name: &str) -> Result<()> {
-        let mapping = self.present.at(start);
-        let offsets: Vec<_> = runs.iter().map(|run| run.start - start..run.end - start).collect();
-        // SAFETY: the runs are parts of a section.
-        unsafe { self.queue.download(mapping.buffer, offsets.clone(), start) }?;
-        let Some(outputs) = &mut self.outputs else { return Ok(()) };
-        // SAFETY: the whole mapping is a section.
-        outputs.field(name, mapping, unsafe { host_bytes(&mapping.host) }, &offsets)
+    /// Drops a reference that another mapping held.
+    pub fn release(&mut self, start: u64) -> Result<()> {
+        let Some(mapping) = self.present.by_start.get_mut(&start) else { return Ok(()) };
+        mapping.counts[0] = mapping.counts[0].saturating_sub(1);
+        if mapping.counts == [0, 0] { self.unmap(start) } else { Ok(()) }
     }
 }

@@ -3,10 +3,14 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use halocline_ir::{Diagnostic, Section};
+use halocline_ir::{Diagnostic, Dim, Section};
 
 use super::construct::Visit;
+use super::present::DEVICE_TAG;
 
+pub const POINTER_BYTES: u64 = 8;
+
+#[derive(Clone)]
 pub struct Extent<'a> {
     pub section: &'a Section,
     /// The address of element zero.
@@ -15,16 +19,37 @@ pub struct Extent<'a> {
     pub hull: Range<u64>,
     /// The length and stride of each dimension, outermost first.
     pub dims: Vec<(u64, u64)>,
+    /// If its elements are pointers that the section follows: what lies behind a null one.
+    pub rows: Option<Box<Extent<'a>>>,
 }
 
-impl Extent<'_> {
-    pub fn of<'a>(section: &'a Section, visit: &Visit) -> Result<Extent<'a>> {
-        let base = visit.eval(&section.base)?.bits();
-        let (mut start, mut bytes) = (i128::from(base), i128::from(section.element_bytes));
+impl<'a> Extent<'a> {
+    pub fn of(section: &'a Section, visit: &Visit) -> Result<Extent<'a>> {
+        let base = visit.eval(&section.base)?.bits() & !DEVICE_TAG;
+        let mut extent = Extent::level(section, visit, base, 0)?;
+        if base == 0 {
+            extent.hull.end = extent.hull.start;
+        }
+        Ok(extent)
+    }
+
+    /// The dimensions from the `outermost` up to the next pointer.
+    fn level(
+        section: &'a Section,
+        visit: &Visit,
+        base: u64,
+        outermost: usize,
+    ) -> Result<Extent<'a>> {
+        let next = section.pointers.iter().copied().find(|next| *next > outermost);
+        let rows =
+            next.map(|next| Extent::level(section, visit, 0, next).map(Box::new)).transpose()?;
+        let cell = if rows.is_some() { POINTER_BYTES } else { section.element_bytes };
+        let (mut start, mut bytes) = (i128::from(base), i128::from(cell));
         let mut dims = Vec::new();
-        for dim in &section.dims {
-            let [first, length, stride] =
-                [&dim.start, &dim.length, &dim.stride].map(|expr| visit.eval(expr));
+        for Dim { start: first, length, stride } in
+            section.dims.iter().take(next.unwrap_or(usize::MAX)).skip(outermost)
+        {
+            let [first, length, stride] = [first, length, stride].map(|expr| visit.eval(expr));
             let (first, length, stride) = (first?.as_i128(), length?.as_i128(), stride?.as_i128());
             if length < 0 || stride < 0 || length.saturating_mul(stride) >= 1 << 56 {
                 let message = format!("the section of `{}` has a length of {length}", section.name);
@@ -37,14 +62,25 @@ impl Extent<'_> {
             bytes += (length - 1) * stride;
             dims.push((length as u64, stride as u64));
         }
-        let empty = base == 0 || dims.is_empty() || dims.iter().any(|dim| dim.0 == 0);
+        let empty = dims.is_empty() || dims.iter().any(|dim| dim.0 == 0);
         let start = start as u64;
         Ok(Extent {
             section,
             base,
             hull: start..if empty { start } else { start.saturating_add(bytes as u64) },
             dims,
+            rows,
         })
+    }
+
+    /// This extent, for an array whose element zero is at `base`.
+    pub fn moved_to(&self, base: u64) -> Extent<'a> {
+        let moved = |address: u64| address.wrapping_sub(self.base).wrapping_add(base);
+        Extent { base, hull: moved(self.hull.start)..moved(self.hull.end), ..self.clone() }
+    }
+
+    pub fn cell_bytes(&self) -> u64 {
+        if self.rows.is_some() { POINTER_BYTES } else { self.section.element_bytes }
     }
 
     /// A bare pointer stands for the mapping that it points into.
@@ -54,7 +90,7 @@ impl Extent<'_> {
 
     /// Its stretches of adjacent bytes, in order.
     pub fn runs(&self) -> Vec<Range<u64>> {
-        let (mut dims, mut bytes) = (self.dims.as_slice(), self.section.element_bytes);
+        let (mut dims, mut bytes) = (self.dims.as_slice(), self.cell_bytes());
         while let [outer @ .., (length, stride)] = dims
             && (*stride == bytes || *length == 1)
         {

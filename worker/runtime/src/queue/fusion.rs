@@ -1,6 +1,7 @@
 //! The fused code for a loop, started at one of its launches: analysed once, built when it pays.
 
 use std::cell::OnceCell;
+
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -80,14 +81,22 @@ struct Contest {
 pub struct Fusion {
     time_loop: TimeLoop,
     shapes: Vec<Arc<Shape>>,
-    /// The launches of one time step.
+    /// The launches of one step, and the time steps in it.
     step: usize,
+    turns: usize,
     at: Span,
     contests: FxHashMap<Goal, Contest>,
+    /// The deep pass that last ran, trials aside.
+    chosen: Option<usize>,
 }
 
 impl Fusion {
-    pub fn analyse(shapes: Vec<Arc<Shape>>, key: &Key, step: usize) -> Result<Fusion, Obstacle> {
+    pub fn analyse(
+        shapes: Vec<Arc<Shape>>,
+        key: &Key,
+        step: usize,
+        turns: usize,
+    ) -> Result<Fusion, Obstacle> {
         if let Some(shape) = shapes.iter().find(|shape| shape.parallel.contains(&false)) {
             return Err(Obstacle::new(
                 &shape.specialised.kernel.at,
@@ -102,7 +111,15 @@ impl Fusion {
         let time_loop = TimeLoop::analyse(&steps, &key.1)?;
         let largest = shapes.iter().rev().max_by_key(|shape| volume(&shape.specialised.domain()));
         let at = largest.map(|shape| shape.specialised.kernel.at.clone()).unwrap_or_default();
-        Ok(Fusion { time_loop, shapes, step, at, contests: FxHashMap::default() })
+        Ok(Fusion {
+            time_loop,
+            shapes,
+            step,
+            turns,
+            at,
+            contests: FxHashMap::default(),
+            chosen: None,
+        })
     }
 
     pub fn at(&self) -> &Span {
@@ -111,7 +128,11 @@ impl Fusion {
 
     fn contest(&mut self, engine: &mut Engine, goal: Goal, switches: &Switches) -> &mut Contest {
         self.contests.entry(goal).or_insert_with(|| {
-            let depths = if engine.options.opt >= 3 { self.time_loop.depths() } else { &[1] };
+            let depths = match (engine.options.opt, self.turns) {
+                (3.., _) => self.time_loop.depths(),
+                (_, 1) => &[1],
+                _ => &[],
+            };
             let counts = match goal {
                 Goal::Deep => depths.iter().map(|steps| steps * self.step).collect(),
                 Goal::Part(count) | Goal::Whole(count) => vec![count],
@@ -125,9 +146,12 @@ impl Fusion {
             let forced =
                 switches.wait_for_code && self.shapes.iter().all(|shape| shape.cells < SMALL_GRID);
             candidates.retain(|candidate| candidate.1 >= LEAST_GAIN || forced);
-            if goal == Goal::Deep && candidates.is_empty() && counts.iter().any(|&count| count > 1)
+            if goal == Goal::Deep
+                && candidates.is_empty()
+                && self.turns == 1
+                && counts.iter().any(|&count| count > 1)
             {
-                engine.profile.note(
+                engine.profile.notes.add(
                     &self.at,
                     "not fused: the margins that tiles recompute would cost more than fusing saves"
                         .into(),
@@ -189,7 +213,7 @@ impl Fusion {
         }
         let answer = ask(&mut tuner, engine.jit()?, &source);
         if let Some(failure) = tuner.failure.take() {
-            engine.profile.note(&self.at, format!("not fused: {failure}"));
+            engine.profile.notes.add(&self.at, format!("not fused: {failure}"));
         }
         Some(answer)
     }
@@ -229,10 +253,11 @@ impl Fusion {
         let entry = &mut entries[pick.candidate];
         let Some((pipeline, Some(fused))) = entry.generated.get() else { return Ok(None) };
         let launches = entry.candidate.launches;
+        let steps = (launches * self.turns).div_ceil(self.step) as u32;
         let id = match entry.id {
             Some(id) => id,
             None => {
-                let (id, steps) = (engine.passes_defined(), launches.div_ceil(self.step) as u32);
+                let id = engine.passes_defined();
                 let bytes = self
                     .shapes
                     .iter()
@@ -252,6 +277,10 @@ impl Fusion {
                 *entry.id.insert(id)
             }
         };
+        if goal == Goal::Deep && !pick.trial && self.chosen.replace(id) != Some(id) {
+            let kernels = self.shapes.iter().map(|shape| &shape.specialised.kernel.at);
+            engine.profile.notes.fused(&self.at, kernels, steps);
+        }
         let trial = pick.trial.then(|| Trial::of(tuner, pick.candidate));
         Ok(Some(Ready { id, launches, pipeline: pipeline.clone(), trial }))
     }

@@ -180,17 +180,19 @@ impl Queue {
         }
         if !self.current.as_ref().is_some_and(|current| current.expects(&shaped)) {
             self.interrupt()?;
-            let left = self.current.take();
+            self.earlier.extend(self.current.take());
             // A loop that has just been seen to repeat goes before one that merely has this launch.
-            let period = self.finder.period().filter(|period| period::alike(&period[0], &shaped));
-            let mut known = self.earlier.iter_mut();
-            let resumed = known.rposition(|earlier| {
-                period.as_ref().is_none_or(|period| earlier.is(period))
+            let period = self.finder.period().filter(|period| {
+                period::alike(&period[0], &shaped)
+                    && !self.earlier.iter().any(|earlier| earlier.gives_way() && earlier.is(period))
+            });
+            let resumed = self.earlier.iter_mut().rposition(|earlier| {
+                !earlier.gives_way()
+                    && period.as_ref().is_none_or(|period| earlier.is(period))
                     && earlier.resumes_with(&shaped)
             });
             self.current =
                 resumed.map(|at| self.earlier.remove(at)).or_else(|| period.map(TimeLoop::new));
-            self.earlier.extend(left);
             self.earlier.drain(..self.earlier.len().saturating_sub(MAX_LOOPS));
         }
         self.finder.see(shaped.clone());

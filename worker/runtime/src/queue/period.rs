@@ -28,6 +28,34 @@ pub fn alike(a: &Shaped, b: &Shaped) -> bool {
     a.shape.id == b.shape.id && touched(a).eq(touched(b))
 }
 
+/// The launches of one time step: the shortest run of kernels that fills the period.
+pub fn step_of(period: &[Shaped]) -> usize {
+    let length = period.len();
+    let repeats = |&step: &usize| {
+        length.is_multiple_of(step)
+            && (step..length).all(|at| period[at].launch.kernel == period[at - step].launch.kernel)
+    };
+    (1..length).find(repeats).unwrap_or(length)
+}
+
+/// How often a step goes round a loop of its own, as when the residual is taken at every tenth
+/// sweep. One kernel that is applied to several fields is no such loop.
+pub fn inner_turns(step: &[Shaped]) -> usize {
+    let length = step.len();
+    if !(0..length).any(|at| step[..at].iter().any(|earlier| alike(earlier, &step[at]))) {
+        return 1;
+    }
+    let turns = |inner: usize| {
+        let same = |at: usize| {
+            step[at % length].launch.kernel == step[(at + inner) % length].launch.kernel
+        };
+        let runs = (0..length)
+            .map(|first| (first..first + length - inner).take_while(|&at| same(at)).count());
+        runs.max().unwrap_or(0) / inner + 1
+    };
+    (1..=length / 2).map(turns).max().unwrap_or(1)
+}
+
 pub struct Finder {
     /// The newest first.
     recent: VecDeque<(u64, Shaped)>,

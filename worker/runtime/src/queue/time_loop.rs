@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Context;
 use super::fusion::{self, Fusion, Goal};
-use super::period::{alike, touched};
+use super::period::{alike, inner_turns, step_of, touched};
 use super::window::Window;
 use crate::engine::Shaped;
 
@@ -28,6 +28,10 @@ pub struct TimeLoop {
     /// The launches of one time step, and its cell updates.
     step: usize,
     step_cells: u64,
+    /// The time steps in each of those steps, which is more than one if it holds a loop of its own.
+    turns: usize,
+    /// It cannot be fused, but the loop inside it may be, if that is left to itself.
+    gives_way: bool,
     /// For each place, once it is known: the fusion that starts there, and its buffers.
     starts: Vec<Option<(Option<usize>, Vec<BufferId>)>>,
     window: Window,
@@ -49,13 +53,7 @@ pub struct TimeLoop {
 impl TimeLoop {
     /// `period` begins with the launch that comes next.
     pub fn new(mut period: Vec<Shaped>) -> TimeLoop {
-        let length = period.len();
-        let repeats = |step: &usize| {
-            length.is_multiple_of(*step)
-                && (*step..length)
-                    .all(|at| period[at].launch.kernel == period[at - step].launch.kernel)
-        };
-        let step = (1..length).find(repeats).unwrap_or(length);
+        let (length, step) = (period.len(), step_of(&period));
         // The same start in every run of the program, so that the same code is wanted.
         let first = (0..length).min_by_key(|&at| period[at].shape.id).unwrap_or(0);
         period.rotate_left(first);
@@ -63,6 +61,8 @@ impl TimeLoop {
         TimeLoop {
             steady: vec![false; length],
             step,
+            turns: inner_turns(&period[..step]),
+            gives_way: false,
             step_cells: period[..step].iter().map(|shaped| shaped.shape.cells).sum(),
             starts: vec![None; length],
             window: Window::starting_at(next),
@@ -86,8 +86,12 @@ impl TimeLoop {
             })
     }
 
+    pub fn gives_way(&self) -> bool {
+        self.gives_way
+    }
+
     pub fn expects(&self, shaped: &Shaped) -> bool {
-        alike(&self.period[self.window.next() % self.period.len()], shaped)
+        !self.gives_way && alike(&self.period[self.window.next() % self.period.len()], shaped)
     }
 
     /// Goes on after other work, if this launch has a place in the period.
@@ -130,6 +134,7 @@ impl TimeLoop {
                 )
             });
             self.fusing = ready.transpose()?.unwrap_or(false);
+            self.gives_way = self.turns > 1 && !self.fusing && self.depth(cx) == 0;
         }
         if self.window.is_empty() && !(self.fusing && starts_step) {
             self.window = Window::starting_at(self.window.next() + 1);
@@ -296,12 +301,14 @@ impl TimeLoop {
                     rotated().map(|shaped| shaped.shape.clone()).collect(),
                     key,
                     self.step,
+                    self.turns,
                 ) {
                     Ok(fusion) => cx.fusions.push(fusion),
                     Err(obstacle) => {
                         cx.engine
                             .profile
-                            .note(&obstacle.at, format!("not fused: {}", obstacle.reason));
+                            .notes
+                            .add(&obstacle.at, format!("not fused: {}", obstacle.reason));
                         return None;
                     }
                 }
@@ -331,7 +338,7 @@ impl TimeLoop {
             Goal::Part(launches) | Goal::Whole(launches) => launches,
         };
         let cells = self.step_cells * launches.div_ceil(self.step) as u64;
-        let allowed = cx.engine.options.opt >= 3 || launches <= self.step;
+        let allowed = cx.engine.options.opt >= 3 || launches * self.turns <= self.step;
         let ready = if allowed {
             cx.fusions[fusion].pick(&mut cx.engine, goal, cells, &cx.switches)?
         } else {
@@ -369,7 +376,7 @@ impl TimeLoop {
 
     fn note(&mut self, cx: &mut Context, message: &str) {
         if let Some(fusion) = self.starts.iter().flatten().find_map(|start| start.0) {
-            cx.engine.profile.note(cx.fusions[fusion].at(), message.into());
+            cx.engine.profile.notes.add(cx.fusions[fusion].at(), message.into());
         }
     }
 }

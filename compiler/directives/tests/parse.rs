@@ -1,8 +1,11 @@
-use halocline_directives::{Directive, Kind, Map, Subscript, parse_openacc};
+use halocline_directives::{Dialect, Directive, Kind, Language, Map, Subscript};
 use halocline_ir::{Diagnostic, ReduceOp, RegionKind, Schedule, Span};
 
 fn parse(text: &str) -> Result<Directive, Vec<Diagnostic>> {
-    parse_openacc(text, &|at| {
+    let (dialect, start) =
+        if text.starts_with("omp ") { (Dialect::OpenMp, 4) } else { (Dialect::OpenAcc, 0) };
+    let blanked = " ".repeat(start) + &text[start..];
+    halocline_directives::parse(dialect, Language::C, &blanked, &|at| {
         assert!(text.get(at.clone()).is_some(), "{at:?} is no part of `{text}`");
         Span { file: "a.c".into(), line: 1, column: at.start as u32 + 1, length: at.len() as u32 }
     })
@@ -24,7 +27,7 @@ fn a_combined_directive_keeps_every_clause() {
                 present_or_copy(b) reduction(max : e, d) if(n > 3 ? a[0] : 0) independent async";
     let directive = parse(text).unwrap();
     assert_eq!(
-        (directive.kind, directive.name),
+        (directive.kind, &*directive.name),
         (Kind::Compute(RegionKind::Parallel), "parallel loop")
     );
     assert_eq!(directive.looping.as_ref().unwrap().schedule, Some(Schedule::Independent));
@@ -94,7 +97,14 @@ fn faults_are_named_and_marked() {
         ("data copy", "[copy] `copy` needs an argument"),
         ("update if(x)", "[update] `update` names no data"),
         ("kernels;", "[;] expected a clause, found `;`"),
-        ("host_data use_device(a)", "[host_data] the `host_data` directive"),
+        ("omp taget teams", "[taget] unknown directive `taget`; did you mean `target`?"),
+        (
+            "omp target teams distribute colapse(2)",
+            "[colapse] `target teams distribute` takes no `colapse` clause; did you mean `collapse`?",
+        ),
+        ("omp target enter data map(from: a)", "[from] `target enter data` cannot map with `from`"),
+        ("omp target map(mapper(m), to: a)", "[mapper(m)] this modifier"),
+        ("omp target update nowait", "[target update] `target update` names no data"),
         ("", "[] expected a directive"),
     ] {
         let found = errors(text);
@@ -114,4 +124,24 @@ fn no_damage_to_a_directive_makes_the_parser_panic() {
         }
     }
     assert!(refused > 1000, "only {refused} were refused");
+}
+
+#[test]
+fn openmp_becomes_the_same_constructs() {
+    let text = "omp target teams distribute parallel for simd collapse(2) if(parallel: p) if(target: t) \
+                map(always, to: a[:n], ns::b) map(c) reduction(+: s) schedule(static, 4) nowait";
+    let directive = parse(text).unwrap();
+    assert_eq!(directive.kind, Kind::Compute(RegionKind::Parallel));
+    assert_eq!(directive.looping.as_ref().unwrap().schedule, Some(Schedule::Independent));
+    let maps: Vec<_> = directive.maps.iter().map(|(map, _)| *map).collect();
+    assert_eq!((maps, directive.updates.len()), (vec![Map::CopyIn, Map::CopyIn, Map::Copy], 2));
+    let expressions: Vec<_> = directive.expressions().into_iter().map(|at| &text[at]).collect();
+    assert_eq!(expressions, ["2", "t", "a", "n", "ns::b", "c", "s"]);
+}
+
+#[test]
+fn pgi_sections_have_both_ends() {
+    let directive = parse("data region local(a[1:n])").unwrap();
+    assert_eq!((directive.kind, directive.maps[0].0), (Kind::Data, Map::Create));
+    assert!(matches!(directive.maps[0].1.subscripts[..], [Subscript::Bounds { .. }]));
 }

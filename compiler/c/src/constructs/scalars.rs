@@ -1,0 +1,106 @@
+//! Which of the scalars that a region changes come back to the host.
+
+use std::collections::BTreeSet;
+
+use halocline_directives::{Dialect, Item};
+use halocline_ir::{Diagnostic, Severity};
+
+use super::Site;
+use crate::ast::*;
+
+impl Site<'_> {
+    pub(super) fn changed_for_the_host(
+        &self,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> BTreeSet<VariableId> {
+        let mut changed = BTreeSet::new();
+        self.find_changed(Node::Stmt(self.stmt), &mut Vec::new(), &mut changed);
+        if self.pragma().directive.dialect == Dialect::OpenMp {
+            changed.retain(|id| self.is_mapped_back(*id, warnings));
+        }
+        changed
+    }
+
+    /// The variables that `node` may change outside the reach of a clause that makes them private.
+    fn find_changed(
+        &self,
+        node: Node,
+        private: &mut Vec<VariableId>,
+        changed: &mut BTreeSet<VariableId>,
+    ) {
+        let outer = private.len();
+        match node {
+            Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. }) => {
+                let directive = &self.cx.pragmas[placed.pragma].directive;
+                let variable = |item: &Item| placed.operand(&item.base).variable();
+                let items = directive.private.iter().chain(&directive.firstprivate);
+                let is_last = |id: &VariableId| {
+                    directive.mentioned.iter().any(|it| variable(it) == Some(*id))
+                };
+                private.extend(items.filter_map(variable).filter(|id| !is_last(id)));
+            }
+            Node::Expr(expr) => changed
+                .extend(expr.changed().and_then(Expr::owner).filter(|id| !private.contains(id))),
+            Node::Stmt(_) => {}
+        }
+        node.children().into_iter().for_each(|child| self.find_changed(child, private, changed));
+        private.truncate(outer);
+    }
+
+    /// OpenMP gives a region its own copy of a scalar, unless a clause says otherwise. But one that
+    /// is only ever accumulated into is a reduction whose clause was forgotten.
+    fn is_mapped_back(&self, id: VariableId, warnings: &mut Vec<Diagnostic>) -> bool {
+        let (cx, directive, variable) = (self.cx, &self.pragma().directive, &self.cx.file[id]);
+        let is_it = |item: &Item| self.placed.operand(&item.base).variable() == Some(id);
+        let stays_on_device = cx.data_directives.iter().any(|placed| self.names(placed, id));
+        if stays_on_device
+            || variable.storage != Storage::Automatic
+            || variable.ty.scalar().is_none()
+        {
+            return true;
+        }
+        if directive.maps.iter().any(|(_, item)| is_it(item) && item.subscripts.is_empty()) {
+            return directive.maps.iter().any(|(map, item)| is_it(item) && map.copies_out());
+        }
+        let is_result = |node| {
+            let Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. }) = node else {
+                return false;
+            };
+            let directive = &cx.pragmas[placed.pragma].directive;
+            let mut items = directive.reductions.iter().map(|it| &it.1).chain(&directive.mentioned);
+            items.any(|item| placed.operand(&item.base).variable() == Some(id))
+        };
+        if directive.maps_scalars || Node::Stmt(self.stmt).any(&is_result) {
+            return true;
+        }
+        let Some(assignment) = overwrite(Node::Stmt(self.stmt), id) else { return true };
+        let is_counter = |node| {
+            matches!(node, Node::Stmt(Stmt { kind: StmtKind::Loop(it), .. })
+            if it.init.as_ref().is_some_and(|init| init.range.contains(&assignment.range.start)))
+        };
+        if cx.liveness.after(self.stmt, id) && !Node::Stmt(self.stmt).any(&is_counter) {
+            let name = &variable.name;
+            let warning = Diagnostic::new(Severity::Warning, format!("the host does not see this change of `{name}`"))
+                .at(&cx.source.span(&assignment.range), "OpenMP gives the region a copy of its own")
+                .help(format!("add `map(tofrom: {name})` to get the value, or `firstprivate({name})` to keep the old one"));
+            warnings.push(warning);
+        }
+        false
+    }
+}
+
+/// The first assignment to a variable that does not depend on what it held.
+fn overwrite(node: Node<'_>, id: VariableId) -> Option<&Expr> {
+    let reads = |expr: &Expr| {
+        Node::Expr(expr).any(&|node| matches!(node, Node::Expr(it) if it.variable() == Some(id)))
+    };
+    match node {
+        Node::Stmt(Stmt { kind: StmtKind::If(cond, ..), .. }) if reads(cond) => None,
+        Node::Expr(expr @ Expr { kind: ExprKind::Assign(target, value), .. })
+            if target.variable() == Some(id) && !reads(value) =>
+        {
+            Some(expr)
+        }
+        _ => node.children().into_iter().find_map(|child| overwrite(child, id)),
+    }
+}

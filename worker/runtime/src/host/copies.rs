@@ -1,0 +1,145 @@
+//! Moves bytes between the host's memory and a mapping's buffer.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use anyhow::Result;
+use halocline_ir::{Direction, Span};
+
+use super::Host;
+use super::section::Extent;
+
+/// Up to this size, a buffer that no kernel writes is a table: every rank knows its contents.
+const MAX_TABLE_BYTES: u64 = 32 << 10;
+
+/// The variable that a copy is made for, and the line that asks for it.
+pub type Cause<'a> = (&'a str, &'a Span);
+
+/// # Safety
+/// The program has named this memory in a data clause.
+pub unsafe fn host_bytes<'a>(bytes: &Range<u64>) -> &'a [u8] {
+    // SAFETY: as the caller promises. If the program is wrong, it crashes as it would elsewhere.
+    unsafe {
+        std::slice::from_raw_parts(bytes.start as *const u8, (bytes.end - bytes.start) as usize)
+    }
+}
+
+impl Host {
+    /// Copies the part of a section that lies in the mapping at `start`, or the rows behind it.
+    pub fn copy(&mut self, start: u64, extent: &Extent, to: Direction) -> Result<()> {
+        if extent.rows.is_some() {
+            return self.copy_rows(extent, to);
+        }
+        let host = self.present.at(start).host.clone();
+        let within = |run: Range<u64>| {
+            Some(run.start.max(host.start)..run.end.min(host.end)).filter(|run| !run.is_empty())
+        };
+        let runs = if extent.has_bounds() {
+            extent.runs().into_iter().filter_map(within).collect()
+        } else {
+            vec![host]
+        };
+        self.transfer(start, runs, to, (&extent.section.name, &extent.section.at))
+    }
+
+    /// `runs` are host addresses within the mapping at `start`.
+    pub fn transfer(
+        &mut self,
+        start: u64,
+        runs: Vec<Range<u64>>,
+        to: Direction,
+        cause: Cause,
+    ) -> Result<()> {
+        let offsets: Vec<_> = runs.iter().map(|run| run.start - start..run.end - start).collect();
+        // SAFETY: the runs are parts of a section.
+        unsafe { self.exchange(start, &offsets, start, to, cause) }?;
+        let (Some(outputs), Direction::Host) = (&mut self.outputs, to) else { return Ok(()) };
+        let mapping = self.present.at(start);
+        // SAFETY: the whole mapping is a section.
+        outputs.field(cause.0, mapping, unsafe { host_bytes(&mapping.host) }, &offsets)
+    }
+
+    pub fn zero(&mut self, start: u64) -> Result<()> {
+        let bytes = self.present.at(start).bytes();
+        self.store(start, 0, &vec![0; bytes as usize])
+    }
+
+    /// Gives a mapping contents that its host memory need not have.
+    pub fn store(&mut self, start: u64, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.present.owner(start).0.written = true;
+        self.exchange_with(start, offset, bytes.as_ptr() as u64, bytes.len(), Direction::Device)
+    }
+
+    pub fn fetch(&mut self, start: u64, offsets: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (offsets.end - offsets.start) as usize];
+        self.exchange_with(
+            start,
+            offsets.start,
+            bytes.as_mut_ptr() as u64,
+            bytes.len(),
+            Direction::Host,
+        )?;
+        Ok(bytes)
+    }
+
+    fn exchange_with(
+        &mut self,
+        start: u64,
+        offset: u64,
+        host: u64,
+        bytes: usize,
+        to: Direction,
+    ) -> Result<()> {
+        let (origin, run) = (self.present.at(start).origin.clone(), offset..offset + bytes as u64);
+        // SAFETY: both callers pass a slice of theirs.
+        unsafe {
+            self.exchange(start, &[run], host.wrapping_sub(offset), to, (&origin.name, &origin.at))
+        }
+    }
+
+    /// Every copy goes through here. `offsets` count from the mapping's start, and from `host`.
+    ///
+    /// # Safety
+    /// That host memory must be valid.
+    pub unsafe fn exchange(
+        &mut self,
+        start: u64,
+        offsets: &[Range<u64>],
+        host: u64,
+        to: Direction,
+        cause: Cause,
+    ) -> Result<()> {
+        let began = self.trace.as_ref().map(|trace| trace.begin(&mut self.queue)).transpose()?;
+        self.present.uploads += 1;
+        let number = self.present.uploads;
+        let (mapping, shift) = self.present.owner(start);
+        let runs: Vec<_> = offsets.iter().map(|run| run.start + shift..run.end + shift).collect();
+        let host = host.wrapping_sub(shift);
+        if to == Direction::Host {
+            // SAFETY: as the caller promises.
+            unsafe { self.queue.download(mapping.buffer, runs, host) }?;
+        } else {
+            if mapping.bytes() <= MAX_TABLE_BYTES
+                && matches!(&runs[..], [all] if *all == (0..mapping.bytes()))
+            {
+                mapping.table = Some((number, vec![0; mapping.bytes() as usize]));
+            }
+            if let Some((version, contents)) = &mut mapping.table {
+                *version = number;
+                for run in &runs {
+                    let source = host.wrapping_add(run.start)..host.wrapping_add(run.end);
+                    // SAFETY: as the caller promises.
+                    contents[run.start as usize..run.end as usize]
+                        .copy_from_slice(unsafe { host_bytes(&source) });
+                }
+            }
+            // SAFETY: as the caller promises.
+            unsafe { self.queue.upload(mapping.buffer, runs, mapping.table.is_some(), host) }?;
+        }
+        if let (Some(trace), Some(began)) = (&mut self.trace, began) {
+            let bytes = offsets.iter().map(|run| run.end - run.start).sum();
+            trace.copied(cause, to, bytes, Instant::now() - began);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,273 @@
+//! The routines of `<openacc.h>` and `<omp.h>` that need the device. Their C faces are in the
+//! support code of every program.
+
+use std::ffi::CString;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail, ensure};
+use halocline_ir::{Counter, DataAction, Diagnostic, Direction, Expr, Section, Span};
+
+use super::Host;
+use super::abi::with_host;
+use super::copies::host_bytes;
+use super::present::{DEVICE_TAG, Mapping};
+use super::section::Extent;
+use crate::command::Origin;
+
+/// In the order of the `enum` in `support/memory.c`.
+#[derive(Clone, Copy)]
+enum Request {
+    CopyIn,
+    Create,
+    CopyOut,
+    Delete,
+    UpdateDevice,
+    UpdateHost,
+    IsPresent,
+    DeviceAddress,
+    HostAddress,
+    Allocate,
+    Free,
+    Map,
+    Unmap,
+    Copy,
+    Memory,
+    Name,
+}
+
+const REQUESTS: [Request; 16] = {
+    use Request::*;
+    [
+        CopyIn,
+        Create,
+        CopyOut,
+        Delete,
+        UpdateDevice,
+        UpdateHost,
+        IsPresent,
+        DeviceAddress,
+        HostAddress,
+        Allocate,
+        Free,
+        Map,
+        Unmap,
+        Copy,
+        Memory,
+        Name,
+    ]
+};
+
+/// `other` is a second address, or a flag.
+///
+/// # Safety
+/// `routine` must be a C string, and the addresses what that routine asks for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hc_library(
+    request: usize,
+    routine: *const std::ffi::c_char,
+    address: u64,
+    bytes: u64,
+    other: u64,
+) -> u64 {
+    // SAFETY: as the caller promises.
+    let routine = unsafe { std::ffi::CStr::from_ptr(routine) }.to_string_lossy();
+    let mut answer = 0;
+    with_host(|host| {
+        let request =
+            *REQUESTS.get(request).context("the program needs a newer release of Halocline")?;
+        answer = host.serve(request, &routine, address, bytes, other).map_err(|error| {
+            let mut fault = error
+                .downcast()
+                .unwrap_or_else(|error| Diagnostic::error(format!("`{routine}`: {error:#}")));
+            fault
+                .labels
+                .splice(..0, crate::crash::user_frame().map(|at| (at, "in this call".into())));
+            fault
+        })?;
+        Ok(())
+    });
+    answer
+}
+
+impl Host {
+    fn serve(
+        &mut self,
+        request: Request,
+        routine: &str,
+        address: u64,
+        bytes: u64,
+        other: u64,
+    ) -> Result<u64> {
+        ensure!(bytes < 1 << 50, "{bytes} bytes are more than any memory has");
+        let section = Section {
+            name: format!("the data of {routine}"),
+            at: Span::default(),
+            base: Expr::i64(0),
+            element: None,
+            element_bytes: 1,
+            dims: Vec::new(),
+            pointers: Vec::new(),
+            implicit: false,
+        };
+        let origin = Origin { name: section.name.clone(), at: Span::default() };
+        let base = address & !DEVICE_TAG;
+        let extent = Extent {
+            section: &section,
+            base,
+            hull: base..base + bytes,
+            dims: vec![(bytes, 1)],
+            rows: None,
+        };
+        match request {
+            Request::CopyIn | Request::Create => {
+                let action = if matches!(request, Request::CopyIn) {
+                    DataAction::CopyIn
+                } else {
+                    DataAction::Create
+                };
+                self.enter(&extent, action, Counter::Dynamic)?;
+                return Ok(self.device_address(base));
+            }
+            Request::CopyOut | Request::Delete => self.exit(
+                &extent,
+                matches!(request, Request::CopyOut),
+                Counter::Dynamic,
+                other != 0,
+            )?,
+            Request::UpdateDevice => self.update(&extent, Direction::Device, address == 0)?,
+            Request::UpdateHost => self.update(&extent, Direction::Host, address == 0)?,
+            Request::IsPresent => {
+                let holder = self.present.overlapping(&(address..address.saturating_add(1)));
+                return Ok(holder.is_some_and(|it| address + bytes <= it.host.end).into());
+            }
+            Request::DeviceAddress => return Ok(self.device_address(base)),
+            Request::HostAddress => {
+                let host = |it: &Mapping| {
+                    let offset = base
+                        .checked_sub(it.home.map_or(it.host.start, |(home, shift)| home + shift));
+                    let offset = offset
+                        .filter(|offset| *offset < it.bytes())
+                        .map(|offset| it.host.start + offset);
+                    offset.or(it.host.contains(&base).then_some(base))
+                };
+                return Ok(self
+                    .present
+                    .by_start
+                    .values()
+                    .filter(|it| it.reservation.is_none())
+                    .find_map(host)
+                    .unwrap_or(0));
+            }
+            // The program is to test for null, as after `malloc`.
+            Request::Allocate if bytes == 0 || !self.queue.engine().has_room_for(bytes)? => {}
+            Request::Allocate => {
+                let start = self.allocate(bytes, origin)?;
+                self.present.at(start).counts[0] = 1;
+                return Ok(start | DEVICE_TAG);
+            }
+            Request::Free if address == 0 => {}
+            Request::Free => {
+                let is_allocated = address != base
+                    && self.present.by_start.get(&base).is_some_and(|it| it.reservation.is_some());
+                ensure!(
+                    is_allocated,
+                    "this address was not allocated on the device, or is freed already"
+                );
+                self.release(base)?;
+            }
+            Request::Map if bytes == 0 => {}
+            Request::Map => {
+                ensure!(
+                    self.present.overlapping(&extent.hull).is_none(),
+                    "this host memory is on the device already"
+                );
+                let (holder, offset) = self.device_bytes(other, bytes)?;
+                let (owner, shift) = self.present.owner(holder);
+                owner.counts[0] += 1;
+                let home = Some((owner.host.start, shift + offset));
+                let mapping = Mapping::new(extent.hull.clone(), owner.buffer, origin, true);
+                self.present.by_start.insert(base, Mapping { home, counts: [1, 0], ..mapping });
+                self.present.tables.clear();
+            }
+            Request::Unmap => {
+                let is_mapped =
+                    self.present.by_start.get(&base).is_some_and(|it| it.home.is_some());
+                ensure!(is_mapped, "this address was not given device memory by the program");
+                self.unmap(base)?;
+            }
+            Request::Copy if bytes == 0 => {}
+            Request::Copy => self.copy_bytes(address, other, bytes)?,
+            Request::Memory => return self.memory(other != 0),
+            Request::Name => {
+                static NAME: OnceLock<CString> = OnceLock::new();
+                let name = CString::new(self.queue.engine().profile.rank.device.clone())?;
+                return Ok(NAME.get_or_init(|| name).as_ptr() as u64);
+            }
+        }
+        Ok(0)
+    }
+
+    fn device_address(&self, host: u64) -> u64 {
+        self.present.locate(host, &[]).filter(|_| host != 0).map_or(0, |(owner, address)| {
+            // Rows may move to another home, so only memory that the program allocated lends its address.
+            DEVICE_TAG
+                | if owner.reservation.is_some() && owner.origin.at.line == 0 {
+                    address
+                } else {
+                    host
+                }
+        })
+    }
+
+    /// The mapping that holds these bytes, and their offset in it.
+    fn device_bytes(&self, address: u64, bytes: u64) -> Result<(u64, u64)> {
+        let start = address & !DEVICE_TAG;
+        match self
+            .present
+            .overlapping(&(start..start.saturating_add(1)))
+            .filter(|_| start != address)
+        {
+            Some(holder) if start + bytes <= holder.host.end => {
+                Ok((holder.host.start, start - holder.host.start))
+            }
+            Some(holder) => bail!(
+                "{bytes} bytes run past the end of a block of {} on the device",
+                holder.bytes()
+            ),
+            None => bail!("this is no address on the device"),
+        }
+    }
+
+    /// Each address says by its tag which side it is on.
+    fn copy_bytes(&mut self, to: u64, from: u64, bytes: u64) -> Result<()> {
+        let fetched;
+        let data = if from & DEVICE_TAG == 0 {
+            // SAFETY: the program has named this memory.
+            unsafe { host_bytes(&(from..from + bytes)) }
+        } else {
+            let (holder, offset) = self.device_bytes(from, bytes)?;
+            fetched = self.fetch(holder, offset..offset + bytes)?;
+            &fetched
+        };
+        if to & DEVICE_TAG == 0 {
+            // SAFETY: the program has named this memory.
+            unsafe { std::ptr::copy(data.as_ptr(), to as *mut u8, data.len()) };
+            return Ok(());
+        }
+        let (holder, offset) = self.device_bytes(to, bytes)?;
+        self.store(holder, offset, data)
+    }
+
+    /// Counts the program's own data, and not what the runtime holds to be faster.
+    fn memory(&mut self, only_free: bool) -> Result<u64> {
+        static TOTAL: OnceLock<u64> = OnceLock::new();
+        let used: u64 =
+            self.present.by_start.values().filter(|it| it.home.is_none()).map(Mapping::bytes).sum();
+        let free = self.queue.engine().free_bytes()?;
+        Ok(TOTAL.get_or_init(|| free.saturating_add(used)).saturating_sub(if only_free {
+            used
+        } else {
+            0
+        }))
+    }
+}
