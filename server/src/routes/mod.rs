@@ -2,6 +2,7 @@
 
 mod agents;
 mod attempts;
+mod dashboard;
 mod download;
 mod fields;
 mod files;
@@ -78,6 +79,8 @@ pub fn router(app: App) -> Router {
         .split_for_parts();
     let document = axum::Json(openapi::complete(document));
     router
+        .route("/", get(dashboard::page))
+        .route("/assets/{name}", get(dashboard::asset))
         .route("/openapi.json", get(async move || document))
         .fallback(async || ApiError::not_found("such route: /openapi.json lists them"))
         .layer(DefaultBodyLimit::max(limits::JSON_BYTES as usize))

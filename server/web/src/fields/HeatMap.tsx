@@ -1,0 +1,202 @@
+import type { JSX } from "preact";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { clamp, number } from "../lib/format";
+import { useLoad, useSettled, useWidth } from "../lib/hooks";
+import { onKeys, prepare, useGestures } from "../ui/canvas";
+import { IconButton } from "../ui/Icon";
+import { Failure } from "../ui/parts";
+import { gradient, paint } from "./palettes";
+import {
+  confine,
+  extremes,
+  loadTile,
+  planeKey,
+  runsInView,
+  sample,
+  sides,
+  slabs,
+  WHOLE,
+  type Plane,
+  type View,
+} from "./plane";
+
+/** The cells a side of the first picture. What is in view is then fetched as finely as it is shown. */
+const OVERVIEW = 512;
+
+export interface Look {
+  palette: string;
+  low?: number;
+  high?: number;
+  /** Draws the borders between this many ranks. */
+  ranks?: number;
+}
+
+interface Props {
+  name: string;
+  plane: Plane;
+  look: Look;
+  view: View;
+  mostHeight: number;
+  /** A line below the map, about the least and greatest value that was fetched. */
+  verdict?(low: number, high: number, isEveryCell: boolean): string;
+  onView(view: View): void;
+}
+
+function drawBorders(
+  context: CanvasRenderingContext2D,
+  starts: number[],
+  place: (index: number) => number,
+  isAcross: boolean,
+  length: number,
+) {
+  starts.forEach((start, rank) => {
+    const at = Math.round(place(start));
+    const box = (offset: number, thickness: number): [number, number, number, number] =>
+      isAcross ? [0, at + offset, length, thickness] : [at + offset, 0, thickness, length];
+    const [x, y] = isAcross ? [4, at + 4] : [at + 4, 4];
+    const hasRoom = place(starts[rank + 1] ?? Infinity) - at > (isAcross ? 24 : 60);
+    context.fillStyle = "#000a";
+    if (rank) context.fillRect(...box(-1, 3));
+    if (hasRoom) context.fillRect(x, y, context.measureText(`rank ${rank}`).width + 8, 18);
+    context.fillStyle = "#fff";
+    if (rank) context.fillRect(...box(0, 1));
+    if (hasRoom) context.fillText(`rank ${rank}`, x + 4, y + 13);
+  });
+}
+
+export function HeatMap({ name, plane, look, view: asked, mostHeight, verdict, onView }: Props): JSX.Element {
+  const holder = useRef<HTMLDivElement>(null);
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const [probe, setProbe] = useState<{ row: number; column: number; isByKeys?: boolean } | null>(null);
+  const view = confine(plane, asked);
+  const [rows, columns] = sides(plane);
+  // Cells are square, unless that would leave a sliver.
+  const aspect = clamp(columns / rows, 1 / 4, 6);
+  const width = Math.floor(Math.min(useWidth(holder), mostHeight * aspect));
+  const height = Math.floor(width / aspect);
+
+  const key = planeKey(plane);
+  const overviewRuns = runsInView(plane, WHOLE, OVERVIEW);
+  const overview = useLoad(key, (signal) => loadTile(plane, overviewRuns, signal), { keep: true });
+  const fineRuns = runsInView(plane, view, clamp(1.5 * Math.max(width, height), OVERVIEW, 1024));
+  const isFiner = overview.data?.of === key && fineRuns.some((run, axis) => run.step < overviewRuns[axis].step);
+  const fineKey = useSettled(isFiner ? key + JSON.stringify(fineRuns) : "", 150);
+  const fine = useLoad(fineKey, async (signal) => (isFiner ? loadTile(plane, fineRuns, signal) : null), { keep: true });
+  const tiles = useMemo(() => {
+    if (!overview.data) return [];
+    return fine.data?.of === overview.data.of ? [overview.data, fine.data] : [overview.data];
+  }, [overview.data, fine.data]);
+
+  const [least, most] = useMemo(() => extremes(tiles), [tiles]);
+  const { palette, ranks } = look;
+  const reach = Math.max(-least, most);
+  const low = look.low ?? (palette === "diverging" ? -reach : least);
+  const high = look.high ?? (palette === "diverging" ? reach : most);
+  const pictures = useMemo(() => tiles.map((tile) => paint(tile, { palette, low, high })), [tiles, palette, low, high]);
+
+  const [top, left] = [rows * (view.y - 0.5 / view.zoom), columns * (view.x - 0.5 / view.zoom)];
+  const [tall, wide] = [(height * view.zoom) / rows, (width * view.zoom) / columns];
+  const found = probe && tiles.map((tile) => sample(tile, probe.row, probe.column)).findLast(Boolean);
+  const split = ranks ? slabs(plane.cells.shape, ranks) : undefined;
+
+  useLayoutEffect(() => {
+    const context = prepare(canvas.current, width, height);
+    if (!context) return;
+    const [y, x] = [(row: number) => (row - top) * tall, (column: number) => (column - left) * wide];
+    tiles.forEach(({ rows, columns }, index) => {
+      const box = [
+        x(columns.start),
+        y(rows.start),
+        columns.count * columns.step * wide,
+        rows.count * rows.step * tall,
+      ] as const;
+      context.imageSmoothingEnabled = columns.step * wide < 1;
+      context.clearRect(...box);
+      context.drawImage(pictures[index], ...box);
+    });
+    if (split?.axis === plane.axes[0]) drawBorders(context, split.starts, y, true, width);
+    if (split?.axis === plane.axes[1]) drawBorders(context, split.starts, x, false, height);
+    if (!found || !probe.isByKeys) return;
+    for (const [colour, grow] of [
+      ["#000", 4],
+      ["#fff", 3],
+    ] as const) {
+      context.strokeStyle = colour;
+      context.strokeRect(x(found.column) - grow, y(found.row) - grow, wide + 2 * grow, tall + 2 * grow);
+    }
+  });
+
+  const move = (to: View) => onView(confine(plane, to));
+  function zoom(factor: number, atX = width / 2, atY = height / 2) {
+    const next = confine(plane, { ...view, zoom: view.zoom * factor }).zoom;
+    const shift = 1 / view.zoom - 1 / next;
+    move({ y: view.y + (atY / height - 0.5) * shift, x: view.x + (atX / width - 0.5) * shift, zoom: next });
+  }
+  const gestures = useGestures({
+    point: (at) => setProbe(at && { row: top + at.y / tall, column: left + at.x / wide }),
+    pan: (dx, dy) => move({ ...view, y: view.y - dy / height / view.zoom, x: view.x - dx / width / view.zoom }),
+    zoom,
+  });
+  /** The keyboard moves a mark, which the view follows. */
+  const step = (down: number, across: number) => () => {
+    const by = (extent: number, axis: number) => Math.max(fineRuns[axis].step, Math.floor(extent / view.zoom / 40));
+    const row = clamp(probe ? probe.row + down * by(rows, 0) : rows * view.y, 0, rows - 1);
+    const column = clamp(probe ? probe.column + across * by(columns, 1) : columns * view.x, 0, columns - 1);
+    setProbe({ row, column, isByKeys: true });
+    move({ ...view, y: row / rows, x: column / columns });
+  };
+  const keys = onKeys({
+    ArrowUp: step(-1, 0),
+    ArrowDown: step(1, 0),
+    ArrowLeft: step(0, -1),
+    ArrowRight: step(0, 1),
+    "+": () => zoom(2),
+    "-": () => zoom(0.5),
+    "0": () => move(WHOLE),
+  });
+
+  const indices = found && plane.cut.with(plane.axes[0], found.row).with(plane.axes[1], found.column);
+  const owner = split && (indices ?? (plane.axes.includes(split.axis) ? undefined : plane.cut))?.[split.axis];
+  const isEveryCell = plane.cut.length === 2 && tiles.some((tile) => tile.values.length === rows * columns);
+  return (
+    <figure class="heat-map" ref={holder}>
+      <Failure error={overview.error ?? fine.error} />
+      <canvas
+        ref={canvas}
+        role="img"
+        aria-label={`Heat map of ${name}, from ${number(least)} to ${number(most)}. Arrow keys read values, and plus and minus zoom.`}
+        aria-busy={overview.data?.of !== key}
+        class={view.zoom > 1 ? "zoomed" : undefined}
+        style={{ width, height }}
+        onKeyDown={keys}
+        {...gestures}
+      />
+      <div class="colour-bar" style={{ width: Math.max(width, 220) }}>
+        <div style={{ background: gradient(palette) }} />
+        {[low, low / 2 + high / 2, high].map((value) => (
+          <span>
+            {number(value, clamp(2 + Math.ceil(Math.log10(Math.abs(value) / Math.abs(high - low))) || 3, 3, 15))}
+          </span>
+        ))}
+      </div>
+      <figcaption>
+        <output class="figure">
+          {found ? (
+            `${name}[${indices?.join("][")}] = ${found.value}`
+          ) : (
+            <span class="muted">Point at a cell for its value</span>
+          )}
+          {owner !== undefined && (
+            <span class="muted"> on rank {split?.starts.findLastIndex((start) => start <= owner)}</span>
+          )}
+        </output>
+        <span class="row">
+          <IconButton icon="minus" label="Zoom out" disabled={view.zoom === 1} onClick={() => zoom(0.5)} />
+          <IconButton icon="plus" label="Zoom in" onClick={() => zoom(2)} />
+          <IconButton icon="fit" label="Show all" disabled={view.zoom === 1} onClick={() => move(WHOLE)} />
+        </span>
+      </figcaption>
+      {verdict && tiles.length > 0 && <p class="verdict">{verdict(least, most, isEveryCell)}</p>}
+    </figure>
+  );
+}

@@ -1,0 +1,38 @@
+// Lets a user fold a flat array into the grid that it stands for.
+
+import type { JSX } from "preact";
+import { count } from "../lib/format";
+import { Input } from "../ui/inputs";
+import { product } from "./cells";
+import { useShared } from "./viewpoint";
+
+/** Reads `157x203`. The first extent may be left out. */
+function fold(text: string, cells: number): number[] | undefined {
+  const given = text
+    .split(/[x×*,\s]+/i)
+    .filter(Boolean)
+    .map(Number);
+  const shape = product(given) === cells ? given : [cells / product(given), ...given];
+  return shape.length <= 8 && shape.every((extent) => Number.isInteger(extent) && extent > 0) ? shape : undefined;
+}
+
+export function useShape(own: number[]): { shape: number[]; controls: JSX.Element | null } {
+  const [text, setText] = useShared("shape");
+  if (own.length !== 1) return { shape: own, controls: null };
+  const shape = fold(text, own[0]);
+  const controls = (
+    <div class="toolbar below">
+      <Input
+        inline
+        label="Show as a grid"
+        size={14}
+        placeholder="rows × columns"
+        aria-invalid={!shape}
+        value={text}
+        onValue={setText}
+      />
+      {!shape && <span class="muted">That does not divide its {count(own[0])} cells.</span>}
+    </div>
+  );
+  return { shape: shape ?? own, controls };
+}

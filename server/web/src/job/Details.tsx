@@ -1,0 +1,108 @@
+import type { JSX } from "preact";
+import { join } from "shlex";
+import { get, url } from "../api/client";
+import type { Attempt, FileInfo, Job } from "../api/types";
+import { fileUrl } from "../editor/files";
+import { bytes, dateTime, duration, NONE } from "../lib/format";
+import { useLoad } from "../lib/hooks";
+import { Await, Card, Empty, Table } from "../ui/parts";
+
+function Files({ job, folder, title, none }: { job: Job; folder: string; title: string; none: string }): JSX.Element {
+  const files = useLoad(job.state, (signal) => get<FileInfo[]>(url("jobs", job.id, folder), signal), { keep: true });
+  const row = (file: FileInfo) => (
+    <tr key={file.name}>
+      <td class="wraps">
+        <a href={fileUrl(job.id, folder, file.name)} download={file.name.split("/").pop()}>
+          {file.name}
+        </a>
+      </td>
+      <td class="number">{bytes(file.bytes)}</td>
+    </tr>
+  );
+  return (
+    <Card title={title}>
+      <Await loaded={files}>
+        {(all) =>
+          all.length ? (
+            <Table label={title} heads={["File", "Size#"]}>
+              {all.map(row)}
+            </Table>
+          ) : (
+            <Empty title="No files">{none}</Empty>
+          )
+        }
+      </Await>
+    </Card>
+  );
+}
+
+function Attempts({ job }: { job: Job }): JSX.Element {
+  const load = (signal: AbortSignal) => get<Attempt[]>(url("jobs", job.id, "attempts"), signal);
+  const attempts = useLoad(`${job.state} ${job.attempt}`, load, { keep: true });
+  const row = ({ number, agent, started_at, ended_at, message }: Attempt) => (
+    <tr key={number}>
+      <td>{number}</td>
+      <td>{agent}</td>
+      <td>{dateTime(started_at)}</td>
+      <td class="wraps">{ended_at ? (message ?? "succeeded") : "under way"}</td>
+      <td class="number">{ended_at ? duration((Date.parse(ended_at) - Date.parse(started_at)) / 1000) : NONE}</td>
+    </tr>
+  );
+  const heads = ["Attempt", "Agent", "Started", "Outcome", "Took#"];
+  return (
+    <Card title="Attempts">
+      <Await loaded={attempts}>
+        {(all) =>
+          all.length ? (
+            <Table label="Attempts" heads={heads}>
+              {all.map(row)}
+            </Table>
+          ) : (
+            <Empty title="No agent has taken the job" />
+          )
+        }
+      </Await>
+    </Card>
+  );
+}
+
+export function Details({ job }: { job: Job }): JSX.Element {
+  const { spec } = job;
+  const facts = {
+    Id: job.id,
+    Arguments: join(spec.args),
+    "Compiler flags": join(spec.flags),
+    Optimisation: `${spec.opt ?? "highest"}${spec.fma ? ", with fused multiply-add" : ""}`,
+    Compile: job.cached ? "taken from the cache" : undefined,
+    GPUs: spec.gpus,
+    Priority: spec.priority,
+    "Time limit": spec.time_limit_seconds && duration(spec.time_limit_seconds),
+    Memory: spec.memory_bytes && bytes(spec.memory_bytes),
+    Scheduler: Object.entries(spec.scheduler)
+      .map((entry) => entry.join(" "))
+      .join(", "),
+    "Exit status": job.exit_code,
+    Submitted: dateTime(job.created_at),
+    Finished: job.finished_at && dateTime(job.finished_at),
+  };
+  const given = Object.entries(facts).filter(([, value]) => (value ?? "") !== "");
+  return (
+    <>
+      <div class="columns">
+        <Card title="The job">
+          <dl class="body facts">{given.map(([name, value]) => [<dt>{name}</dt>, <dd>{value}</dd>])}</dl>
+        </Card>
+        <div class="stack">
+          <Files
+            job={job}
+            folder="files"
+            title="Written by the program"
+            none="What the program writes in its folder is here once it ends."
+          />
+          <Files job={job} folder="sources" title="Submitted" none="" />
+        </div>
+      </div>
+      <Attempts job={job} />
+    </>
+  );
+}
