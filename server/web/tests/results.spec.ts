@@ -31,6 +31,13 @@ test("a field is coloured, zoomed to single cells, sliced, folded and played bac
   await page.getByRole("slider", { name: "Snapshot" }).fill("1");
   const earlier = await probe(fields, 0.6, 0.3);
   expect(earlier.value).toBe(ramp(earlier.index, 2));
+  await page.getByLabel("Show as a grid").fill("300x1200");
+  await page.getByRole("slider", { name: "Slice" }).fill("1");
+  const folded = await probe(fields, 0.6, 0.3);
+  // A snapshot of this size has every second cell.
+  const [row, column] = folded.index.slice(1).map((index) => index & ~1);
+  expect(folded.value).toBe(ramp([300 + row, column], 2));
+  await page.getByLabel("Show as a grid").clear();
   await button(fields, "Play the snapshots").click();
   await expect(page.getByRole("slider", { name: "Snapshot" })).toHaveAttribute("aria-valuetext", "final");
 
@@ -67,7 +74,7 @@ test("a sweep has a scaling plot, and two jobs have a difference", async ({ page
   for (const job of [0, 1]) await page.getByRole("checkbox").nth(job).check();
   await button(page, "Compare").click();
   await page.getByRole("combobox", { name: "Field" }).selectOption("u");
-  await expect(page.getByText("No difference in")).toBeVisible();
+  await expect(page.getByText("They are equal in")).toBeVisible();
 
   await page.goto(`/#/compare/${ramps.one}/${ramps.shorter}?field=u`);
   await expect(page.getByText("The largest difference is 0.25")).toBeVisible();

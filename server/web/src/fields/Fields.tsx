@@ -129,7 +129,7 @@ function FilmView({ job, film, isSmall }: { job: Job; film: Film; isSmall?: bool
       )}
       {slices}
       {playback}
-      {shapeControls}
+      {(!isSmall || film.shape.length === 1) && shapeControls}
     </>
   );
 }

@@ -91,11 +91,14 @@ function fetchOnce(key: string, address: string, dtype: string): Promise<Float64
   return values;
 }
 
-/** `shape` may fold a flat array. Where that was thinned, a cell has the value of the nearest that is left. */
+/** `shape` may fold the array anew. Where that was thinned, a cell has the value of the nearest that is left. */
 export function thinned(job: string, attempt: number, { file, shape: own }: Snapshot, shape = own): Cells {
   let grain = 1;
   while (own.some((extent, axis) => Math.ceil(extent / grain) > Math.max(1, file.shape[axis]))) grain *= 2;
-  const isFolded = shape.length !== own.length;
+  const isFolded = `${shape}` !== `${own}`;
+  /** Where the file has the cell of this place in the whole array. */
+  const find = (at: number, axis = own.length - 1): number =>
+    axis < 0 ? 0 : find(Math.floor(at / own[axis]), axis - 1) * file.shape[axis] + Math.floor((at % own[axis]) / grain);
   const key = `${job} ${attempt} ${file.name}`;
   return {
     key: `${key} ${shape}`,
@@ -103,15 +106,14 @@ export function thinned(job: string, attempt: number, { file, shape: own }: Snap
     grain: isFolded ? 1 : grain,
     async read(runs) {
       const all = await fetchOnce(key, url("jobs", job, "fields", `${file.name}.npy`), file.dtype);
-      const [extents, inner, outer] = isFolded ? [shape, 1, grain] : [file.shape, grain, 1];
       const values = new Float64Array(product(runs.map((run) => run.count)));
       let filled = 0;
       function gather(axis: number, offset: number) {
         const { start, count, step } = runs[axis];
         for (let index = 0; index < count; index++) {
-          const at = offset * extents[axis] + Math.floor((start + index * step) / inner);
+          const at = offset * shape[axis] + start + index * step;
           if (axis + 1 < runs.length) gather(axis + 1, at);
-          else values[filled++] = all[Math.floor(at / outer)];
+          else values[filled++] = all[find(at)];
         }
       }
       gather(0, 0);

@@ -1,4 +1,4 @@
-// Lets a user fold a flat array into the grid that it stands for.
+// Lets a user fold a flattened array into the grid that it stands for, such as `f[9 * ny][nx]`.
 
 import type { JSX } from "preact";
 import { count } from "../lib/format";
@@ -18,20 +18,20 @@ function fold(text: string, cells: number): number[] | undefined {
 
 export function useShape(own: number[]): { shape: number[]; controls: JSX.Element | null } {
   const [text, setText] = useShared("shape");
-  if (own.length !== 1) return { shape: own, controls: null };
-  const shape = fold(text, own[0]);
+  if (own.length > 2) return { shape: own, controls: null };
+  const shape = text.trim() ? fold(text, product(own)) : own;
   const controls = (
     <div class="toolbar below">
       <Input
         inline
         label="Show as a grid"
         size={14}
-        placeholder="rows × columns"
+        placeholder={own.length === 1 ? "rows × columns" : own.join(" × ")}
         aria-invalid={!shape}
         value={text}
         onValue={setText}
       />
-      {!shape && <span class="muted">That does not divide its {count(own[0])} cells.</span>}
+      {!shape && <span class="muted">That does not divide its {count(product(own))} cells.</span>}
     </div>
   );
   return { shape: shape ?? own, controls };

@@ -83,7 +83,7 @@ function Figures({ sides }: { sides: Side[] }): JSX.Element {
 function verdict(low: number, high: number, isEveryCell: boolean): string {
   const largest = Math.max(-low, high);
   const where = isEveryCell ? "every cell" : "the cells that are shown";
-  return largest ? `The largest difference is ${number(largest)}, over ${where}.` : `No difference in ${where}.`;
+  return largest ? `The largest difference is ${number(largest)}, over ${where}.` : `They are equal in ${where}.`;
 }
 
 function Maps({ jobs, pair }: { jobs: string[]; pair: Field[] }): JSX.Element {

@@ -41,7 +41,8 @@ function draw(context: CanvasRenderingContext2D, lanes: Lane[], { start, length 
     context.fillStyle = line;
     context.fillRect(Math.round(x(tick)), 6, 1, AXIS + LANE * lanes.length);
     context.fillStyle = muted;
-    context.fillText(`${number(tick / unit, 9)} ${name}`, x(tick) + 4, 16);
+    const label = `${number(tick / unit, 9)} ${name}`;
+    if (x(tick) + 4 + context.measureText(label).width <= width) context.fillText(label, x(tick) + 4, 16);
   }
   lanes.forEach(({ rank, stream, spans }, index) => {
     const y = AXIS + index * LANE;
