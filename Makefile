@@ -1,19 +1,30 @@
 # The tests' own tools, which scripts/setup installs.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo build test lint soak bench-service setup setup-test
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+RELEASE := $(TARGET)/release/halocline
 
-# Starts the service, and sends it the Jacobi example.
+.PHONY: demo build package test lint soak bench-service setup setup-test
+
+# Starts the service, sends it the Jacobi example, and prints a link to the dashboard.
 demo: build
-	@scripts/demo "$${CARGO_TARGET_DIR:-target}/release/halocline"
+	@scripts/demo "$(RELEASE)"
 
 build: setup
 	cargo build --locked --release --package halocline
 
+# Makes a .deb in target/package, of the release build or of BINARY.
+package: $(if $(BINARY),,build)
+	@scripts/setup package
+	scripts/package "$(or $(BINARY),$(RELEASE))" "$(TARGET)/package"
+
 test: lint
 	cargo test --locked --workspace
+	npm --prefix server/web test
 
-lint: setup-test
+lint: setup-test server/web/node_modules/.package-lock.json
+	npm --prefix server/web run lint
+	ruff check && ruff format --check && mypy
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
@@ -23,6 +34,9 @@ soak: setup-test
 
 bench-service: setup-test
 	cargo bench --locked --package halocline --bench service
+
+server/web/node_modules/.package-lock.json: server/web/package-lock.json | setup-test
+	npm --prefix server/web ci --include=dev
 
 setup:
 	@scripts/setup

@@ -2,5 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    // `include_dir!` cannot tell cargo about a new file.
+    println!("cargo::rerun-if-changed=../examples");
     println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=hc_*");
 }

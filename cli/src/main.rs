@@ -1,13 +1,16 @@
 //! The one binary. Each command has a module, which parses its arguments and prints.
 
 mod build;
+mod doctor;
+mod example;
+mod manual;
 mod rank;
 mod run;
 mod service;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(name = "halocline", version, about)]
@@ -26,6 +29,14 @@ enum Command {
     Rank(rank::Args),
     #[command(flatten)]
     Service(service::Command),
+    /// List the example solvers, or copy one into a new folder
+    Example(example::Args),
+    /// Say what this machine lacks, and how to get it
+    Doctor(doctor::Args),
+    /// Print the completion script for a shell
+    Completions(manual::Completions),
+    /// Write the man pages
+    Manual(manual::Pages),
 }
 
 // No thread may start before a command does: a rank forks, and sets its environment, first.
@@ -36,6 +47,10 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Rank(args) => rank::main(args),
         Command::Service(command) => service::main(command),
+        Command::Example(args) => example::main(args),
+        Command::Doctor(args) => doctor::main(args),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Manual(args) => manual::pages(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {
         eprintln!("halocline: {error:#}");

@@ -29,6 +29,7 @@ use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 use crate::private_postgres::PrivatePostgres;
+pub use crate::private_postgres::find_binaries as find_postgres;
 
 pub struct Config {
     pub listen: SocketAddr,

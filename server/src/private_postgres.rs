@@ -216,7 +216,7 @@ fn hand_over(path: &Path, user: &User) -> io::Result<()> {
 }
 
 /// The binaries of the cluster's own major version; else those on the PATH; else the newest.
-fn find_binaries(version: Option<&str>) -> Result<PathBuf> {
+pub fn find_binaries(version: Option<&str>) -> Result<PathBuf> {
     let debian = |version: &str| Path::new("/usr/lib/postgresql").join(version).join("bin");
     let on_path = which::which("initdb").ok().and_then(|path| path.canonicalize().ok());
     let on_path = on_path.and_then(|path| path.parent().map(Path::to_owned));

@@ -1,14 +1,14 @@
 use std::fs::{self, Permissions};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use halocline_api::names::check_path;
-use halocline_api::{Client, Field, FileInfo, Uuid};
+use halocline_api::{Client, Field, FileInfo, Response, Uuid};
 
 use super::connection::connect;
-use super::print;
+use super::{print, progress};
 
 /// The results that are no field and no file: a name on disk, and the route.
 const FIXED: &[(&str, &str)] = &[
@@ -103,8 +103,10 @@ fn everything(
 }
 
 /// A download that breaks leaves any earlier file as it was.
-fn save(mut content: impl Read, path: &Path) -> Result<()> {
-    let mut write = || {
+fn save(content: Response, path: &Path) -> Result<()> {
+    let write = || {
+        let bar = progress::transfer(path.display().to_string(), content.content_length());
+        let mut content = bar.wrap_read(content);
         if path.metadata().is_ok_and(|found| !found.is_file()) {
             return Ok(io::copy(&mut content, &mut fs::File::create(path)?).map(drop)?);
         }

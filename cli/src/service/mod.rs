@@ -12,6 +12,7 @@ mod inner;
 mod jobs;
 mod logs;
 mod print;
+mod progress;
 mod serve;
 mod show;
 mod submit;

@@ -7,12 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use halocline_api::names::SourceKind;
 use halocline_api::{
-    Client, Device, FailureKind, JobSpec, JobState, SchedulerOptions, Upload, User, Uuid, Variant,
-    limits,
+    Client, Device, FailureKind, JobSpec, JobState, SchedulerOptions, User, Uuid, Variant, limits,
 };
 
 use super::connection::{connect, persist};
-use super::{logs, print, uploads};
+use super::{logs, print, progress, uploads};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -108,9 +107,16 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     spec.check().map_err(anyhow::Error::msg)?;
 
     let client = connect()?;
-    check_room(&client, &files)?;
+    let bytes = uploads::total_bytes(&files)?;
+    check_room(&client, bytes)?;
     let key = args.idempotency_key.unwrap_or_else(|| Uuid::new_v4().to_string());
-    let jobs = persist(Duration::from_secs(3), || client.submit(&spec, &files, &key))?.jobs;
+    let send = || {
+        let bar = progress::transfer("sending".into(), Some(bytes));
+        let sent = client.submit_watched(&spec, &files, &key, |file| Box::new(bar.wrap_read(file)));
+        bar.finish_and_clear();
+        sent
+    };
+    let jobs = persist(Duration::from_secs(3), send)?.jobs;
     if !args.wait {
         return jobs.iter().try_for_each(print::line).map(|()| ExitCode::SUCCESS);
     }
@@ -148,8 +154,7 @@ fn sweep(path: &Path, shared: &[String]) -> Result<Vec<Variant>> {
 }
 
 /// A server that refuses a large upload closes the connection, and its reason would be lost.
-fn check_room(client: &Client, files: &[Upload]) -> Result<()> {
-    let bytes = uploads::total_bytes(files)?;
+fn check_room(client: &Client, bytes: u64) -> Result<()> {
     ensure!(
         bytes <= limits::SUBMISSION_BYTES,
         "a submission has at most {}",

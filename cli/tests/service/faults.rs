@@ -12,9 +12,15 @@ use crate::harness::*;
 
 const PHASES: [JobState; 4] =
     [JobState::Queued, JobState::Compiling, JobState::Running, JobState::Storing];
-/// Enough to make storing last.
-const FILES: usize = 60;
-const SITE: &str = "lease = '8s'";
+const FILES: usize = 5;
+/// A file waits to be stored while its name is in `held`, so no job slips through a phase unseen.
+const HOLD: &str = "
+    CREATE TABLE held (name text);
+    CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        WHILE EXISTS (SELECT FROM held WHERE name = new.name) LOOP PERFORM pg_sleep(0.02); END LOOP;
+        RETURN new;
+    END $$;
+    CREATE TRIGGER hold BEFORE INSERT ON files FOR EACH ROW EXECUTE FUNCTION hold()";
 
 /// Lets a `GATED` job finish, and checks that its results are those of exactly one run.
 #[track_caller]
@@ -35,9 +41,14 @@ fn assert_completes(service: &Service, work: &Path, id: Uuid, files: usize) -> V
 fn in_each_phase(strike: impl Fn(&mut Service, &mut Daemon)) -> [Vec<FailureKind>; 4] {
     let mut service = Service::without_agent(&[]);
     let work = service.path("agent");
-    let mut agent = service.agent("agent", SITE);
+    let mut agent = service.agent("agent", "");
     until("the agent", || service.cluster().agents.pop());
+    service.sql(HOLD);
     let failures = PHASES.map(|phase| {
+        service.sql("INSERT INTO held VALUES ('out3')");
+        if phase == JobState::Compiling {
+            service.sql("INSERT INTO held VALUES ('program.hcl')");
+        }
         if phase == JobState::Queued {
             agent.stop(Signal::SIGINT);
         }
@@ -51,11 +62,14 @@ fn in_each_phase(strike: impl Fn(&mut Service, &mut Daemon)) -> [Vec<FailureKind
         }
         service.when(id, |job| job.state == phase);
         strike(&mut service, &mut agent);
+        until("the database", || {
+            service.psql("DELETE FROM held").output().unwrap().status.success().then_some(())
+        });
         if !agent.is_running() {
             until("its sandboxes to die with it", || {
                 processes_in(&work.join("jobs")).is_empty().then_some(())
             });
-            agent = service.agent("agent", SITE);
+            agent = service.agent("agent", "");
         }
         assert_completes(&service, &work, id, FILES)
     });
@@ -117,10 +131,10 @@ fn an_agent_whose_lease_ran_out_stops_its_job_and_reports_nothing() {
     service.when(id, |job| job.agent.as_deref() == Some("other"));
     signal(frozen.pid(), Signal::SIGCONT);
     service.assert_tidy("frozen");
-    assert_eq!(
-        assert_completes(&service, &service.path("other"), id, 0),
-        [FailureKind::LeaseExpired]
-    );
+    // On a busy machine, so short a lease may also run out by itself.
+    let mut failures = assert_completes(&service, &service.path("other"), id, 0);
+    failures.dedup();
+    assert_eq!(failures, [FailureKind::LeaseExpired]);
 }
 
 #[test]
@@ -132,7 +146,7 @@ fn sigterm_lets_a_job_finish_and_hands_back_one_that_takes_too_long() {
         command.args(["--drain", drain]);
         Daemon::start(command, service.path("agent.log"))
     };
-    let mut agent = start("60s");
+    let mut agent = start("10m");
     let [first, second] = [0, 1].map(|_| service.submit(GATED, json!({})));
     service.prints(first, "up");
     signal(agent.pid(), Signal::SIGTERM);

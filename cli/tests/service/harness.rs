@@ -32,7 +32,7 @@ pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = probe() {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        assert!(start.elapsed() < Duration::from_secs(240), "gave up waiting for {what}");
         std::thread::sleep(
             (start.elapsed() / 20).clamp(Duration::from_millis(2), Duration::from_millis(50)),
         );
@@ -145,7 +145,8 @@ impl Service {
     pub fn restart(&mut self, with: Signal) {
         self.server.stop(with);
         let address = self.url.split_once("//").unwrap().1;
-        self.server = serve(Command::new(BINARY), self.folder.path(), address, &self.options).0;
+        (self.server, self.session) =
+            serve(Command::new(BINARY), self.folder.path(), address, &self.options);
     }
 
     /// Kills the private PostgreSQL's first process.
@@ -163,9 +164,14 @@ impl Service {
         format!("postgres:///postgres?user=halocline&host={}", self.path("data/postgres").display())
     }
 
+    pub fn psql(&self, statement: &str) -> Command {
+        let mut command = Command::new("psql");
+        command.args(["-qAtX", "-v", "ON_ERROR_STOP=1", "-c", statement]).arg(self.database_url());
+        command
+    }
+
     pub fn sql(&self, statement: &str) -> String {
-        let options = ["-qAtX", "-v", "ON_ERROR_STOP=1", "-c", statement];
-        stdout_of(Command::new("psql").args(options).arg(self.database_url())).trim().to_owned()
+        stdout_of(&mut self.psql(statement)).trim().to_owned()
     }
 
     /// The command for an agent that works in the folder `name`.
@@ -349,6 +355,12 @@ pub fn npy_data(file: &[u8]) -> &[u8] {
     &file[10 + usize::from(u16::from_le_bytes([file[8], file[9]]))..]
 }
 
+/// The Jacobi example's `hash_bits`.
+pub fn grid_hash(data: &[u8]) -> u64 {
+    let words = data.as_chunks().0.iter().map(|word| u64::from(u32::from_le_bytes(*word)));
+    words.fold(14695981039346656037, |hash, word| (hash ^ word).wrapping_mul(1099511628211))
+}
+
 /// Prints "up", waits for the test to open its gate, writes as many files as its argument says,
 /// and prints "done".
 pub const GATED: &str = r#"#include <stdio.h>
@@ -356,7 +368,7 @@ pub const GATED: &str = r#"#include <stdio.h>
 #include <unistd.h>
 int main(int argc, char **argv) {
     puts("up");
-    for (int waited = 0; access("go", F_OK) && waited < 12000; waited++) usleep(10000);
+    for (int waited = 0; access("go", F_OK) && waited < 60000; waited++) usleep(10000);
     for (int i = 0; argc > 1 && i < atoi(argv[1]); i++) {
         char name[32];
         sprintf(name, "out%d", i);

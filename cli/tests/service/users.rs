@@ -46,7 +46,9 @@ fn nobody_sees_or_touches_anothers_job() {
             .keys()
             .map(|method| method.to_uppercase().parse::<Method>().unwrap())
         {
-            assert_eq!(status(&stranger, method.clone(), &path), 401, "{method} {path}");
+            // A link's code stands in for the token.
+            let request = stranger.request(method.clone(), &path).json(&json!({"code": "hc_no"}));
+            assert_eq!(request.send().unwrap().status(), 401, "{method} {path}");
             if template.starts_with("/v1/jobs/") {
                 below_job += 1;
                 assert_eq!(status(&bob, method.clone(), &path), 404, "{method} {path}");

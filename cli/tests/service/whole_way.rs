@@ -12,12 +12,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-/// The example's `hash_bits`.
-fn grid_hash(data: &[u8]) -> u64 {
-    let words = data.as_chunks().0.iter().map(|word| u64::from(u32::from_le_bytes(*word)));
-    words.fold(14695981039346656037, |hash, word| (hash ^ word).wrapping_mul(1099511628211))
-}
-
 fn submitted(service: &Service, arguments: &[&str]) -> Vec<Uuid> {
     let ids = stdout_of(service.cli(&["submit"]).args(arguments));
     ids.lines().map(|id| id.parse().unwrap()).collect()

@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Lines, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reqwest::blocking::{Body, RequestBuilder, Response, multipart};
+pub use reqwest::blocking::Response;
+use reqwest::blocking::{Body, RequestBuilder, multipart};
 use reqwest::{Method, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -140,11 +141,7 @@ impl Client {
         Self::answer(self.request(Method::DELETE, path))
     }
 
-    pub fn download(
-        &self,
-        path: &[&str],
-        query: &[(&str, &str)],
-    ) -> Result<impl Read + use<>, Error> {
+    pub fn download(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Response, Error> {
         Self::send(self.request(Method::GET, path).query(query))
     }
 
@@ -162,12 +159,23 @@ impl Client {
 
     /// However often it is sent with one `key`, a submission is accepted once.
     pub fn submit(&self, spec: &JobSpec, files: &[Upload], key: &str) -> Result<Submitted, Error> {
+        self.submit_watched(spec, files, key, |content| content)
+    }
+
+    /// Reads each file through what `watch` makes of it.
+    pub fn submit_watched(
+        &self,
+        spec: &JobSpec,
+        files: &[Upload],
+        key: &str,
+        watch: impl Fn(Box<dyn Read + Send>) -> Box<dyn Read + Send>,
+    ) -> Result<Submitted, Error> {
         let spec = serde_json::to_string(spec).expect("a spec is plain data");
         let mut form = multipart::Form::new().text("spec", spec);
         for Upload { path, name, is_input } in files {
             let metadata = File::open(path).and_then(|file| file.metadata());
             let length = metadata.map_err(|error| Error::File(path.clone(), error))?.len();
-            let content = OpenedLate { path: path.clone(), file: None };
+            let content = watch(Box::new(OpenedLate { path: path.clone(), file: None }));
             let part = multipart::Part::reader_with_length(content, length).file_name(name.clone());
             form = form.part(if *is_input { "input" } else { "source" }, part);
         }

@@ -10,7 +10,7 @@ pub mod names;
 mod spec;
 mod user;
 
-pub use client::{Client, Error, Events, Upload};
+pub use client::{Client, Error, Events, Response, Upload};
 pub use job::*;
 pub use spec::*;
 pub use user::*;

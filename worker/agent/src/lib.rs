@@ -14,7 +14,7 @@ mod site;
 mod snapshots;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
@@ -109,7 +109,17 @@ impl Agent {
         if resumed.is_empty() {
             work.remove_old_binaries()?;
         }
-        try_sandbox(&work, &confinement)?;
+        if let Err(cause) = try_sandbox(&work, &confinement) {
+            ensure!(
+                !unconfined,
+                "jobs cannot start: {cause:#}\nAs root, give a work folder that other users can reach."
+            );
+            bail!(
+                "jobs cannot be confined on this machine: {cause:#}\n\
+                 Confinement needs bubblewrap and unprivileged user namespaces; docs/security.md \
+                 says how to get them. To run jobs with no confinement at all, pass --unconfined."
+            );
+        }
         let scheduler =
             scheduler.map(|scheduler| Batches::new(scheduler, &site, work.id)).transpose()?;
         let (held, released, is_registered, is_turned_away, draining) = Default::default();
@@ -390,20 +400,21 @@ fn try_sandbox(work: &Work, confinement: &Confinement) -> Result<()> {
     let ending = sandbox::supervise(&sandbox, &["--version".into()], &bounds, sinks, &|| false);
     let said = std::fs::read_to_string(folder.0.join("stderr"))?;
     remove_tree(&folder.0)?;
-    let cause = match ending {
-        Ok(Ending::Status(0)) => return Ok(()),
-        Ok(_) => said,
-        Err(error) => format!("{error:#}. {said}"),
-    };
-    if confinement.unconfined {
-        bail!(
-            "jobs cannot start: {cause}\nAs root, give a work folder that other users can reach."
-        );
+    match ending {
+        Ok(Ending::Status(0)) => Ok(()),
+        Ok(_) => bail!("{}", said.trim()),
+        Err(error) => bail!("{}", format!("{error:#}. {said}").trim()),
     }
-    bail!(
-        "jobs cannot be confined on this machine: {}\n\
-         Confinement needs bubblewrap and unprivileged user namespaces; docs/security.md says how \
-         to get them. To run jobs with no confinement at all, pass --unconfined.",
-        cause.trim()
-    )
+}
+
+/// Whether an agent could confine jobs here. `work` becomes a work folder.
+pub fn try_confinement(work: &Path) -> Result<()> {
+    let work = Work::open(work, &toolchain())?;
+    let confinement = Confinement {
+        work: work.root.clone(),
+        binary: work.binary.clone(),
+        access: Site::default().sandbox,
+        unconfined: false,
+    };
+    try_sandbox(&work, &confinement)
 }
