@@ -16,7 +16,7 @@ use super::{logs, print, progress, uploads};
 #[derive(clap::Args)]
 pub struct Args {
     /// Sources, mixed with compiler flags (-D -U -I -l -O -W -std= …); archives; or one bundle.
-    /// The headers that they include go with them
+    /// The headers that they include go with them. A folder, or a Makefile, sends all in that folder
     #[arg(required = true, value_name = "SOURCES | BUNDLE")]
     files: Vec<PathBuf>,
     /// Written by `build::mark_compiler_flags`.
@@ -25,6 +25,9 @@ pub struct Args {
     /// Fuse multiplies and adds: faster, but no longer the serial build's bits
     #[arg(long)]
     fma: bool,
+    /// Look for stale copies, unset or unmapped memory, races and the first NaN; slow
+    #[arg(long)]
+    check: bool,
     /// auto, gpu, cpu or ptx-sim
     #[arg(long, default_value = "auto")]
     device: Device,
@@ -76,7 +79,13 @@ pub struct Args {
 }
 
 pub fn main(mut args: Args) -> Result<ExitCode> {
-    let (mut files, named) = uploads::sources(&args.files, &mut args.flags)?;
+    let (mut files, named) = match &args.files[..] {
+        [folder] if folder.is_dir() => uploads::project(folder)?,
+        [makefile] if crate::make::is_makefile(makefile) && makefile.is_file() => {
+            uploads::project(&makefile.with_file_name("."))?
+        }
+        given => uploads::sources(given, &mut args.flags)?,
+    };
     // A `.c` file that came only because another includes it must not be compiled by itself.
     let is_unit = |name: &String| SourceKind::of(name) == SourceKind::Unit;
     let has_included_unit =
@@ -89,6 +98,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
         gpus: args.gpus,
         opt: args.opt,
         fma: args.fma,
+        check: args.check,
         flags: args.flags,
         compile: named.into_iter().filter(|name| has_included_unit && is_unit(name)).collect(),
         compile_only: false,
@@ -141,7 +151,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
 fn sweep(path: &Path, shared: &[String]) -> Result<Vec<Variant>> {
     let text =
         std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let mut variants = Vec::new();
+    let (text, mut variants) = (text.replace("\r\n", "\n").replace('\r', "\n"), Vec::new());
     for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
         let words = shlex::split(line)
             .with_context(|| format!("{}:{number}: a quote is not closed", path.display()))?;

@@ -7,6 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use halocline_api::names::{SourceKind, check_path};
 use halocline_api::{Upload, limits};
+use walkdir::WalkDir;
+
+use super::connection;
 
 /// Follows `..` by its text, as a reader of the `#include` would.
 fn normal(path: &Path) -> Result<PathBuf> {
@@ -47,7 +50,7 @@ fn size(path: &Path) -> Result<u64> {
 pub fn sources(given: &[PathBuf], flags: &mut Vec<String>) -> Result<(Vec<Upload>, Vec<String>)> {
     let is_packed = |path: &PathBuf| {
         let kind = SourceKind::of(&path.to_string_lossy());
-        kind.is_archive() || kind == SourceKind::Bundle
+        kind.is_archive() || halocline_bundle::Bundle::is_at(path)
     };
     let (packed, plain): (Vec<_>, Vec<_>) = given.iter().cloned().partition(is_packed);
     let folders =
@@ -110,10 +113,40 @@ pub fn sources(given: &[PathBuf], flags: &mut Vec<String>) -> Result<(Vec<Upload
             "{} is too large for a source",
             path.display()
         );
-        let name = text_name(Path::new(path.file_name().unwrap_or_default()))?;
+        let mut name = text_name(Path::new(path.file_name().unwrap_or_default()))?;
+        // A program that `halocline cc` has linked is a bundle too.
+        if halocline_bundle::Bundle::is_at(&path) && SourceKind::of(&name) != SourceKind::Bundle {
+            name += ".hcl";
+        }
         uploads.push(Upload { name, path, is_input: false });
     }
     Ok((uploads, named))
+}
+
+/// All in a folder but hidden files, objects, bundles and archives, which the service would unpack.
+/// Returns the files, and their names.
+pub fn project(folder: &Path) -> Result<(Vec<Upload>, Vec<String>)> {
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let kind = SourceKind::of(&name);
+        let is_left_over = name.ends_with(".o") || kind == SourceKind::Bundle || kind.is_archive();
+        // A service's data folder holds an admin's token.
+        let is_service = name == connection::FILE || entry.path().join(connection::FILE).exists();
+        entry.depth() == 0 || !(name.starts_with('.') || is_left_over || is_service)
+    };
+    let mut uploads = Vec::new();
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name();
+    for entry in entries.into_iter().filter_entry(is_wanted) {
+        let path = entry?.into_path();
+        if path.is_file() {
+            ensure!(uploads.len() < limits::FILES, "a job has at most {} files", limits::FILES);
+            let name = text_name(path.strip_prefix(folder)?)?;
+            let is_input = size(&path)? > limits::SOURCE_BYTES;
+            uploads.push(Upload { name, path, is_input });
+        }
+    }
+    let names = uploads.iter().map(|upload| upload.name.clone()).collect();
+    Ok((uploads, names))
 }
 
 /// A path below this folder keeps its name, so the program finds it as it would here. Any
@@ -124,7 +157,7 @@ pub fn inputs(given: &[PathBuf]) -> Result<Vec<Upload>> {
     for path in given {
         let path = normal(path)?;
         let root = if path.starts_with(&here) { &here } else { path.parent().unwrap_or(&path) };
-        for entry in walkdir::WalkDir::new(&path).follow_links(true).sort_by_file_name() {
+        for entry in WalkDir::new(&path).follow_links(true).sort_by_file_name() {
             let path = entry?.into_path();
             if !path.is_dir() {
                 size(&path)?;

@@ -138,7 +138,7 @@ fn sources_and_data_arrive_as_people_save_them() {
     service.write("mes en-têtes/scale.h", "#define SCALE 10\r\n");
     service.write("inc/base.h", "#define BASE 100");
     service.write("given/n.txt", "4");
-    service.write("sweep.txt", "\u{feff}one\r\n# none\r\n'two; $(words)'\r\n\r\n-D3\r\n");
+    service.write("sweep.txt", "\u{feff}one\r# none\r\n'two; $(words)'\r\n\r\n-D3\r\n");
 
     let sweep = submitted(
         &service,
@@ -181,4 +181,49 @@ fn sources_and_data_arrive_as_people_save_them() {
     let other = service.user("other", json!({}));
     assert!(!other.succeeded(other.submit(HELLO, json!({"compile_only": true}))).cached);
     assert!(other.succeeded(other.submit(HELLO, json!({}))).cached);
+}
+
+#[test]
+fn a_project_is_built_by_its_makefile_from_a_folder_or_an_archive() {
+    let service = Service::with_agent("");
+    let makefile = "CC = pgcc\nsolver: src/main.c size.h\n\t$(CC) -acc -I. -o $@ $<\n\
+                    size.h:\n\t./size.sh > $@\n";
+    let main = "#include <stdio.h>\n#include \"size.h\"\nint main(void) {\n  int n, sum = 0;\n  \
+        fscanf(fopen(\"data.txt\", \"r\"), \"%d\", &n);\n#pragma acc parallel loop reduction(+:sum)\n  \
+        for (int i = 0; i < N; i++) sum += n * SCALE;\n  printf(\"%d\\n\", sum);\n}\n";
+    for (name, text) in [
+        ("Makefile", makefile),
+        ("size.sh", "#!/bin/sh\necho '#define N 10'\n"),
+        ("src/main.c", main),
+        ("src/other.c", "#error the Makefile leaves this out"),
+        ("data.txt", "7"),
+    ] {
+        service.write(&format!("my project/{name}"), text);
+    }
+    stdout_of(
+        Command::new("tar").args(["czf", "p.tgz", "my project"]).current_dir(service.path("")),
+    );
+    for name in [".git/config", "halocline-data/client.env", "old.hcl"] {
+        service.write(&format!("my project/{name}"), "stays here");
+    }
+    for given in ["my project", "my project/Makefile", "p.tgz"] {
+        let id = submitted(&service, &["-DSCALE=2", given])[0];
+        service.succeeded(id);
+        assert_eq!((&*service.text(id, "stdout"), &*service.text(id, "files")), ("140\n", "[]"));
+        let sources: Vec<Value> = serde_json::from_slice(&service.bytes(id, "sources")).unwrap();
+        assert_eq!(sources.len(), if given == "p.tgz" { 1 } else { 5 });
+    }
+    service.assert_fails(submitted(&service, &["p.tgz"])[0], FailureKind::Compile, "main.c:7");
+}
+
+#[test]
+fn a_checked_job_names_a_stale_copy() {
+    let service = Service::with_agent("");
+    let source = "int a[8];\nint main(void) {\n  int sum = 0;\n#pragma acc data copyin(a)\n  {\n    a[3] = 1;\n\
+        #pragma acc parallel loop reduction(+:sum)\n    for (int i = 0; i < 8; i++) sum += a[i];\n  }\n  return sum;\n}\n";
+    service.succeeded(service.submit(source, json!({})));
+    let checked = service.submit(source, json!({"check": true}));
+    service.assert_fails(checked, FailureKind::Exit, "status 1");
+    let said = service.text(checked, "stderr");
+    assert!(said.contains("a[3]") && said.contains("main.c:8"), "{said}");
 }

@@ -33,6 +33,11 @@ impl SourceKind {
     }
 }
 
+/// Whether `make` would look for a file of this name.
+pub fn is_makefile(path: &str) -> bool {
+    matches!(path.rsplit('/').next(), Some("GNUmakefile" | "makefile" | "Makefile"))
+}
+
 /// Accepts a relative path that stays inside the folder that it is joined to.
 pub fn check_path(name: &str) -> Result<(), String> {
     let fault = if name.len() > 1024 || name.split('/').any(|part| part.len() > 255) {

@@ -37,9 +37,11 @@ pub struct JobSpec {
     pub opt: Option<u8>,
     /// Fuse multiplications with additions, trading exactness for speed.
     pub fma: bool,
+    /// Look for stale copies, unset or unmapped device memory, races and the first NaN. It is slow.
+    pub check: bool,
     /// Compiler flags, each joined to its value: `-D`, `-U`, `-I`, `-l`, `-O`, `-W`, `-std=`, `-mcmodel=`.
     pub flags: Vec<String>,
-    /// The files to compile. By default, every source file, those in archives too.
+    /// The files to compile. By default a Makefile decides, or with none it is every source file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub compile: Vec<String>,
     /// Stop after compiling, with the diagnostics, the report, the PTX and the bundle.
@@ -99,6 +101,7 @@ impl Default for JobSpec {
             gpus: None,
             opt: None,
             fma: false,
+            check: false,
             flags: Vec::new(),
             compile: Vec::new(),
             compile_only: false,

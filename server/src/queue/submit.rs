@@ -86,7 +86,7 @@ pub async fn submit(app: &App, caller: &Caller, submission: Submission) -> Resul
     let Submission { specs, files, idempotency_key, .. } = &submission;
     let spec = &specs[0];
     let name = spec.name.clone().unwrap_or_else(|| default_name.to_owned());
-    let compiled = serde_json::json!([caller.id, spec.flags, spec.fma, spec.compile]);
+    let compiled = serde_json::json!([caller.id, spec.flags, spec.fma, spec.check, spec.compile]);
     let build_key = submission.hash(compiled, |file| file.kind == FileKind::Source);
     let fingerprint = submission.hash(serde_json::json!(specs), |_| true);
     let id = Uuid::now_v7();

@@ -142,6 +142,9 @@ fn prepare(
     folder.create()?;
     let mut inputs = Inputs::new(link, folder, limits.disk);
     inputs.fetch(&assignment.files, FileKind::Source)?;
+    if assignment.spec.compile.is_empty() {
+        inputs.enter_project()?;
+    }
     Compile { confinement, limits, link, folder, assignment: &assignment }
         .provide_bundle(&inputs.names)?;
     if assignment.spec.compile_only {

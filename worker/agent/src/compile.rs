@@ -65,6 +65,7 @@ impl Compile<'_> {
         } else {
             let mut arguments: Vec<OsString> = spec.flags.iter().map(OsString::from).collect();
             arguments.extend(spec.fma.then(|| "--fma".into()));
+            arguments.extend(spec.check.then(|| "--check".into()));
             arguments.extend(["-o".into(), inside.join(BUNDLE).into()]);
             arguments.extend(["--diagnostics".into(), inside.join(DIAGNOSTICS).into()]);
             arguments.extend(units(&spec.compile, sources)?);
@@ -143,6 +144,11 @@ fn units(chosen: &[String], sources: &[String]) -> Result<Vec<OsString>, Fault> 
             FailureKind::BadInput,
             format!("`compile` names {missing:?}, which was not submitted"),
         ));
+    }
+    let makefiles =
+        sources.iter().filter(|name| chosen.is_empty() && halocline_api::names::is_makefile(name));
+    if let Some(outermost) = makefiles.min_by_key(|name| name.matches('/').count()) {
+        return Ok(vec!["--in-copy".into(), format!("./{outermost}").into()]);
     }
     let all = sources.iter().filter(|name| SourceKind::of(name) == SourceKind::Unit);
     let units: Vec<_> = if chosen.is_empty() { all.collect() } else { chosen.iter().collect() };

@@ -68,6 +68,8 @@ impl Order {
             format!("--device={device}").into(),
             format!("--ranks={}", spec.ranks).into(),
         ]);
+        // A bundle that was built without it can still be checked.
+        arguments.extend(spec.check.then(|| "--check".into()));
         arguments.extend(spec.opt.map(|level| format!("--opt={level}").into()));
         arguments.extend([
             "--results".into(),

@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek};
-use std::os::unix::fs::fchown;
+use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use bytesize::ByteSize;
 use halocline_api::agent::{FileKind, StoredFile};
-use halocline_api::names::{SourceKind, check_path};
+use halocline_api::names::{SourceKind, check_path, is_makefile};
 use halocline_api::{FailureKind, limits};
 
 use crate::attempt::{Fault, blame};
@@ -55,6 +55,24 @@ impl<'a> Inputs<'a> {
         Ok(())
     }
 
+    /// An archive of a project usually holds one folder. If the Makefile is there, that becomes the
+    /// job's folder, where the program looks for its data.
+    pub fn enter_project(&mut self) -> io::Result<()> {
+        let Some((top, _)) = self.names.first().and_then(|name| name.split_once('/')) else {
+            return Ok(());
+        };
+        let inner = |name: &String| Some(name.strip_prefix(top)?.strip_prefix('/')?.to_owned());
+        let names: Option<Vec<_>> = self.names.iter().map(inner).collect();
+        let is_top_makefile = |name: &String| !name.contains('/') && is_makefile(name);
+        if let Some(names) = names.filter(|names| names.iter().any(is_top_makefile)) {
+            let (job, outer) = (self.folder.job(), self.folder.0.join("outer"));
+            fs::rename(&job, &outer)?;
+            fs::rename(outer.join(top), job)?;
+            self.names = names;
+        }
+        Ok(())
+    }
+
     fn create(&mut self, name: &str, bytes: u64) -> Result<File, Fault> {
         check_path(name).map_err(|message| blame(FailureKind::BadInput, message))?;
         self.bytes = self.bytes.saturating_add(bytes);
@@ -73,7 +91,10 @@ impl<'a> Inputs<'a> {
                 .iter()
                 .rev()
                 .try_for_each(|inner| make_for_job(&self.folder.job().join(inner)))?;
-            let file = File::create_new(self.folder.job().join(name))?;
+            // A submission carries no modes, and a Makefile may run a script of its own.
+            let mut options = File::options();
+            options.write(true).create_new(true).mode(0o755);
+            let file = options.open(self.folder.job().join(name))?;
             fchown(&file, job_id(), job_id()).map(|()| file)
         };
         create().map_err(|error| match error.kind() {

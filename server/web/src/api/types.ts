@@ -19,6 +19,7 @@ export interface Spec {
   gpus?: number;
   opt?: number;
   fma: boolean;
+  check: boolean;
   flags: string[];
   compile?: string[];
   compile_only: boolean;

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import type { User } from "../api/types";
 import { useAction, useLatest, useLoad } from "../lib/hooks";
 import { go, href, setQuery, useRoute } from "../lib/router";
@@ -45,7 +45,8 @@ function Composer({ user, first }: { user: string; first: Draft }): JSX.Element 
   const check = useCheck(draft);
   const action = useAction();
 
-  useEffect(() => {
+  // Not after the next paint: the page may be gone by then.
+  useLayoutEffect(() => {
     if (saveDraft(user, draft) || !draft.isEdited) return;
     const warn = (event: Event) => event.preventDefault();
     addEventListener("beforeunload", warn);

@@ -23,7 +23,7 @@ export function Options({ settings, onSettings }: Props): JSX.Element {
   const cluster = useLoad("cluster", (signal) => get<Cluster>(url("cluster"), signal));
   const pools = cluster.data?.agents.flatMap((agent) => agent.offer.pools) ?? [];
   const named = pools.filter((pool) => !settings.partition || pool.partition === settings.partition);
-  type Key = Exclude<keyof Settings, "fma">;
+  type Key = Exclude<keyof Settings, "fma" | "check">;
   const bind = (key: Key) => ({
     value: settings[key],
     onValue: (value: string) => onSettings({ ...settings, [key]: value }),
@@ -55,6 +55,11 @@ export function Options({ settings, onSettings }: Props): JSX.Element {
             label="Fused multiply-add"
             checked={settings.fma}
             onValue={(fma) => onSettings({ ...settings, fma })}
+          />
+          <Check
+            label="Check for mistakes (slow)"
+            checked={settings.check}
+            onValue={(check) => onSettings({ ...settings, check })}
           />
         </div>
       </details>

@@ -2,7 +2,7 @@
 
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { clamp, count, parseNumber } from "../lib/format";
+import { count, parseNumber } from "../lib/format";
 import { useSettled } from "../lib/hooks";
 import { setQuery, useRoute } from "../lib/router";
 import { Select, Slider } from "../ui/inputs";
@@ -37,7 +37,9 @@ export function useViewpoint(shape: number[], grain: number): Viewpoint {
   const through = shape.length === 3 ? (all.find((axis) => String(axis) === across) ?? usual) : -1;
   const axes = all.filter((axis) => axis !== through).slice(-2) as [number, number];
   const asked = cutText.split(",").map(parseNumber);
-  const cut = shape.map((extent, axis) => Math.floor(clamp(asked[axis] ?? extent / 2, 0, extent - 1)));
+  // The address may still hold the cut of another field.
+  const fits = asked.every((index = 0, axis) => index >= 0 && index < shape[axis]);
+  const cut = shape.map((extent, axis) => Math.floor((fits ? asked[axis] : undefined) ?? extent / 2));
   const known = cut.map((index) => index - (index % grain));
 
   const sliders = all
