@@ -12,12 +12,18 @@ use halocline_ir::{Diagnostic, Sources};
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// C files, mixed with compiler flags (-D -U -I -L -l -O -W -std= …), or one bundle
+    /// Sources, mixed with compiler flags (-D -U -I -L -l -O -W -std= …); or one bundle; or one Makefile
     #[arg(required = true, value_name = "SOURCES | BUNDLE")]
     pub files: Vec<PathBuf>,
     /// Fuse multiplies and adds: faster, but no longer the serial build's bits
     #[arg(long)]
     pub fma: bool,
+    /// Look for stale copies, unset or unmapped memory, races and the first NaN; slow
+    #[arg(long)]
+    pub check: bool,
+    /// Run `make` in a copy of the current folder.
+    #[arg(long, hide = true)]
+    pub in_copy: bool,
     /// Written by `mark_compiler_flags`.
     #[arg(long = "flag", hide = true)]
     pub flags: Vec<String>,
@@ -81,9 +87,7 @@ impl Input {
     }
 
     fn bundle_reporting_to(&self, json: Option<&Path>) -> Result<Bundle> {
-        if let Some(path) =
-            self.files.iter().find(|path| path.extension().is_some_and(|it| it == "hcl"))
-        {
+        if let Some(path) = self.files.iter().find(|path| Bundle::is_at(path)) {
             if self.files.len() > 1 {
                 bail!("{} is a whole program, so no other file can go with it", path.display());
             }
@@ -98,24 +102,42 @@ impl Input {
                 bail!("{} is already built, so `{flag}` can have no effect", path.display());
             }
             report(&[], &bundle.sources, json)?;
-            return Ok(bundle);
+            return Ok(Bundle { is_checked: bundle.is_checked || self.check, ..bundle });
         }
-        let request =
-            Request { sources: self.files.clone(), flags: self.flags.clone(), fma: self.fma };
-        match halocline_build::build(&request) {
-            Ok((bundle, warnings)) => report(&warnings, &bundle.sources, json).map(|()| bundle),
-            Err(Failure { diagnostics, sources }) => {
-                report(&diagnostics, &sources, json)?;
-                match diagnostics.iter().filter(|diagnostic| diagnostic.is_fatal()).count() {
-                    1 => bail!("the build failed with 1 error"),
-                    errors => bail!("the build failed with {errors} errors"),
-                }
-            }
+        if let [makefile] = &self.files[..]
+            && crate::make::is_makefile(makefile)
+        {
+            let options =
+                [(self.fma, "--fma"), (self.check, "--check")].into_iter().filter(|it| it.0);
+            let flags =
+                Vec::from_iter(self.flags.iter().cloned().chain(options.map(|it| it.1.into())));
+            report(&[], &Sources::new(), json)?;
+            return crate::make::build(makefile, &flags, self.in_copy);
         }
+        let request = Request {
+            sources: self.files.clone(),
+            flags: self.flags.clone(),
+            fma: self.fma,
+            checks: self.check,
+            ..Request::default()
+        };
+        let (bundle, warnings) = reported(halocline_build::build(&request), json)?;
+        report(&warnings, &bundle.sources, json).map(|()| bundle)
     }
 }
 
-fn report(diagnostics: &[Diagnostic], sources: &Sources, json: Option<&Path>) -> Result<()> {
+/// Prints the errors of a build that has failed.
+pub fn reported<T>(outcome: Result<T, Failure>, json: Option<&Path>) -> Result<T> {
+    outcome.or_else(|Failure { diagnostics, sources }| {
+        report(&diagnostics, &sources, json)?;
+        match diagnostics.iter().filter(|diagnostic| diagnostic.is_fatal()).count() {
+            1 => bail!("the build failed with 1 error"),
+            errors => bail!("the build failed with {errors} errors"),
+        }
+    })
+}
+
+pub fn report(diagnostics: &[Diagnostic], sources: &Sources, json: Option<&Path>) -> Result<()> {
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     for diagnostic in diagnostics {
         eprintln!("{}\n", diagnostic.render(sources, colour));

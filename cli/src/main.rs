@@ -2,7 +2,9 @@
 
 mod build;
 mod doctor;
+mod driver;
 mod example;
+mod make;
 mod manual;
 mod rank;
 mod run;
@@ -25,6 +27,13 @@ enum Command {
     Build(build::Args),
     /// Build a program and run it here, with no server
     Run(run::Args),
+    /// A C compiler for Makefiles and CMake: make CC="halocline cc"
+    Cc(driver::Args),
+    /// The same for C++
+    #[command(name = "c++")]
+    Cxx(driver::Args),
+    /// The same for Fortran
+    Fc(driver::Args),
     #[command(hide = true)]
     Rank(rank::Args),
     #[command(flatten)]
@@ -45,6 +54,8 @@ fn main() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match cli.command {
         Command::Build(args) => build::main(args),
         Command::Run(args) => run::main(args),
+        Command::Cc(args) | Command::Fc(args) => driver::main(args, false),
+        Command::Cxx(args) => driver::main(args, true),
         Command::Rank(args) => rank::main(args),
         Command::Service(command) => service::main(command),
         Command::Example(args) => example::main(args),

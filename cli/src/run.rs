@@ -13,10 +13,10 @@ use crate::build::Input;
 #[derive(clap::Args)]
 pub struct Placement {
     /// What runs the kernels
-    #[arg(long, value_enum, default_value = "auto")]
+    #[arg(long, value_enum, default_value = "auto", env = "HALOCLINE_DEVICE")]
     pub device: Device,
     /// MPI ranks to split the arrays over, each with a GPU of its own if there are enough
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    #[arg(long, default_value_t = 1, env = "HALOCLINE_RANKS", value_parser = clap::value_parser!(u16).range(1..=4096))]
     pub ranks: u16,
     /// 0: generic kernels; 1: specialised; 2: a step's kernels fused; 3: time steps fused
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(0..=3))]
@@ -46,6 +46,9 @@ pub struct Args {
     /// End by printing the compiler's report, and what was fused and split or why not
     #[arg(long)]
     report: bool,
+    /// End by printing the time of each kernel and copy
+    #[arg(long)]
+    times: bool,
     #[command(flatten)]
     input: Input,
     /// The program's arguments
@@ -71,6 +74,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         profile: profile?,
         results: results?,
         report: args.report,
+        times: args.times,
     };
     if let Some(folder) = options.profile.as_ref().and_then(|path| path.parent()) {
         ensure!(

@@ -5,6 +5,15 @@
 
 int main(void)
 {
+    static long tallies[8] = {5}, seen[2][2];
+#pragma acc parallel loop reduction(+:tallies[0:8]) reduction(|:seen)
+    for (int i = 0; i < 500; i++) {
+        tallies[i * i % 8] += i;
+        tallies[0]--;
+        seen[i % 2][1] = seen[i % 2][1] | 1L << i % 50;
+    }
+    SHOW(tallies), SHOW(seen);
+
     int counts[7] = {0}, slots[N], next[1] = {0};
     unsigned masks[3] = {0, ~0u, 0};
     double sums[4] = {0};

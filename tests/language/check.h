@@ -22,7 +22,7 @@ static inline double noise(size_t index)
 
 static inline double *noisy(size_t count, size_t seed)
 {
-    double *values = malloc(count * sizeof *values);
+    double *values = (double *)malloc(count * sizeof *values);
     for (size_t at = 0; at < count; at++)
         values[at] = noise(seed * 1000003 + at);
     return values;

@@ -27,6 +27,18 @@ static int slot(void) { return omp_get_thread_num(); }
 
 int main(void)
 {
+    /* OpenMP has one count of references, so `delete` ends a data region too. */
+    static int twice[4], ends[2];
+#pragma omp target data map(to: twice)
+    {
+#pragma omp target exit data map(delete: twice)
+        twice[1] = 7;
+#pragma omp target teams distribute lastprivate(ends)
+        for (int i = 0; i < 40; i++)
+            ends[0] = i, ends[1] = twice[1] + ends[0];
+    }
+    SHOW(ends);
+
     double a[N], b[N] = {0}, *c = noisy(N, 1), scratch[1][2];
     int counts[5] = {0}, last = -1, forgotten = 0, seen = 0;
     char bytes[3] = {0};

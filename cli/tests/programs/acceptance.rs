@@ -59,6 +59,9 @@ programs! {
     saxpy_update: "tests/programs/saxpy-update", 0, Grid;
     reductions: "tests/programs/reductions", 3, Other;
     schedules: "tests/programs/schedules", 2, Other;
+    heat_in_cpp: "tests/programs/heat-cpp", 3, Grid;
+    jacobi_in_openmp: "tests/programs/jacobi-openmp", 0, Grid;
+    row_pointers: "tests/programs/row-pointers", 1, Grid;
 }
 
 #[test]

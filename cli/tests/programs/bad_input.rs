@@ -28,6 +28,13 @@ fn data_that_is_not_present_is_named() {
 }
 
 #[test]
+fn an_overrun_of_a_section_is_named() {
+    let (program, must_name) = refused("section-overrun");
+    program.build();
+    program.run(cpu(1, 0), &[]).assert_fails(1, &must_name.lines().collect::<Vec<_>>());
+}
+
+#[test]
 fn too_little_device_memory_names_the_array() {
     let program = Program::at("examples/jacobi");
     program.build();
@@ -94,4 +101,33 @@ fn storing_a_pointer_is_refused() {
         "rows[i] = a + i;",
         &["`rows`", "main.c:5", "indices"],
     );
+}
+
+#[test]
+fn what_a_device_cannot_do_in_cpp_is_named() {
+    let source =
+        "struct A { double x; virtual double f() const { return x; } }; struct B { double y; };
+struct C : A, B { double z; }; struct D { ~D() { count++; } static int count; }; int D::count;
+void run(double *a, const A &base, const C *both) {
+#pragma acc serial
+a[0] = base.f();
+#pragma acc serial
+a[0] = both->y;
+#pragma acc serial
+{ D guard; }
+#pragma acc serial
+a[0] = *new double(1);
+}
+int main() {}";
+    let parts = [
+        "a virtual call",
+        "main.cpp:5",
+        "not the first",
+        "main.cpp:7",
+        "destructor",
+        "main.cpp:9",
+        "`new`",
+        "main.cpp:11",
+    ];
+    Program::from_file("main.cpp", source).try_build(&[]).assert_fails(1, &parts);
 }

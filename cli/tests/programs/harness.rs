@@ -79,8 +79,12 @@ impl Program {
     }
 
     pub fn from_source(source: &str) -> Program {
+        Program::from_file("main.c", source)
+    }
+
+    pub fn from_file(name: &str, source: &str) -> Program {
         let scratch = TempDir::new().unwrap();
-        fs::write(scratch.path().join("main.c"), source).unwrap();
+        fs::write(scratch.path().join(name), source).unwrap();
         Program { folder: scratch.path().into(), scratch }
     }
 
@@ -95,7 +99,8 @@ impl Program {
 
     pub fn expected(&self) -> String {
         self.read("expected").unwrap_or_else(|| {
-            halocline_generator::serial_output(&self.folder.join("main.c")).unwrap()
+            let main = if self.read("main.cpp").is_some() { "main.cpp" } else { "main.c" };
+            halocline_generator::serial_output(&self.folder.join(main)).unwrap()
         })
     }
 
@@ -126,8 +131,9 @@ impl Program {
         let names = fs::read_dir(&self.folder)
             .unwrap()
             .map(|entry| PathBuf::from(entry.unwrap().file_name()));
-        let mut sources: Vec<_> =
-            names.filter(|name| name.extension().is_some_and(|kind| kind == "c")).collect();
+        let mut sources: Vec<_> = names
+            .filter(|name| name.extension().is_some_and(|kind| kind == "c" || kind == "cpp"))
+            .collect();
         sources.sort();
         let mut command = self.halocline("build");
         finish(
@@ -203,7 +209,7 @@ impl Program {
     }
 }
 
-fn finish(command: &mut Command) -> Outcome {
+pub fn finish(command: &mut Command) -> Outcome {
     let output =
         command.output().unwrap_or_else(|why| panic!("{command:?}: {why}; run scripts/setup"));
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

@@ -1,4 +1,4 @@
-//! C as people write it: each program in tests/language has to print what its serial build prints.
+//! C and C++ as people write it: each program in tests/language has to print what its serial build prints.
 
 use std::fs;
 
@@ -7,7 +7,8 @@ use crate::harness::{Program, cpu, repository, settings, simulated, wants_all};
 fn program(name: &str) -> Program {
     let read =
         |file: &str| fs::read_to_string(repository().join("tests/language").join(file)).unwrap();
-    let program = Program::from_source(&read(&format!("{name}.c")));
+    let kind = name.rsplit('.').next().unwrap();
+    let program = Program::from_file(&format!("main.{kind}"), &read(name));
     program.add("check.h", &read("check.h"));
     program
 }
@@ -24,18 +25,19 @@ fn check(program: &Program) {
 }
 
 macro_rules! programs {
-    ($($name:ident)*) => {$(
+    ($kind:literal: $($name:ident)*) => {$(
         #[test]
         fn $name() {
-            check(&program(stringify!($name)));
+            check(&program(concat!(stringify!($name), $kind)));
         }
     )*};
 }
 
 programs!(
-    arrays atomics complex_numbers jumps loops no_data_region openmp operators printing rows scalars
-    structs
+    ".c": arrays atomics complex_numbers exact_math jumps loops no_data_region openmp operators printing rows
+    scalars structs
 );
+programs!(".cpp": classes lambdas);
 
 #[test]
 fn several_files() {
@@ -43,13 +45,40 @@ fn several_files() {
 }
 
 #[test]
-fn library() {
+fn the_runtime_library() {
     check(&Program::at("tests/language/library"));
+    check(&Program::at("tests/programs/runtime-api"));
+}
+
+#[test]
+fn the_dialect_of_pgi() {
+    check(&Program::at("tests/programs/pgi-region"));
 }
 
 #[test]
 fn math_is_within_one_ulp() {
-    let program = program("math_accuracy");
+    let program = program("math_accuracy.c");
     program.build();
     assert_eq!(program.fault(cpu(1, 0), "34 functions\n"), None);
+}
+
+#[test]
+fn the_host_goes_on_before_an_asynchronous_copy_is_made() {
+    let program = Program::from_source(
+        r#"#include <openacc.h>
+#include <stdio.h>
+static int a[99];
+static void fill(int queue) {
+#pragma acc parallel loop copyout(a) async(queue)
+    for (int i = 0; i < 99; i++) a[i] = i * queue;
+    fputs("host\n", stderr);
+#pragma acc wait(queue)
+    fprintf(stderr, "%d\n", a[7]);
+}
+int main(void) { fill(1), fill(acc_async_sync); }"#,
+    );
+    program.build();
+    let copy = "halocline: main.c:5: copy 396 bytes of `a` to the host";
+    let printed = program.run(cpu(1, 0), &[("ACC_NOTIFY", "2")]).stderr;
+    assert_eq!(Vec::from_iter(printed.lines()), ["host", copy, "7", copy, "host", "-14"]);
 }

@@ -2,6 +2,8 @@
 
 mod acceptance;
 mod bad_input;
+mod checker;
+mod drop_in;
 mod harness;
 mod language;
 mod random;

@@ -2,12 +2,17 @@
 
 use halocline_ir::{Diagnostic, Severity};
 
+use crate::Request;
+
 /// These may have their value in the next argument.
 pub const WITH_VALUE: [&str; 8] = ["-D", "-U", "-I", "-L", "-l", "-include", "-isystem", "-iquote"];
 
 /// Other compilers need these to see directives or pick a target. A final `*` matches any rest.
-const NEEDLESS: &str = "-acc -acc=* -ta=* -gpu=* -Minfo* -mp -mp=* -fopenacc* -fopenmp -foffload* \
-                        -fopt-info* -fpic -fPIC -pipe -g* -ffp-contract=off -Mnofma -Kieee -m64";
+const NEEDLESS: &str = "-acc -acc=* -noacc -ta=* -ta:* -tp=* -gpu=* -Minfo* -fopenacc* -foffload* -fopenmp-* \
+    --offload-arch=* -fopt-info* -fpic -fPIC -fpie -fPIE -pie -no-pie -pipe -g* -ffp-contract=off -Mnofma \
+    -Kieee -m64 -flto* -fvisibility* -fdiagnostics-* -rdynamic -traceback -xHost -O4 -lgomp -lomp";
+/// These only define `_OPENMP`, as 4.5.
+const OPENMP: &str = "-fopenmp -fopenmp=* -mp -mp=* -qopenmp -fiopenmp";
 const INEXACT: &str = "-ffast-math -Ofast -fast -funsafe-math-optimizations -ffp-contract=*";
 const LANGUAGE: &str = "-std=* -ansi -pedantic -pedantic-errors -w -W* -O -O0 -O1 -O2 -O3 -Os -Og -pthread \
                         -mcmodel=* -march=* -mtune=* -mcpu=* -mavx* -msse* -mfma -fwrapv -fcommon -fno-common \
@@ -17,9 +22,13 @@ const LANGUAGE: &str = "-std=* -ansi -pedantic -pedantic-errors -w -W* -O -O0 -O
 /// Not warnings, but ways to hand any flag to another tool.
 const PASSING: &str = "-Wl,* -Wa,* -Wp,*";
 
+/// These have gfortran call `check.c` before each load and store.
+const FORTRAN_CHECKS: &str = "-O0 -fsanitize=kernel-address --param=asan-instrumentation-with-call-threshold=0 --param=asan-stack=0 --param=asan-globals=0";
+
 #[derive(Debug, Default)]
 pub struct Flags {
     pub c: halocline_c::Flags,
+    pub fortran: halocline_fortran::Flags,
     pub linker: Vec<String>,
 }
 
@@ -30,8 +39,10 @@ fn is_among(flag: &str, patterns: &str) -> bool {
 }
 
 impl Flags {
-    pub fn parse(arguments: &[String], fma: bool, diagnostics: &mut Vec<Diagnostic>) -> Flags {
+    pub fn parse(request: &Request, diagnostics: &mut Vec<Diagnostic>) -> Flags {
+        let Request { flags: arguments, fma, .. } = request;
         let mut flags = Flags::default();
+        flags.c.checks = request.checks;
         let language = &mut flags.c.language;
         // Line tables let the runtime name the line of a crash.
         language
@@ -53,7 +64,11 @@ impl Flags {
                     &mut flags.c.preprocessor
                 };
                 step.push(format!("{name}{value}"));
-            } else if is_among(flag, NEEDLESS) {
+            } else if let Some(folder) = flag.strip_prefix("-J") {
+                flags.fortran.module_folder = Some(folder.into());
+            } else if flags.fortran.take(flag) || is_among(flag, NEEDLESS) {
+            } else if is_among(flag, OPENMP) {
+                flags.c.preprocessor.push("-D_OPENMP=201511".into());
             } else if is_among(flag, INEXACT) {
                 let warning = Diagnostic::new(Severity::Warning, format!("`{flag}` is ignored"));
                 diagnostics.push(
@@ -61,12 +76,46 @@ impl Flags {
                 );
             } else if is_among(flag, LANGUAGE) && !is_among(flag, PASSING) {
                 language.push(flag.clone());
+            } else if request.is_drop_in && is_among(flag, "-Wl,*") {
+                flags.linker.push(flag.clone());
+            } else if request.is_drop_in && is_among(flag, "-MMD -MP -MF* -MT* -MQ* -Wp,*") {
+                flags.c.preprocessor.push(flag.clone());
+            } else if request.is_drop_in
+                && is_among(flag, "-f* -m*")
+                && !is_among(flag, "-fsanitize*")
+            {
+                language.push(flag.clone());
+            } else if request.is_drop_in && is_among(flag, "-M*") {
+                // NVIDIA's and PGI's compilers have hundreds, which tune their own code.
             } else {
                 let hint = "Halocline takes -D -U -I -L -l -O -W -g -std= -march= -mcmodel= and a few more";
                 diagnostics.push(Diagnostic::unsupported(format!("the flag `{flag}`")).help(hint));
             }
         }
-        language.push(format!("-ffp-contract={}", if fma { "fast" } else { "off" }));
+        language.push(format!("-ffp-contract={}", if *fma { "fast" } else { "off" }));
+        flags.share_with_fortran(request);
         flags
+    }
+
+    /// Gives Fortran those of C's flags that mean the same to it.
+    fn share_with_fortran(&mut self, request: &Request) {
+        let (c, fortran) = (&self.c, &mut self.fortran);
+        let among = |flags: &[String], patterns| {
+            Vec::from_iter(flags.iter().filter(|it| is_among(it, patterns)).cloned())
+        };
+        fortran.macros = among(&c.preprocessor, "-D* -U*");
+        fortran.folders = among(&c.preprocessor, "-I*").iter().map(|it| it[2..].into()).collect();
+        fortran.language.extend(among(
+            &c.language,
+            "-O* -mcmodel=* -march=* -mtune=* -mavx* -funroll-loops -ffp-contract=*",
+        ));
+        fortran.language.push("-g1".into());
+        fortran.checks = request.checks;
+        if request.checks {
+            fortran.language.extend(FORTRAN_CHECKS.split(' ').map(String::from));
+        }
+        if request.is_drop_in {
+            fortran.module_folder.get_or_insert(".".into());
+        }
     }
 }

@@ -3,16 +3,18 @@
 //! Each file becomes an object that carries its IR. From there on nothing depends on the language:
 //! calls are resolved, the passes cut regions into kernels, and the host program is linked.
 
+mod archives;
 mod flags;
 mod objects;
 mod resolve;
+mod runtimes;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use halocline_bundle::{Bundle, KeepingLoop, Module, Report, with_deep_stack};
-use halocline_c::{Compiler, Messages};
+use halocline_bundle::{Bundle, KeepingLoop, Module, RepeatedCopy, Report, with_deep_stack};
+use halocline_c::{Compiler, Language, Messages};
 use halocline_ir::{Diagnostic, Sources};
 use halocline_passes::{RegionReport, Remark, Topic};
 
@@ -26,6 +28,12 @@ pub struct Request {
     /// As a C compiler takes them, one argument each.
     pub flags: Vec<String>,
     pub fma: bool,
+    /// Build for `--check`.
+    pub checks: bool,
+    /// For `halocline cc`: flags that Halocline does not know go on to clang and the linker.
+    pub is_drop_in: bool,
+    /// `.c` files are C++ too, as `g++` takes them.
+    pub is_all_cxx: bool,
 }
 
 /// All that was found wrong, with the files that it points into.
@@ -47,20 +55,60 @@ impl std::error::Error for Failure {}
 
 /// Gives the bundle and the warnings.
 pub fn build(request: &Request) -> Result<(Bundle, Vec<Diagnostic>), Failure> {
+    let (bundle, Messages { diagnostics, sources }) =
+        in_folder(|folder, messages| build_in(folder, request, messages))?;
+    Ok((Bundle { sources, ..bundle }, diagnostics))
+}
+
+/// Gives the object of one source, and the warnings.
+pub fn build_object(request: &Request) -> Result<(Vec<u8>, Messages), Failure> {
+    in_folder(|folder, messages| match &compile(folder, request, messages)?.0.paths[..] {
+        [object] => objects::read(object),
+        _ => Err(vec![Diagnostic::error("there is no source file to compile")]),
+    })
+}
+
+/// Prints the sources as the preprocessor leaves them, or what `mode` asks for instead.
+pub fn preprocess(request: &Request, mode: &[String]) -> Result<(Vec<u8>, Messages), Failure> {
+    in_folder(|folder, messages| {
+        let flags = Flags::parse(request, &mut messages.diagnostics).c;
+        let (compiler, mut text) =
+            (Compiler::new(&flags, folder).map_err(|error| vec![error])?, Vec::new());
+        for path in &request.sources {
+            let mut command =
+                compiler.preprocessor(language_of(path, request).unwrap_or(Language::C));
+            command.args(mode).arg(path).stdin(std::process::Stdio::inherit());
+            text.extend(
+                halocline_c::Clang::run(&mut command, &mut messages.diagnostics)
+                    .ok_or_else(Vec::new)?,
+            );
+        }
+        Ok(text)
+    })
+}
+
+fn language_of(path: &Path, request: &Request) -> Option<Language> {
+    Language::of_extension(path.extension()?.to_str()?)
+        .map(|language| if request.is_all_cxx && language == Language::C { Language::Cxx } else { language })
+}
+
+/// Gives `work` a folder that lasts as long as it does.
+fn in_folder<T: Send>(
+    work: impl FnOnce(&Path, &mut Messages) -> Result<T, Vec<Diagnostic>> + Send,
+) -> Result<(T, Messages), Failure> {
     let mut messages = Messages::default();
     let outcome = tempfile::Builder::new().prefix("halocline-").tempdir().and_then(|folder| {
         let path = std::path::absolute(folder.path())?;
-        with_deep_stack(|| build_in(&path, request, &mut messages))
+        with_deep_stack(|| work(&path, &mut messages))
     });
-    let Messages { mut diagnostics, sources } = messages;
     match outcome {
-        Ok(Ok(bundle)) => return Ok((Bundle { sources, ..bundle }, diagnostics)),
-        Ok(Err(errors)) => diagnostics.extend(errors),
-        Err(error) => {
-            diagnostics.push(Diagnostic::error(format!("cannot set up the build: {error}")))
-        }
+        Ok(Ok(result)) => return Ok((result, messages)),
+        Ok(Err(errors)) => messages.diagnostics.extend(errors),
+        Err(error) => messages
+            .diagnostics
+            .push(Diagnostic::error(format!("cannot set up the build: {error}"))),
     }
-    Err(Failure { diagnostics, sources })
+    Err(Failure { diagnostics: messages.diagnostics, sources: messages.sources })
 }
 
 /// An error may be in the result, or among the messages.
@@ -69,7 +117,11 @@ fn build_in(
     request: &Request,
     messages: &mut Messages,
 ) -> Result<Bundle, Vec<Diagnostic>> {
-    let (objects, libraries) = compile(folder, request, messages)?;
+    let (mut objects, libraries) = compile(folder, request, messages)?;
+    archives::pull_members(&mut objects, &libraries, folder).map_err(|error| vec![error])?;
+    messages
+        .sources
+        .extend(objects.modules.iter_mut().flat_map(|module| std::mem::take(&mut module.sources)));
     if !objects.defined.contains("main") {
         return Err(vec![Diagnostic::error("no file defines `main`")]);
     }
@@ -78,6 +130,7 @@ fn build_in(
         halocline_passes::link(vec![unit], &halocline_passes::Options { fma: request.fma })?;
     messages.diagnostics.extend(linked.warnings);
     explain_keeping(&objects.modules, &mut linked.report);
+    warn_of_repeated_copies(&objects.modules, &mut linked.report);
 
     let kernels = &linked.program.kernels;
     let (host_object, cpu_object) = std::thread::scope(|scope| {
@@ -92,10 +145,18 @@ fn build_in(
         cpu_object: cpu_object?,
         ptx: kernels.iter().map(halocline_codegen::generic_ptx).collect(),
         report: Report { text: linked.report.to_string(), data },
-        uses_mpi: ["MPI_Init", "MPI_Init_thread"]
-            .iter()
-            .any(|name| objects.undefined.contains(*name)),
+        uses_mpi: [
+            "MPI_Init",
+            "MPI_Init_thread",
+            "mpi_init_",
+            "mpi_init_thread_",
+            "mpi_init_f08_",
+            "mpi_init_thread_f08_",
+        ]
+        .iter()
+        .any(|name| objects.undefined.contains(*name)),
         fma: request.fma,
+        is_checked: request.checks || objects.is_checked(),
         arch: std::env::consts::ARCH.into(),
         program: linked.program,
         sources: Sources::new(),
@@ -108,14 +169,14 @@ fn compile(
     request: &Request,
     messages: &mut Messages,
 ) -> Result<(Objects, Vec<String>), Vec<Diagnostic>> {
-    let Flags { c, mut linker } =
-        Flags::parse(&request.flags, request.fma, &mut messages.diagnostics);
+    let Flags { c, fortran, mut linker } = Flags::parse(request, &mut messages.diagnostics);
     let failed = |messages: &Messages| messages.diagnostics.iter().any(Diagnostic::is_fatal);
     if failed(messages) {
         return Err(Vec::new());
     }
     let compiler = Compiler::new(&c, folder).map_err(|error| vec![error])?;
     let (mut objects, mut seen) = (Objects::default(), BTreeSet::new());
+    let mut fortran_sources = Vec::new();
     for (number, path) in request.sources.iter().enumerate() {
         let name = path.display();
         let extension = path.extension().unwrap_or_default().to_string_lossy();
@@ -128,23 +189,34 @@ fn compile(
             (Ok(found), _) if !seen.insert((found.dev(), found.ino())) => {
                 Err(Diagnostic::error(format!("{name} is listed twice")))
             }
-            (_, "c") => compiler
-                .compile(path, number, messages)
+            _ if let Some(language) = language_of(path, request) => compiler
+                .compile(path, language, number, messages)
                 .map_or(Ok(()), |object| objects.add(object)),
+            _ if halocline_fortran::is_source(path) => {
+                fortran_sources.push(&**path);
+                Ok(())
+            }
             (_, "o") => objects.add(absolute()),
-            (_, "a" | "so") => {
+            _ if matches!(&*extension, "a" | "so") || name.to_string().contains(".so.") => {
                 linker.insert(0, absolute().display().to_string());
                 Ok(())
             }
             // A job lists its headers among its sources.
-            (_, "h" | "inc") => Ok(()),
+            (_, "h" | "hh" | "hpp" | "hxx" | "inc" | "fi" | "fh" | "Fh" | "cuh") => Ok(()),
             _ => Err(other_language(&name.to_string(), &extension)),
         };
         messages.diagnostics.extend(outcome.err());
     }
-    messages
-        .sources
-        .extend(objects.modules.iter_mut().flat_map(|module| std::mem::take(&mut module.sources)));
+    if !fortran_sources.is_empty() {
+        let compiler = halocline_fortran::Compiler { flags: &fortran, folder };
+        let compiled =
+            compiler.compile(&fortran_sources, &mut messages.diagnostics, &mut messages.sources);
+        compiled
+            .into_iter()
+            .flatten()
+            .try_for_each(|it| objects.add(it))
+            .map_err(|error| vec![error])?;
+    }
     if failed(messages) { Err(Vec::new()) } else { Ok((objects, linker)) }
 }
 
@@ -166,17 +238,28 @@ fn explain_keeping(modules: &[Module], report: &mut halocline_passes::Report) {
     }
 }
 
+fn warn_of_repeated_copies(modules: &[Module], report: &mut halocline_passes::Report) {
+    for RepeatedCopy { at, in_loop, arrays } in modules.iter().flat_map(|it| &it.repeated_copies) {
+        let Some(region) = report.regions.iter().find(|region| region.at == *at) else { continue };
+        let names = arrays.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+        let text = format!(
+            "warning: copies {names} in every pass of the loop at {in_loop}; steps are fused only between copies"
+        );
+        report.add(RegionReport {
+            remarks: vec![Remark::new(at, Topic::Warning, text)],
+            ..region.clone()
+        });
+    }
+}
+
 fn other_language(name: &str, extension: &str) -> Diagnostic {
     let language = match extension.to_ascii_lowercase().as_str() {
-        "c" | "cc" | "cpp" | "cxx" | "hpp" => "C++",
-        "f" | "for" | "f77" | "f90" | "f95" | "f03" | "f08" | "cuf" => "Fortran",
-        "cu" => "CUDA",
         "cl" => "OpenCL",
         _ => {
-            return Diagnostic::error(format!("{name} is neither a C file nor a bundle"))
-                .help("a C file's name ends in `.c`");
+            return Diagnostic::error(format!("{name} is neither a source file nor a bundle"))
+                .help("a C file's name ends in `.c`, a C++ file's in `.cpp`, and a Fortran file's in `.f90`, `.f` or `.cuf`");
         }
     };
     Diagnostic::unsupported(format!("{language}, in {name}"))
-        .help("Halocline compiles C with OpenACC, from files that end in a small `.c`")
+        .help("Halocline compiles C, C++ and Fortran with OpenACC, OpenMP or CUDA")
 }

@@ -15,13 +15,16 @@ const SUPPORT: &str = concat!(
     include_str!("../support/start.c"),
     include_str!("../support/clocks.c"),
     include_str!("../support/memory.c"),
-    include_str!("../support/openacc.c"),
-    include_str!("../support/openmp.c"),
     include_str!("../support/keep.c"),
+    include_str!("../support/check.c"),
 );
 
+/// These take long to compile, so only a program that calls a routine with the prefix gets them.
+const LIBRARIES: [(&str, &str); 2] =
+    [("acc_", include_str!("../support/openacc.c")), ("omp_", include_str!("../support/openmp.c"))];
+
 /// Each has a wrapper in `clocks.c`.
-const CLOCKS: [&str; 8] = [
+const CLOCKS: &[&str] = &[
     "clock",
     "clock_gettime",
     "ftime",
@@ -30,15 +33,20 @@ const CLOCKS: [&str; 8] = [
     "time",
     "times",
     "timespec_get",
+    "_ZNSt6chrono3_V212steady_clock3nowEv",
+    "_ZNSt6chrono3_V212system_clock3nowEv",
 ];
 
+/// Each has a wrapper in `check.c`.
+const WATCHED: [&str; 6] = ["fread", "free", "fwrite", "memcpy", "memmove", "memset"];
+
 /// The program that loads the host object defines these.
-const RUNTIME: [&str; 3] = ["hc_construct", "hc_finish", "hc_library"];
+const RUNTIME: &[&str] = &["hc_access", "hc_construct", "hc_finish", "hc_library"];
 
 /// The user's objects, and what they hold.
 #[derive(Default)]
 pub struct Objects {
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
     pub modules: Vec<Module>,
     pub defined: BTreeSet<String>,
     pub undefined: BTreeSet<String>,
@@ -63,6 +71,13 @@ impl Objects {
         Ok(())
     }
 
+    /// Whether some object was built for `--check`.
+    pub fn is_checked(&self) -> bool {
+        self.undefined
+            .iter()
+            .any(|name| name.starts_with("__sanitizer_cov_") || name.starts_with("__asan_"))
+    }
+
     /// The host program. `libraries` are the linker's further arguments.
     pub fn link(
         &self,
@@ -77,15 +92,33 @@ impl Objects {
             .args(["-O1", "-fPIC", "-shared", "-Wl,-z,defs,-Bsymbolic", "-o"])
             .arg(&output)
             .args(&self.paths);
-        command.args(RUNTIME.map(|name| format!("-Wl,--ignore-unresolved-symbol={name}")));
+        command.args(RUNTIME.iter().map(|name| format!("-Wl,--ignore-unresolved-symbol={name}")));
         for clock in CLOCKS
             .iter()
             .filter(|name| self.undefined.contains(**name) && !self.defined.contains(**name))
         {
             command.args([format!("-DWRAP_{clock}"), format!("-Wl,--wrap={clock}")]);
         }
-        command.arg(&support).args(libraries).args(["-lm", "-pthread"]);
-        write(&support, &(SUPPORT.to_string() + &entry_functions(entries)))?;
+        if self.is_checked() {
+            command.arg("-DCHECK").args(WATCHED.map(|name| format!("-Wl,--wrap={name}")));
+        }
+        let is_cxx =
+            |name: &String| ["_Z", "__cxa_", "__gxx_"].iter().any(|start| name.starts_with(start));
+        let cxx_library = self.undefined.iter().any(is_cxx).then_some("-lstdc++");
+        let runtimes = crate::runtimes::needed(&self.undefined)?;
+        command
+            .arg(&support)
+            .args(libraries)
+            .args(runtimes.arguments)
+            .args(cxx_library)
+            .args(["-lm", "-pthread"]);
+        let is_called = |prefix| self.undefined.iter().any(|name| name.contains(prefix));
+        let routines: String =
+            LIBRARIES.iter().filter(|it| is_called(it.0)).map(|it| it.1).collect();
+        write(
+            &support,
+            &(SUPPORT.to_string() + &routines + &runtimes.support + &entry_functions(entries)),
+        )?;
         let result = command
             .output()
             .map_err(|error| vec![Diagnostic::error(format!("cannot run clang: {error}"))])?;
@@ -112,7 +145,8 @@ impl Objects {
                 false => Diagnostic::error(format!("`{name}` is not defined in any file"))
                     .help("add the file that defines it, or its library with -l"),
             };
-            let at = self.modules.iter().find_map(|module| module.mentions.get(name));
+            let at =
+                self.modules.iter().find_map(|module| module.mentions.get(name.split('(').next()?));
             errors.push(error.at(&at.cloned().unwrap_or_default(), "used here"));
         }
         for name in named("multiple definition of `") {
@@ -185,7 +219,7 @@ fn write(path: &Path, text: &str) -> Result<(), Vec<Diagnostic>> {
     })
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
+pub fn read(path: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
     std::fs::read(path).map_err(|error| {
         vec![Diagnostic::error(format!("cannot read {}: {error}", path.display()))]
     })

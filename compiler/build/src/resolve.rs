@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use halocline_bundle::{Global, Module, Needs};
 use halocline_ir::{
     Construct, Counter, DataAction, Diagnostic, Expr, Frame, HostOp, Routine, Schedule, Section,
-    Span, Stmt, Unit, Var, VarId, walk, walk_mut,
+    Space, Span, Stmt, Unit, Var, VarId, walk, walk_mut,
 };
 
 pub struct Entry {
@@ -71,6 +71,14 @@ pub fn resolve(modules: &[Module]) -> Result<(Unit, Vec<Entry>), Vec<Diagnostic>
         device_code.extend(program.needs.get(symbol).cloned());
     }
     program.check_members(&device_code);
+    let is_written =
+        |member| device_code.iter().any(|needs| needs.written_members.contains(member));
+    if device_code.iter().flat_map(|needs| &needs.steady_members).any(is_written) {
+        let bodies = unit.constructs.iter_mut().map(|it| &mut it.body);
+        bodies
+            .chain(unit.routines.iter_mut().map(|it| &mut it.body))
+            .for_each(|body| load_on_device(body));
+    }
     if program.errors.is_empty() { Ok((unit, entries)) } else { Err(program.errors) }
 }
 
@@ -78,6 +86,18 @@ fn calls(body: &[Stmt]) -> Vec<Stmt> {
     let mut found = Vec::new();
     walk(body, &mut |stmt| found.extend(stmt.routine().map(|_| stmt.clone())));
     found
+}
+
+/// For when one file's device code writes a member that another's takes to be steady.
+fn load_on_device(body: &mut [Stmt]) {
+    let mut withdraw = |node: &mut Expr| {
+        if let Expr::Load { space, .. } = node {
+            *space = Space::Any
+        }
+    };
+    walk_mut(body, &mut |stmt| {
+        stmt.exprs_mut().into_iter().for_each(|expr| expr.rewrite(&mut withdraw))
+    });
 }
 
 /// Leaves it to the passes to find out which loops are parallel.

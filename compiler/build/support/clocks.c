@@ -32,6 +32,13 @@ WRAP(time_t, time, (time_t *now), (now))
 #ifdef WRAP_times
 WRAP(clock_t, times, (void *usage), (usage))
 #endif
+/* `now` of C++'s steady_clock and system_clock. */
+#ifdef WRAP__ZNSt6chrono3_V212steady_clock3nowEv
+WRAP(long, _ZNSt6chrono3_V212steady_clock3nowEv, (void), ())
+#endif
+#ifdef WRAP__ZNSt6chrono3_V212system_clock3nowEv
+WRAP(long, _ZNSt6chrono3_V212system_clock3nowEv, (void), ())
+#endif
 #ifdef WRAP_timespec_get
 WRAP(int, timespec_get, (void *now, int base), (now, base))
 #endif

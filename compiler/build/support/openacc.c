@@ -2,7 +2,7 @@
 /* The routines of <openacc.h>. */
 
 enum { DEVICE_NONE = 0, DEVICE_HOST = 2, DEVICE_NVIDIA = 4, DEVICE_RADEON = 5 };
-enum { ASYNC_NOVAL = -1, ASYNC_SYNC = -2, ASYNC_DEFAULT = -3 };
+enum {  ASYNC_SYNC = -2, ASYNC_DEFAULT = -3 };
 enum { TOTAL_MEMORY = 1, FREE_MEMORY, DEVICE_NAME = 0x10001, DEVICE_VENDOR, DEVICE_DRIVER };
 
 /* The command line picks the devices, and the program sees them as one. */
@@ -18,10 +18,11 @@ WEAK int acc_get_device_num(int type) { return 0; }
 WEAK int acc_on_device(int type) { return type == DEVICE_HOST; }
 
 /* Work finishes in the order issued, so all queues are one. */
-static _Thread_local int default_queue = ASYNC_NOVAL;
+static _Thread_local int default_queue;
+HIDDEN int __hc_acc_queue(void) { return default_queue; }
 WEAK int acc_get_default_async(void) { return default_queue; }
-HIDDEN void __hc_set_queue(int queue) { default_queue = queue == ASYNC_DEFAULT ? ASYNC_NOVAL : queue; }
-WEAK void acc_set_default_async(int queue) { __hc_set_queue(queue); }
+HIDDEN void __hc_acc_set_queue(int queue) { default_queue = queue == ASYNC_DEFAULT ? 0 : queue; }
+WEAK void acc_set_default_async(int queue) { __hc_acc_set_queue(queue); }
 WEAK int acc_async_test(int queue) { return hc_finish(), 1; }
 WEAK int acc_async_test_all(void) { return hc_finish(), 1; }
 WEAK void acc_wait(int queue) { hc_finish(); }

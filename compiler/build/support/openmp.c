@@ -1,6 +1,5 @@
 
 /* The routines of <omp.h>. The host has one thread. The device is number 0, and the host number 1. */
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { THE_HOST = 1 };

@@ -1,5 +1,6 @@
 /* The start of the support code that is linked into every host program. */
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define HIDDEN __attribute__((visibility("hidden")))

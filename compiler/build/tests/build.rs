@@ -114,7 +114,7 @@ fn misplaced_directives_are_refused() {
         &format!("{LOOP} {{\n#pragma acc update self(a)\n}}"),
         &["[update] `update` inside a compute region"],
     );
-    check("", "#pragma omp target\nn++;", &["[target] OpenMP offload"]);
+    check("", "#pragma omp targt\nn++;", &["[targt] unknown directive"]);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn what_a_device_cannot_do_is_named() {
     for (top, statement, error) in [
         ("", "return 1;", "[return 1] `return` leaves a compute region"),
         ("", "a[i] = i * 0.5L;", "[i * 0.5L] `long double` on the device"),
-        ("", "printf(\"%d\", i);", "[printf] `printf` on the device"),
+        ("", "fprintf(stderr, \"%d\", i);", "[fprintf] `fprintf` cannot run on the device"),
         ("double (*f)(int);", "a[i] = f(i);", "[f] a call through a pointer"),
         (
             "int next(void) { return n++; }",
@@ -186,7 +186,7 @@ fn a_callee_in_another_file_gives_its_own_reason() {
 #[test]
 fn the_linker_s_complaints_get_a_place() {
     check("void absent(void);", "absent();", &["[absent] `absent` is not defined in any file"]);
-    check("", "acc_copyin(a, 8);", &["[acc_copyin] the library routine `acc_copyin`"]);
+    check("", "acc_get_cuda_stream(1);", &["[acc_get_cuda_stream] the library routine"]);
     assert_eq!(errors_of(&[("empty.c", b"")], &[]), ["[] no file defines `main`"]);
     let main: &[(&str, &[u8])] = &[("main.c", b"int main() {}")];
     assert_eq!(errors_of(main, &["-lnone_such"]), ["[] there is no library for `-lnone_such`"]);
@@ -270,9 +270,10 @@ fn sources_build_however_they_were_saved() {
 fn calls_of(files: &[(&str, &[u8])]) -> String {
     let bundle = build_files(files, &[]).unwrap().0;
     let folder = tempfile::tempdir().unwrap();
-    let mut runtime = "int putchar(int); void hc_finish(void) { putchar('f'); }\n\
+    let mut runtime =
+        "int putchar(int); void hc_library(void) {} void hc_finish(void) { putchar('f'); }\n\
                        void hc_construct(unsigned long key, void *words) {"
-        .to_string();
+            .to_string();
     let mut holds = ['<', '>'].into_iter().cycle();
     for construct in &bundle.program.constructs {
         let letter = if construct.directive == Module::KEEP { holds.next().unwrap() } else { 'k' };

@@ -16,12 +16,16 @@ use halocline_ir::{Program, Sources};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use module::{Global, KeepingLoop, Module, Needs};
+pub use module::{Global, KeepingLoop, Module, Needs, RepeatedCopy};
 
 /// As in PNG's, the odd bytes show up a transfer that took the file for text.
 pub const MAGIC: [u8; 8] = *b"\x89HCL\r\n\x1a\n";
 pub const VERSION: u32 = 1;
 pub const MAX_BYTES: u64 = 512 << 20;
+
+/// A program that `halocline cc` has linked is a script that begins so, with its bundle appended.
+pub const LAUNCHER: &[u8] = b"#!/bin/sh\n# A Halocline program.\n";
+const MAX_LAUNCHER_BYTES: u64 = 8192;
 
 /// CBOR levels, of which one operation in an expression takes two.
 const MAX_DEPTH: usize = 4096;
@@ -45,6 +49,9 @@ pub struct Bundle {
     pub uses_mpi: bool,
     /// It was built with `--fma`.
     pub fma: bool,
+    /// It was built with `--check`: the host's code announces what it reads and writes.
+    #[serde(default)]
+    pub is_checked: bool,
     /// The architecture of the two objects, as `std::env::consts::ARCH` names it.
     pub arch: String,
 }
@@ -82,11 +89,23 @@ impl Bundle {
         }
         // A pipe or device has no length to check, and may never end.
         let mut bytes = Vec::new();
-        (&mut file).take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
-        if bytes == MAGIC {
+        (&mut file).take(MAX_LAUNCHER_BYTES).read_to_end(&mut bytes)?;
+        if bytes.starts_with(LAUNCHER) {
+            bytes.drain(..bytes.windows(MAGIC.len()).position(|it| it == MAGIC).unwrap_or(0));
+        }
+        if bytes.starts_with(&MAGIC) {
             file.take(MAX_BYTES).read_to_end(&mut bytes)?;
         }
         Bundle::from_bytes(&bytes)
+    }
+
+    /// Whether a file is a bundle by its name, or a linked program by its start.
+    pub fn is_at(path: &Path) -> bool {
+        let mut start = [0; LAUNCHER.len()];
+        path.extension().is_some_and(|it| it == "hcl")
+            || path.is_file()
+                && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+                && start == LAUNCHER
     }
 
     /// Replaces `path` in one step, so that a failure leaves the old file whole.

@@ -18,6 +18,8 @@ pub struct Module {
     /// The first use of each function and variable that other files can name too.
     pub mentions: BTreeMap<String, Span>,
     pub keeping_loops: Vec<KeepingLoop>,
+    #[serde(default)]
+    pub repeated_copies: Vec<RepeatedCopy>,
     pub sources: Sources,
 }
 
@@ -29,6 +31,14 @@ pub struct KeepingLoop {
     pub arrays: BTreeSet<String>,
     /// Host code in it that may use any array, so that all come back first.
     pub releases: Vec<Span>,
+}
+
+/// A directive that copies arrays in every pass of a host loop that also computes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RepeatedCopy {
+    pub at: Span,
+    pub in_loop: Span,
+    pub arrays: BTreeSet<String>,
 }
 
 impl Module {
@@ -50,6 +60,9 @@ pub struct Needs {
     pub globals: Vec<Global>,
     /// Members of structs, as `type.member`, whose value it takes from the host.
     pub host_members: BTreeMap<String, Span>,
+    /// Members that it loads as `ReadOnly`, since its own file's device code never writes them.
+    #[serde(default)]
+    pub steady_members: BTreeSet<String>,
     /// Members that it may write in device memory. `type.*` stands for all.
     pub written_members: BTreeSet<String>,
     /// It counts on being run by one thread, so no directive makes a loop around it parallel.

@@ -69,6 +69,18 @@ static double d_modf(double x, double *whole)
     return copysign(fabs(x) == INF ? 0 : x - *whole, x);
 }
 
+/* The quotient's last three bits, with its sign. */
+static double d_remquo(double x, double y, int *bits)
+{
+    double size = fabs(y), part = d_fmod(fabs(x), 8 * size), rest = d_remainder(x, y);
+    double whole = size < INF ? rint(part / size - copysign(1, x) * rest / size) : 0;
+    *bits = rest == rest ? whole * copysign(1, x) * copysign(1, y) : 0;
+    return rest;
+}
+
+static int d_ilogb(double x) { return is_ordinary(x) ? exponent(x) : fabs(x) == INF ? 0x7fffffff : -0x7fffffff - 1; }
+static int narrowed(long k) { return k < -9999 ? -9999 : k > 9999 ? 9999 : k; }
+
 /* The public functions of other shapes than math.rs writes. */
 
 long lround(double x) { return d_round(x); }
@@ -100,4 +112,27 @@ void sincosf(float x, float *sine, float *cosine)
 {
     *sine = d_sin(x);
     *cosine = d_cos(x);
+}
+
+double remquo(double x, double y, int *bits) { return d_remquo(x, y, bits); }
+float remquof(float x, float y, int *bits) { return d_remquo(x, y, bits); }
+int ilogb(double x) { return d_ilogb(x); }
+int ilogbf(float x) { return d_ilogb(x); }
+double scalbln(double x, long k) { return d_ldexp(x, narrowed(k)); }
+float scalblnf(float x, long k) { return d_ldexp(x, narrowed(k)); }
+
+double nextafter(double x, double y)
+{
+    if (!(x < y || x > y))
+        return x == y ? y : x + y;
+    return x == 0 ? copysign(0x1p-1074, y) : __hc_double(__hc_bits(x) + ((x < y) == (x > 0) ? 1 : -1));
+}
+
+float nextafterf(float x, float y)
+{
+    union { float value; unsigned bits; } next = {x};
+    if (!(x < y || x > y))
+        return x == y ? y : x + y;
+    next.bits += (x < y) == (x > 0) ? 1 : -1;
+    return x == 0 ? copysign(0x1p-149, y) : next.value;
 }

@@ -3,6 +3,9 @@
 //! It is smaller than C: `a[i]` is `*(a + i)`, `p->x` is `(*p).x`, `while` is `for`, and a label is
 //! a statement of its own. Reading an lvalue has no node. Places are offsets into [`Source::text`].
 //!
+//! C++ arrives as C: a method takes `this`, a constructor returns its object, a lambda is a struct,
+//! and what binds to a reference has its address taken. A node that nobody wrote has an empty range.
+//!
 //! [`Source::text`]: crate::source::Source::text
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -95,8 +98,10 @@ pub struct Variable {
     /// Where this file defines it, if it is not local.
     pub defined_at: Option<usize>,
     pub is_const: bool,
+    /// Its initialiser or argument is then the address of a `ty`.
+    pub is_reference: bool,
     pub constant: Option<Value>,
-    /// The initialiser of a variable at file scope takes its address.
+    /// Code that this tree does not show may read it.
     pub escapes: bool,
     /// For a parameter written as an array: a C expression for its first extent.
     pub written_length: Option<String>,
@@ -114,6 +119,8 @@ pub enum Storage {
 
 pub struct Function {
     pub name: String,
+    /// The name, and after a dot the mangled one if it has that.
+    pub symbol: String,
     /// Other files cannot call this definition.
     pub is_private: bool,
     /// First declared by a system header or by the compiler.
@@ -303,6 +310,15 @@ impl File {
         }
     }
 
+    pub fn has_array(&self, ty: &Type) -> bool {
+        match ty {
+            Type::Record(record) => {
+                self[*record].fields.iter().any(|field| self.has_array(&field.ty))
+            }
+            _ => ty.is_array(),
+        }
+    }
+
     pub fn complex(&self, ty: &Type) -> Option<Ty> {
         if let Type::Record(record) = ty { self[*record].complex } else { None }
     }
@@ -312,6 +328,11 @@ impl File {
             .filter_map(|(id, function)| Some((FunctionId(id), function.definition.as_ref()?)))
     }
 
+    /// Whether the variable's memory belongs to the code in `scope`.
+    pub fn is_owned(&self, id: VariableId, scope: &Range<usize>) -> bool {
+        scope.contains(&self[id].declared_at) && !self[id].is_reference
+    }
+
     /// The name under which files compare notes on a member.
     pub fn member_key(&self, member: &Member) -> String {
         format!("{}.{}", self[member.record].name, member.name)
@@ -319,6 +340,10 @@ impl File {
 }
 
 impl Expr {
+    pub fn new(kind: ExprKind, ty: Type, range: &Range<usize>) -> Expr {
+        Expr { kind, ty, range: range.clone() }
+    }
+
     pub fn variable(&self) -> Option<VariableId> {
         if let ExprKind::Variable(variable) = self.kind { Some(variable) } else { None }
     }

@@ -53,7 +53,7 @@ pub fn written_members(file: &File, code: Node, scope: &Range<usize>) -> BTreeSe
     let mut written = BTreeSet::new();
     code.each_expr(|expr| {
         let Some(target) = expr.changed() else { return };
-        if target.owner().is_some_and(|owner| scope.contains(&file[owner].declared_at)) {
+        if target.owner().is_some_and(|owner| file.is_owned(owner, scope)) {
             return;
         }
         match &target.kind {
@@ -84,7 +84,9 @@ fn whole_records(file: &File, ty: &Type, written: &mut BTreeSet<String>) {
 pub fn is_pure(file: &File, definition: &Definition) -> bool {
     !Node::Stmt(&definition.body).any(&|node| match node {
         Node::Expr(expr) => match expr.kind {
-            ExprKind::Variable(variable) => file[variable].storage != Storage::Automatic,
+            ExprKind::Variable(variable) => {
+                file[variable].storage != Storage::Automatic || file[variable].is_reference
+            }
             _ => {
                 matches!(expr.kind, ExprKind::Deref(_) | ExprKind::Call(..) | ExprKind::Opaque(..))
             }

@@ -97,6 +97,12 @@ impl Edits {
         false
     }
 
+    pub fn has_instance(&self, probe: &Range<usize>, name: &Option<String>) -> bool {
+        self.directives
+            .get(&(probe.start, probe.end))
+            .is_some_and(|it| it.blocks.iter().any(|block| block.0 == *name))
+    }
+
     pub fn has_directive(&self, probe: &Range<usize>) -> bool {
         self.directives.contains_key(&(probe.start, probe.end))
     }

@@ -1,4 +1,4 @@
-//! The C front end: one file in, one object out, with the file's IR in a section of it.
+//! The front end for C and C++: one file in, one object out, with the file's IR in a section of it.
 //!
 //! ```text
 //! clang -E → pragmas become probes → libclang → ast ─ regions and routines → IR ──┐
@@ -8,6 +8,7 @@
 mod ast;
 mod clang;
 mod constructs;
+mod cuda;
 mod effects;
 mod host;
 mod keep;
@@ -15,10 +16,12 @@ mod liveness;
 mod lower;
 mod math;
 mod pragmas;
+mod repeats;
 mod source;
 mod translate;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use halocline_ir::{Diagnostic, Sources};
 use sha2::{Digest, Sha256};
@@ -32,9 +35,14 @@ use translate::{Context, Output};
 /// OpenACC 2.7.
 const OPENACC: &str = "-D_OPENACC=201811";
 
-pub const HEADERS: [(&str, &str); 3] = [
+pub const HEADERS: [(&str, &str); 8] = [
     ("openacc.h", include_str!("../include/openacc.h")),
     ("accel.h", include_str!("../include/accel.h")),
+    ("cuda_runtime_api.h", include_str!("../include/cuda_runtime_api.h")),
+    ("cuda_runtime.h", include_str!("../include/cuda_runtime.h")),
+    ("cuda.h", "#include <cuda_runtime.h>\n"),
+    ("cuda_profiler_api.h", "#include <cuda_runtime_api.h>\n"),
+    ("device_launch_parameters.h", ""),
     ("omp.h", include_str!("../include/omp.h")),
 ];
 
@@ -49,8 +57,16 @@ const LENIENCY: [&str; 7] = [
     "-Wno-gnu-line-marker",
 ];
 
-/// A file of no more tokens cannot be nested too deeply for clang.
-const SHALLOW_TOKENS: usize = 2000;
+/// GCC only warns of these.
+const CXX_LENIENCY: [&str; 4] = [
+    "-Wno-error=register",
+    "-Wno-error=c++11-narrowing",
+    "-Wno-reserved-user-defined-literal",
+    "-Wno-vla-cxx-extension",
+];
+
+/// Clang's stack is sure to hold code of this depth.
+const SHALLOW: usize = 2000;
 
 /// Clang's flags, by the step that needs them.
 #[derive(Clone, Debug, Default)]
@@ -58,6 +74,8 @@ pub struct Flags {
     pub preprocessor: Vec<String>,
     /// For every step: the standard, the target, the warnings.
     pub language: Vec<String>,
+    /// Whether to build for `--check`.
+    pub checks: bool,
 }
 
 /// What compiling has to say, and the files that it speaks of.
@@ -65,6 +83,43 @@ pub struct Flags {
 pub struct Messages {
     pub diagnostics: Vec<Diagnostic>,
     pub sources: Sources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Cxx,
+    /// C++ with explicit kernels.
+    Cuda,
+}
+
+impl Language {
+    pub fn of_extension(extension: &str) -> Option<Language> {
+        match extension {
+            "c" => Some(Language::C),
+            "C" | "cc" | "cp" | "cpp" | "CPP" | "cxx" | "c++" => Some(Language::Cxx),
+            "cu" => Some(Language::Cuda),
+            _ => None,
+        }
+    }
+}
+
+impl Flags {
+    /// A program of both languages may name a standard for each.
+    fn for_language(&self, language: Language) -> Vec<String> {
+        let fits = |flag: &&String| {
+            !flag.starts_with("-std=") || flag.contains("++") == (language != Language::C)
+        };
+        let mut flags: Vec<String> = self.language.iter().filter(fits).cloned().collect();
+        flags.extend(
+            (language != Language::C)
+                .then_some(CXX_LENIENCY)
+                .into_iter()
+                .flatten()
+                .map(String::from),
+        );
+        flags
+    }
 }
 
 pub struct Compiler<'a> {
@@ -94,26 +149,43 @@ impl<'a> Compiler<'a> {
     }
 
     /// Gives the object's path, unless the file has errors. `number` tells the files of a build apart.
-    pub fn compile(&self, path: &Path, number: usize, messages: &mut Messages) -> Option<PathBuf> {
-        let outcome = with_deep_stack(|| self.compile_here(path, number, messages));
+    pub fn compile(
+        &self,
+        path: &Path,
+        language: Language,
+        number: usize,
+        messages: &mut Messages,
+    ) -> Option<PathBuf> {
+        let outcome = with_deep_stack(|| self.compile_here(path, language, number, messages));
         outcome.unwrap_or_else(|error| {
             messages.diagnostics.push(error);
             None
         })
     }
 
+    /// The command that preprocesses the files that are added to it.
+    pub fn preprocessor(&self, language: Language) -> Command {
+        let mut command = self.clang.command();
+        command.args(["-E", OPENACC, "-isystem"]).arg(self.folder.join("include"));
+        command.args(self.flags.for_language(language)).args(&self.flags.preprocessor);
+        if language == Language::Cuda {
+            command.args(["-D__CUDACC__", "-include", "cuda_runtime.h"]);
+        }
+        command.args(["-x", if language != Language::C { "c++" } else { "c" }]);
+        command
+    }
+
     fn compile_here(
         &self,
         path: &Path,
+        language: Language,
         number: usize,
         messages: &mut Messages,
     ) -> Result<Option<PathBuf>, Diagnostic> {
-        let mut preprocess = self.clang.command();
+        let (is_cxx, flags) = (language != Language::C, self.flags.for_language(language));
+        let mut preprocess = self.preprocessor(language);
         // Only with Microsoft's extensions does clang expand the macros in a pragma.
-        preprocess
-            .args(["-E", "-fms-extensions", OPENACC, "-isystem"])
-            .arg(self.folder.join("include"));
-        preprocess.args(&self.flags.language).args(&self.flags.preprocessor).args(["-x", "c"]);
+        preprocess.arg("-fms-extensions");
         let dot = if path.is_relative() && path.as_os_str().as_encoded_bytes().starts_with(b"-") {
             "."
         } else {
@@ -126,14 +198,17 @@ impl<'a> Compiler<'a> {
             return Ok(None);
         };
 
-        let mut source = Source::new(text, false);
+        let text = if language == Language::Cuda { cuda::rewrite(&text)? } else { text };
+        let mut source = Source::new(text, is_cxx);
+        source.is_checked = self.flags.checks;
         messages.sources.extend(source.sources());
-        let [ir, host, object] = ["ir", "i", "o"].map(|extension| format!("{number}.{extension}"));
-        if source.user_tokens() > SHALLOW_TOKENS {
-            self.check_depth(path, &source, &host)?;
+        let [ir, host, object] = ["ir", if is_cxx { "ii" } else { "i" }, "o"]
+            .map(|extension| format!("{number}.{extension}"));
+        if source.depth_bound() > SHALLOW {
+            self.check_depth(path, &source, &flags, &host)?;
         }
         let Some(Output { mut module, edits, .. }) =
-            translate_source(self.clang, &mut source, &self.flags.language, messages)
+            translate_source(self.clang, &mut source, &flags, messages)
         else {
             return Ok(None);
         };
@@ -144,17 +219,25 @@ impl<'a> Compiler<'a> {
         write(&self.folder.join(&host), &edits.apply(&source.text, source.is_cxx, &ir))?;
 
         let mut compile = self.clang.command();
-        compile.current_dir(self.folder).args(&self.flags.language).args(LENIENCY);
+        compile.current_dir(self.folder).args(&flags).args(LENIENCY);
+        compile
+            .args(self.flags.checks.then_some("-fsanitize-coverage=func,trace-loads,trace-stores"));
         compile.args(["-w", "-fPIC", "-c", &host, "-o", &object]);
         Ok(Clang::run(&mut compile, &mut messages.diagnostics).map(|_| self.folder.join(object)))
     }
 
     /// Code that is nested deeply enough overflows clang's stack. That must not happen in libclang,
     /// where it would end this process, so another process tries first.
-    fn check_depth(&self, path: &Path, source: &Source, scratch: &str) -> Result<(), Diagnostic> {
+    fn check_depth(
+        &self,
+        path: &Path,
+        source: &Source,
+        flags: &[String],
+        scratch: &str,
+    ) -> Result<(), Diagnostic> {
         write(&self.folder.join(scratch), &source.text)?;
         let mut trial = self.clang.command();
-        trial.current_dir(self.folder).args(&self.flags.language).args(["-fsyntax-only", scratch]);
+        trial.current_dir(self.folder).args(flags).args(["-fsyntax-only", scratch]);
         match trial.output() {
             Ok(output)
                 if !matches!(output.status.code(), Some(0 | 1))

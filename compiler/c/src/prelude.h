@@ -2,9 +2,10 @@
 union __hc_word { unsigned long __u; double __d; float __f; };
 void hc_construct(unsigned long, union __hc_word *);
 void __hc_start(void);
-void __hc_set_queue(int);
+void __hc_acc_set_queue(int);
+int __hc_acc_queue(void);
 void *__hc_device(const volatile void *);
-void __hc_unseen(void) __attribute__((error("Halocline cannot reach the directive here: move it into a function or a template's member")));
+void __hc_unseen(void) __attribute__((nothrow, error("Halocline cannot reach the directive here: move it into a function or a template's member")));
 
 /* Whether an OpenMP device number means the one device, and not the host. */
 static __inline__ int __hc_offloads(long __hc_number) { return __hc_number != 1 && __hc_number != -1; }

@@ -18,6 +18,8 @@ pub struct Source {
     /// Not always UTF-8: string literals keep the bytes that the user saved.
     pub text: Vec<u8>,
     pub is_cxx: bool,
+    /// It is being built for `--check`.
+    pub is_checked: bool,
     lines: Vec<Line>,
     files: Vec<UserFile>,
 }
@@ -54,7 +56,7 @@ impl Source {
                 number = number.saturating_add(1);
             }
         }
-        Source { text, is_cxx, lines, files }
+        Source { text, is_cxx, is_checked: false, lines, files }
     }
 
     pub fn sources(&self) -> Sources {
@@ -63,9 +65,16 @@ impl Source {
             .collect()
     }
 
-    pub fn user_tokens(&self) -> usize {
+    /// Roughly a bound on how deep the user's code is nested, without the brackets that clang limits.
+    pub fn depth_bound(&self) -> usize {
         let own = (0..self.lines.len()).filter(|line| !self.lines[*line].is_system);
-        own.map(|line| tokens(&self.text[self.line_range(line)]).count()).sum()
+        let (mut chained, mut run, mut longest) = (0, 0, 0);
+        for (_, token) in own.flat_map(|line| tokens(&self.text[self.line_range(line)])) {
+            chained += usize::from(matches!(token, b"else" | b"for" | b"case"));
+            run = if token == b";" { 0 } else { run + 1 };
+            longest = longest.max(run);
+        }
+        chained + longest
     }
 
     pub fn line_count(&self) -> usize {

@@ -14,6 +14,7 @@ use crate::keep::{Copies, keep_data};
 use crate::liveness::Liveness;
 use crate::lower::{Lowered, Lowerer};
 use crate::pragmas::Pragma;
+use crate::repeats::repeated_copies;
 use crate::source::{Source, tokens};
 
 /// What is known of the whole file.
@@ -62,7 +63,7 @@ impl Context<'_> {
     }
 
     pub fn function_symbol(&self, id: FunctionId) -> String {
-        self.symbol(&self.file[id].name, self.file[id].is_private)
+        self.symbol(&self.file[id].symbol, self.file[id].is_private)
     }
 
     pub fn variable_symbol(&self, id: VariableId) -> String {
@@ -130,7 +131,7 @@ pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) ->
             output: &mut output,
         };
         host.visit(Node::Stmt(&definition.body), true);
-        if file[id].name == "main" {
+        if file[id].symbol == "main" {
             output.edits.insert(definition.body.range.start + 1, "__hc_start();");
         }
         note_mentions(&cx, &definition.body, &mut output.module);
@@ -138,7 +139,12 @@ pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) ->
     let outcome = declare_targets(&cx, &mut output);
     output.diagnostics.extend(outcome.err());
     erase_other_probes(&cx, &mut output);
-    keep_data(&cx, &mut output);
+    output.module.repeated_copies = repeated_copies(&cx, &output.copies);
+    // Its guards would miss what constructors, destructors and operators do, and it would hide
+    // from the checker what a clause leaves on the device.
+    if !source.is_cxx && !source.is_checked {
+        keep_data(&cx, &mut output);
+    }
 
     // A region of another file may call whatever this one exports.
     let exported =
@@ -270,6 +276,7 @@ fn add_routine<'a>(
         host_members: std::mem::take(&mut lowerer.host_members),
         written_members: written_members(cx.file, Node::Stmt(&definition.body), &definition.range),
         is_ordered: lowerer.is_ordered,
+        steady_members: std::mem::take(&mut lowerer.steady_members),
         ..Needs::default()
     };
     for (index, word) in words(&lowerer).iter().enumerate() {

@@ -73,6 +73,8 @@ pub struct Directive {
     pub mentioned: Vec<Item>,
     pub private: Vec<Item>,
     pub firstprivate: Vec<Item>,
+    /// These are among `mentioned` too.
+    pub lastprivate: Vec<Item>,
     pub reductions: Vec<(ReduceOp, Item)>,
     /// The directive takes effect only if this holds.
     pub condition: Option<Text>,
@@ -80,6 +82,8 @@ pub struct Directive {
     pub on_host: Option<Text>,
     /// OpenMP's `device`, which may be the host.
     pub device: Option<Text>,
+    /// `async`. An empty text means the default queue.
+    pub queue: Option<Text>,
     /// `set default_async`.
     pub default_queue: Option<Text>,
     /// The function that `routine(name)` speaks of, and the one that a device calls in its place.

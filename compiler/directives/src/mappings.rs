@@ -2,7 +2,7 @@
 
 use halocline_ir::{Counter, DataAction, Direction, HostOp, Section, Stmt};
 
-use crate::{Directive, Item, Map};
+use crate::{Dialect, Directive, Item, Kind, Map};
 
 impl Map {
     pub fn action(self) -> DataAction {
@@ -27,6 +27,14 @@ impl Directive {
         self.updates
             .extend((always[1] && map.copies_out()).then(|| (Direction::Host, item.clone())));
         self.maps.push((map, item));
+    }
+
+    /// Which count of references it changes. OpenMP has only one, so its `delete` ends a `data` region too.
+    pub fn counter(&self) -> Counter {
+        match self.kind {
+            Kind::EnterData | Kind::ExitData if self.dialect != Dialect::OpenMp => Counter::Dynamic,
+            _ => Counter::Structured,
+        }
     }
 
     /// What entering does for one of `maps`.
@@ -61,6 +69,12 @@ impl Mappings {
     /// For [`Directive::updates`].
     pub fn update(&mut self, section: Section, to: Direction, if_present: bool) {
         self.updates[to as usize].push(Stmt::host(HostOp::Update { section, to, if_present }));
+    }
+
+    /// For a [`HostOp::Watch`], which goes with the entries or else with the exits.
+    pub fn watch(&mut self, watch: HostOp, is_exit: bool) {
+        self.updates[if is_exit { Direction::Host } else { Direction::Device } as usize]
+            .push(Stmt::host(watch));
     }
 
     /// Two clauses may name the same memory. Only the first entry and the last exit copy, so those

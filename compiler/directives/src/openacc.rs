@@ -251,8 +251,9 @@ impl<'a> Parser<'a> {
                     (Kind::Wait, Some(self.required(clause)?));
             }
             "parallel" | "kernel" | "shortloop" => {}
+            "async" => self.directive.queue = Some(clause.argument.clone().unwrap_or(0..0)),
             // Work runs in the order issued, and the runtime picks each launch's shape.
-            "async" | "wait" | "gang" | "worker" | "vector" | "nohost" => {}
+            "wait" | "gang" | "worker" | "vector" | "nohost" => {}
             _ => _ = self.required(clause)?,
         }
         Ok(())

@@ -229,6 +229,7 @@ impl<'a> Parser<'a> {
             // What the last iteration leaves behind comes back in any case.
             "lastprivate" => {
                 let items = self.items(self.qualified(clause)?.1)?;
+                self.directive.lastprivate.extend(items.clone());
                 self.directive.mentioned.extend(items);
             }
             "linear" => {

@@ -33,7 +33,8 @@ pub enum Expr {
     Thread(ThreadIndex, u8),
 }
 
-/// Which memory an address is known to lie in. Front ends say `Any`.
+/// Which memory an address is known to lie in. Front ends say `Any`, or `ReadOnly` for a member that
+/// no device code writes: the host then reads it, if its address is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Space {
     Any,

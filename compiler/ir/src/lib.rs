@@ -17,6 +17,7 @@ pub mod diagnostic;
 mod eval;
 mod expr;
 mod format;
+mod grid;
 mod print;
 mod program;
 mod stmt;
@@ -26,14 +27,15 @@ mod value;
 pub use diagnostic::{Diagnostic, Severity, Sources, Span};
 pub use expr::{BinOp, CmpOp, Expr, Space, ThreadIndex, UnOp};
 pub use format::format_pieces;
+pub use grid::Builtin;
 pub use program::{
     Axis, Construct, Frame, Independence, Kernel, KernelId, Label, Local, LocalId, Program,
     ReduceOp, Reduction, Routine, Unit, Var, VarId,
 };
 pub use stmt::{
     AtomicOp, Counter, DataAction, Dim, Direction, For, HostOp, LOG_WORDS, LoopInfo, PrintSite,
-    Privates, Region, RegionKind, Schedule, Section, ShuffleMode, Simt, Stmt, walk, walk_exprs,
-    walk_mut,
+    Privates, Region, RegionKind, ScalarDeed, Schedule, Section, ShuffleMode, Simt, Stmt, walk,
+    walk_exprs, walk_mut,
 };
 pub use validate::{validate, validate_kernel, validate_unit};
 pub use value::{Ty, Value};

@@ -209,6 +209,11 @@ impl Frame {
                     self.show(table)
                 )
             }
+            HostOp::Fetch { address, result } => {
+                format!("{} = fetch({})", self.var(*result), self.show(address))
+            }
+            HostOp::Watch { name, deed, .. } => format!("watch {name}: {deed:?}"),
+            HostOp::Async { queue } => format!("async {}", self.show(queue)),
             HostOp::Log { pointer } => format!("{} = log", self.var(*pointer)),
             HostOp::Print { log, .. } => format!("print({})", self.show(log)),
             HostOp::Wait => "wait".into(),

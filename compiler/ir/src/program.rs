@@ -34,6 +34,9 @@ pub struct Local {
     pub name: String,
     /// An `I64`. In a kernel it may use only the parameters.
     pub bytes: Expr,
+    /// Several [`Schedule::Threads`](crate::Schedule::Threads) use it, if they run at once.
+    #[serde(default)]
+    pub is_shared: bool,
 }
 
 /// The names that a body of statements may use.
@@ -51,7 +54,7 @@ impl Frame {
     }
 
     pub fn new_local(&mut self, name: impl Into<String>, bytes: Expr) -> LocalId {
-        self.locals.push(Local { name: name.into(), bytes });
+        self.locals.push(Local { name: name.into(), bytes, is_shared: false });
         LocalId(self.locals.len() as u32 - 1)
     }
 

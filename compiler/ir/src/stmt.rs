@@ -82,6 +82,9 @@ pub enum Schedule {
     /// The user promises independent iterations. Every loop under `collapse` or `tile` says so.
     Independent,
     Seq,
+    /// The threads of an explicit kernel's block, from one barrier to the next. They may run in
+    /// order, or at once within the iteration of the kernel that they belong to.
+    Threads,
 }
 
 /// The `private`, `firstprivate` and `reduction` clauses of a loop or region.
@@ -131,6 +134,11 @@ pub enum HostOp {
     },
     /// Work finishes in the order issued, so one `Wait` serves every queue.
     Wait,
+    /// Unless the `I64` is `acc_async_sync`, lets the program go on while the device works. The
+    /// rest of the construct is carried out when it next calls. Only directly in a construct's body.
+    Async {
+        queue: Expr,
+    },
     /// Runs a kernel with the current values of its parameters, and combines the result of each
     /// of its reductions into that variable.
     Launch(KernelId),
@@ -159,6 +167,19 @@ pub enum HostOp {
         name: String,
         at: Span,
     },
+    /// Reads a member of a struct that no device code writes, from the host's memory.
+    Fetch {
+        address: Expr,
+        result: VarId,
+    },
+    /// Only under `--check`: what other compilers would do with a scalar's copy on the device.
+    Watch {
+        name: String,
+        at: Span,
+        address: Expr,
+        value: Expr,
+        deed: ScalarDeed,
+    },
     /// Points a variable at [`LOG_WORDS`] words of device memory, of which the first is zero. It
     /// counts the words that kernels have claimed after it, for records of what they print.
     Log {
@@ -169,6 +190,17 @@ pub enum HostOp {
         log: Expr,
         sites: Vec<PrintSite>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ScalarDeed {
+    CopyIn,
+    Create,
+    Exit,
+    /// An `update`, or a region that has changed it.
+    Update,
+    /// A region reads it, and would take the device's copy if there is one.
+    Use,
 }
 
 pub const LOG_WORDS: u64 = 1 << 20;
@@ -328,8 +360,10 @@ macro_rules! own_exprs {
                         .flat_map(|Dim { start, length, stride }| [start, length, stride]);
                     std::iter::once(base).chain(bounds).collect()
                 }
-                HostOp::Scratch { bytes: only, .. } | HostOp::Rows { table: only, .. } | HostOp::Print { log: only, .. } => vec![only],
-                HostOp::Apart { pointers: [a, b], .. } => vec![a, b],
+                HostOp::Scratch { bytes: only, .. } | HostOp::Rows { table: only, .. }
+                | HostOp::Fetch { address: only, .. } | HostOp::Async { queue: only }
+                | HostOp::Print { log: only, .. } => vec![only],
+                HostOp::Apart { pointers: [a, b], .. } | HostOp::Watch { address: a, value: b, .. } => vec![a, b],
                 HostOp::Wait | HostOp::Launch(_) | HostOp::Log { .. } => vec![],
             },
             Stmt::Simt(Simt::Shuffle { value, .. } | Simt::LoadVector { addr: value, .. }) => {
@@ -375,7 +409,12 @@ impl Stmt {
     /// The symbol of the routine that it calls. Printing is no routine.
     pub fn routine(&self) -> Option<&str> {
         match self {
-            Stmt::Call { symbol, .. } if PrintSite::format_of(symbol).is_none() => Some(symbol),
+            Stmt::Call { symbol, .. }
+                if PrintSite::format_of(symbol).is_none()
+                    && crate::Builtin::of(symbol).is_none() =>
+            {
+                Some(symbol)
+            }
             _ => None,
         }
     }
@@ -411,7 +450,9 @@ impl Stmt {
                     std::slice::from_ref(pointer)
                 }
                 HostOp::Rows { results, .. } => results,
-                HostOp::Apart { result, .. } => std::slice::from_ref(result),
+                HostOp::Apart { result, .. } | HostOp::Fetch { result, .. } => {
+                    std::slice::from_ref(result)
+                }
                 _ => &[],
             },
             _ => &[],

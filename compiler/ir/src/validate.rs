@@ -270,6 +270,13 @@ impl<'a> Checker<'a> {
                 require!(fits, "rows have a pointer, a pitch and a unit");
                 self.typed(table, Ty::Ptr)
             }
+            HostOp::Fetch { address, result } => {
+                self.var(*result).and_then(|_| self.typed(address, Ty::Ptr))
+            }
+            HostOp::Watch { address, value, .. } => {
+                self.typed(value, value.ty()).and_then(|()| self.typed(address, Ty::Ptr))
+            }
+            HostOp::Async { queue } => self.typed(queue, Ty::I64),
             HostOp::Log { pointer } => {
                 require!(self.var(*pointer)? == Ty::Ptr, "a log is a pointer");
                 Ok(())

@@ -7,7 +7,7 @@ use halocline_ir::{
     VarId, walk,
 };
 
-use crate::analysis::reach::{ArrayReach, reaches};
+use crate::analysis::reach::{ArrayReach, reaches, uncoalesced};
 use crate::analysis::verdict::{Basis, Verdict, Verdicts};
 use crate::flow::{self, Vars};
 use crate::report::{Remark, Topic};
@@ -201,7 +201,11 @@ pub fn kernel(kernel: &Kernel) -> Vec<Remark> {
         )
     });
     let fusion = remark(Topic::Kernel, prospect_of_fusion(kernel).into());
-    [remark(Topic::Kernel, head), fusion].into_iter().chain(stencils).collect()
+    let strided = uncoalesced(kernel).zip(kernel.axes.last()).map(|((arrays, better), inner)| {
+let (arrays, inner) = (Vec::from_iter(arrays).join(", "), &inner.name);
+remark(Topic::Warning, format!("warning: uncoalesced: neighbours along `{inner}` lie far apart in {arrays}; make `{better}` the innermost parallel loop"))
+});
+    [remark(Topic::Kernel, head), fusion].into_iter().chain(stencils).chain(strided).collect()
 }
 
 /// The rest depends on the sizes and on the launches around it, which only a run can tell.

@@ -5,12 +5,12 @@
 //!
 //! The runtime lays the rows out evenly, so `a[j][i]` on a `double **`, or `cells[j].u[i]`, is as
 //! open to analysis, splitting and fusing as a plain grid. A pointer at a fixed place is read by
-//! the host. What remains, `check_pointers` refuses.
+//! the host, and so is a member that is loaded as `ReadOnly`. What remains, `check_pointers` refuses.
 
 use std::collections::BTreeMap;
 
 use halocline_ir::{
-    BinOp, Construct, Diagnostic, Expr, Frame, HostOp, Span, Stmt, Ty, VarId, walk,
+    BinOp, Construct, Diagnostic, Expr, Frame, HostOp, Space, Span, Stmt, Ty, VarId, walk,
 };
 
 use crate::analysis::roots::{Root, Roots};
@@ -45,7 +45,10 @@ pub fn follow_rows(construct: &mut Construct) -> Result<(), Diagnostic> {
     let Construct { frame, body, .. } = construct;
     let loads = |stmt: &Stmt| {
         flow::any_expr(std::slice::from_ref(stmt), &|node| {
-            matches!(node, Expr::Load { ty: Ty::Ptr, .. })
+            matches!(
+                node,
+                Expr::Load { ty: Ty::Ptr, .. } | Expr::Load { space: Space::ReadOnly, .. }
+            )
         })
     };
     let Some(place) = body.iter().position(loads) else { return Ok(()) };
@@ -56,9 +59,15 @@ pub fn follow_rows(construct: &mut Construct) -> Result<(), Diagnostic> {
     });
     let entering = flow::exposed(&region.body);
     entering.iter().for_each(|var| _ = assignments.entry(*var).and_modify(|count| *count += 1));
-    let mut follower = Follower { frame, assignments, forms: BTreeMap::new(), tables: Vec::new() };
+    let mut follower = Follower {
+        frame,
+        assignments,
+        forms: BTreeMap::new(),
+        tables: Vec::new(),
+        members: BTreeMap::new(),
+    };
     follower.body(&mut region.body);
-    let tables = follower.tables;
+    let Follower { tables, members, .. } = follower;
 
     let roots = Roots::of(&region.body, &flow::exposed(&region.body));
     for Table { key: (.., stride), results: [first, _], at, .. } in &tables {
@@ -90,7 +99,10 @@ pub fn follow_rows(construct: &mut Construct) -> Result<(), Diagnostic> {
             [Stmt::host(rows)].into_iter().chain(measures)
         },
     );
-    body.splice(place..place, lookups);
+    let fetches = members.into_iter().map(|((root, offset, _), result)| {
+        Stmt::host(HostOp::Fetch { address: frame.read(root).offset(Expr::i64(offset)), result })
+    });
+    body.splice(place..place, lookups.chain(fetches));
     Ok(())
 }
 
@@ -101,6 +113,8 @@ struct Follower<'a> {
     /// Of the pointers that are assigned in one place.
     forms: BTreeMap<VarId, Form>,
     tables: Vec<Table>,
+    /// What the host fetches, by its pointer, offset and type.
+    members: BTreeMap<(VarId, i64, Ty), VarId>,
 }
 
 impl Follower<'_> {
@@ -112,6 +126,12 @@ impl Follower<'_> {
                         && let Some(row) = self.form(addr).and_then(|form| self.row(form, at))
                     {
                         *node = row;
+                    } else if let Expr::Load { ty, addr, space: space @ Space::ReadOnly, .. } = node
+                    {
+                        *space = Space::Any;
+                        if let Some(value) = self.member(addr, *ty) {
+                            *node = value;
+                        }
                     }
                 });
             }
@@ -130,6 +150,18 @@ impl Follower<'_> {
             stmt.bodies_mut().into_iter().for_each(|inner| self.body(inner));
             body.push(stmt);
         }
+    }
+
+    fn member(&mut self, address: &Expr, ty: Ty) -> Option<Expr> {
+        let Form { root, constant, .. } =
+            self.form(address).filter(|form| form.terms.is_empty())?;
+        // Rows may have left their places on the host.
+        if self.tables.iter().any(|table| table.results[0] == root && table.key.2 != 0) {
+            return None;
+        }
+        let var =
+            *self.members.entry((root, constant, ty)).or_insert_with(|| self.frame.new_var("", ty));
+        Some(self.frame.read(var))
     }
 
     fn form(&self, address: &Expr) -> Option<Form> {

@@ -10,6 +10,7 @@ mod explain;
 mod flow;
 mod follow_rows;
 mod gather_updates;
+mod grid;
 mod inline;
 mod log_prints;
 mod narrow;

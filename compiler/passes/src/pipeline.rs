@@ -6,6 +6,7 @@ use crate::check_pointers::check_pointers;
 use crate::contract::contract;
 use crate::follow_rows::follow_rows;
 use crate::gather_updates::gather_updates;
+use crate::grid::unfold_grids;
 use crate::inline::{Routines, inline};
 use crate::log_prints::log_prints;
 use crate::narrow::narrow;
@@ -70,12 +71,17 @@ fn lower(
     let mut remarks = explain::copies(&construct.body, &construct.at);
 
     inline(&mut construct, routines)?;
+    unfold_grids(&mut construct, &mut remarks)?;
     log_prints(&mut construct);
     tidy(&mut construct.body);
     scalarise(&mut construct);
     // Before the first pruning, which cannot see what a size reads.
     size_locals(&mut construct)?;
     prune(&mut construct.body, &outputs, &[]);
+    // Pruning leaves more pointers with one value: those that methods return, and lambdas capture.
+    while scalarise(&mut construct) {
+        prune(&mut construct.body, &outputs, &[]);
+    }
     // After pruning, which drops the pointers that a copy of a struct loads for nothing.
     follow_rows(&mut construct)?;
     check_pointers(&construct)?;

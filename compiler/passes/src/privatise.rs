@@ -189,7 +189,7 @@ fn scratch_cells(
     let uses = uses_of(found, counted, Origin::Input(array));
     let (first, guards) = (uses.first()?, found.loops[&counted.index].guards);
     let is_short = |counted: &For| unrolled_size(found, counted).is_some();
-    if counted.info.schedule == Schedule::Seq
+    if matches!(counted.info.schedule, Schedule::Seq | Schedule::Threads)
         || is_short(counted)
         || !flow::loops(&counted.body).into_iter().all(is_short)
         || !flow::free_exits(&counted.body).is_empty()

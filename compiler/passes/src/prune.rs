@@ -67,7 +67,7 @@ fn drop_dead(body: &mut Vec<Stmt>, mut live: Vars, liveness: &mut Liveness) {
 
 fn is_idle(stmt: &Stmt, live: &Vars) -> bool {
     let matters = |stmt: &Stmt| match stmt {
-        Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Host(_) => true,
+        Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Call { .. } | Stmt::Host(_) => true,
         // The serial build never gets past an endless loop.
         Stmt::Loop { body, .. } => flow::free_exits(body).is_empty(),
         _ => stmt.assigned().iter().any(|var| live.contains(var)),

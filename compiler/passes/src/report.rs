@@ -44,6 +44,8 @@ pub enum Topic {
     Private,
     /// How far a kernel's accesses reach around each cell.
     Stencil,
+    /// What is right, but slow.
+    Warning,
 }
 
 impl Remark {

@@ -14,9 +14,12 @@ use crate::flow;
 /// A byte of a private array.
 type Place = (LocalId, i64);
 
-pub fn scalarise(construct: &mut Construct) {
+/// Says whether it made any variable.
+pub fn scalarise(construct: &mut Construct) -> bool {
+    let before = construct.frame.vars.len();
     // Each round may free a pointer that was kept in a struct, and with it what it points to.
     while round(construct) {}
+    construct.frame.vars.len() > before
 }
 
 fn round(construct: &mut Construct) -> bool {

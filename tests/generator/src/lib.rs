@@ -40,7 +40,8 @@ pub fn write_folder(seed: u64, folder: &Path) -> Result<()> {
 pub fn serial_output(source: &Path) -> Result<String> {
     let scratch = tempfile::tempdir()?;
     let binary = scratch.path().join("serial");
-    let mut gcc = Command::new("gcc");
+    let mut gcc =
+        Command::new(if source.extension().is_some_and(|it| it == "cpp") { "g++" } else { "gcc" });
     gcc.args(["-O2", "-ffp-contract=off"]).arg(source).arg("-o").arg(&binary).arg("-lm");
     let built = gcc.output().context("cannot start gcc")?;
     ensure!(built.status.success(), "gcc failed:\n{}", String::from_utf8_lossy(&built.stderr));

@@ -25,11 +25,13 @@ pub struct Options {
     pub results: Option<PathBuf>,
     /// Whether to end by printing the report, with what the runtime decided.
     pub report: bool,
+    /// Whether to end by printing the time of each kernel and copy.
+    pub times: bool,
 }
 
 impl Options {
     pub(crate) fn wants_profile(&self) -> bool {
-        self.profile.is_some() || self.results.is_some()
+        self.times || self.profile.is_some() || self.results.is_some()
     }
 }
 

@@ -88,23 +88,30 @@ extern "C" fn on_signal(signal: i32) {
 
 /// The innermost frame that lies in one of the user's files.
 pub fn user_frame() -> Option<Span> {
-    let (sources, mut found, mut frames_left) = (SOURCES.get()?, None, 256);
+    let (mut found, mut frames_left) = (None, 256);
     backtrace::trace(|frame| {
-        backtrace::resolve_frame(frame, |symbol| {
-            if let (None, Some(path), Some(line)) = (&found, symbol.filename(), symbol.lineno())
-                && let Some(file) =
-                    sources.keys().find(|name| path.ends_with(name.trim_start_matches("./")))
-            {
-                found = Some(Span { file: file.as_str().into(), line, column: 0, length: 0 });
-            }
-        });
+        found = user_line(frame.ip() as usize);
         frames_left -= 1;
         found.is_none() && frames_left > 0
     });
     found
 }
 
-fn report(diagnostic: &Diagnostic) {
+/// The line of the call that returns to this address, if it lies in one of the user's files.
+pub fn user_line(return_address: usize) -> Option<Span> {
+    let (sources, mut found) = (SOURCES.get()?, None);
+    backtrace::resolve(return_address as *mut _, |symbol| {
+        if let (None, Some(path), Some(line)) = (&found, symbol.filename(), symbol.lineno())
+            && let Some(file) =
+                sources.keys().find(|name| path.ends_with(name.trim_start_matches("./")))
+        {
+            found = Some(Span { file: file.as_str().into(), line, column: 0, length: 0 });
+        }
+    });
+    found
+}
+
+pub fn report(diagnostic: &Diagnostic) {
     let empty = Sources::new();
     let text = diagnostic
         .render(SOURCES.get().copied().unwrap_or(&empty), std::io::stderr().is_terminal());

@@ -203,6 +203,9 @@ impl Profile {
             return Ok(());
         }
         parts.sort_by_key(|part| part.rank.rank);
+        if options.times {
+            crate::host::print_kernel_times(&kernel_table(&parts));
+        }
         let profile = json!({
             "version": VERSION,
             "device": options.device,

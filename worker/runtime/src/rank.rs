@@ -36,6 +36,7 @@ fn run(bundle: &'static Bundle, mut options: Options, argv: Vec<OsString>) -> Re
         return Err(Diagnostic::unsupported("programs that call MPI themselves").into());
     }
     let switches = Switches::from_env()?;
+    options.times |= switches.times;
     let comm = Comm::start(options.ranks)?;
     crate::launch::connected(&options)?;
     crash::install(&bundle.sources);

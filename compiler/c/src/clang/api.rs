@@ -74,6 +74,24 @@ functions! {
     getCursorBinaryOperatorKind(CXCursor) -> CXBinaryOperatorKind;
     getCursorUnaryOperatorKind(CXCursor) -> CXUnaryOperatorKind;
     isCursorDefinition(CXCursor) -> c_uint;
+    hashCursor(CXCursor) -> c_uint;
+    getCursorDefinition(CXCursor) -> CXCursor;
+    getSpecializedCursorTemplate(CXCursor) -> CXCursor;
+    getCXXAccessSpecifier(CXCursor) -> CX_CXXAccessSpecifier;
+    isVirtualBase(CXCursor) -> c_uint;
+    Cursor_getMangling(CXCursor) -> CXString;
+    Cursor_isAnonymousRecordDecl(CXCursor) -> c_uint;
+    Cursor_isDynamicCall(CXCursor) -> c_int;
+    CXXConstructor_isCopyConstructor(CXCursor) -> c_uint;
+    CXXConstructor_isDefaultConstructor(CXCursor) -> c_uint;
+    CXXConstructor_isMoveConstructor(CXCursor) -> c_uint;
+    CXXMethod_isConst(CXCursor) -> c_uint;
+CXXMethod_isCopyAssignmentOperator(CXCursor) -> c_uint;
+CXXMethod_isMoveAssignmentOperator(CXCursor) -> c_uint;
+    CXXMethod_isDefaulted(CXCursor) -> c_uint;
+    CXXMethod_isDeleted(CXCursor) -> c_uint;
+    CXXMethod_isStatic(CXCursor) -> c_uint;
+    CXXMethod_isVirtual(CXCursor) -> c_uint;
     Cursor_getNumArguments(CXCursor) -> c_int;
     Cursor_getArgument(CXCursor, c_uint) -> CXCursor;
     Cursor_getVarDeclInitializer(CXCursor) -> CXCursor;
@@ -131,17 +149,18 @@ impl Library {
     }
 
     /// `None` if clang crashed, or refused the flags.
-    pub fn parse(&self, text: &[u8], flags: &[String]) -> Option<Parsed<'_>> {
+    pub fn parse(&self, text: &[u8], is_cxx: bool, flags: &[String]) -> Option<Parsed<'_>> {
         let flags: Vec<CString> =
             flags.iter().filter_map(|flag| CString::new(&**flag).ok()).collect();
         let flags: Vec<_> = flags.iter().map(|flag| flag.as_ptr()).collect();
-        let name = c"unit.i".as_ptr();
+        let name = if is_cxx { c"unit.ii" } else { c"unit.i" }.as_ptr();
         let mut file = CXUnsavedFile {
             Filename: name,
             Contents: text.as_ptr().cast(),
             Length: text.len() as c_ulong,
         };
-        let index = call!(self, createIndex(0, 0));
+        // With "only local declarations", the root also lists the instances of templates' functions.
+        let index = call!(self, createIndex(is_cxx.into(), 0));
         let count = flags.len() as c_int;
         let unit =
             call!(self, parseTranslationUnit(index, name, flags.as_ptr(), count, &mut file, 1, 0));
@@ -213,6 +232,8 @@ pub struct CType<'a> {
     raw: CXType,
 }
 
+pub type Key = (usize, u32);
+
 pub enum Number {
     Bits(u64),
     Float(f64),
@@ -255,6 +276,25 @@ impl<'a> Cursor<'a> {
         binary_operator: getCursorBinaryOperatorKind => plain CXBinaryOperatorKind;
         unary_operator: getCursorUnaryOperatorKind => plain CXUnaryOperatorKind;
         is_definition: isCursorDefinition => flag bool;
+        hash: hashCursor => plain u32;
+        definition: getCursorDefinition => cursor Cursor<'a>;
+        template: getSpecializedCursorTemplate => cursor Cursor<'a>;
+        access: getCXXAccessSpecifier => plain CX_CXXAccessSpecifier;
+        mangled_name: Cursor_getMangling => string String;
+        is_null: Cursor_isNull => flag bool;
+        is_virtual_base: isVirtualBase => flag bool;
+        is_anonymous: Cursor_isAnonymousRecordDecl => flag bool;
+        is_virtual_call: Cursor_isDynamicCall => flag bool;
+        copies: CXXConstructor_isCopyConstructor => flag bool;
+        moves: CXXConstructor_isMoveConstructor => flag bool;
+        needs_no_arguments: CXXConstructor_isDefaultConstructor => flag bool;
+        is_const_method: CXXMethod_isConst => flag bool;
+        assigns_a_copy: CXXMethod_isCopyAssignmentOperator => flag bool;
+        assigns_by_moving: CXXMethod_isMoveAssignmentOperator => flag bool;
+        is_defaulted: CXXMethod_isDefaulted => flag bool;
+        is_deleted: CXXMethod_isDeleted => flag bool;
+        is_static_method: CXXMethod_isStatic => flag bool;
+        is_virtual: CXXMethod_isVirtual => flag bool;
         is_static: Cursor_hasVarDeclGlobalStorage => flag bool;
         is_extern: Cursor_hasVarDeclExternalStorage => flag bool;
         is_inline: Cursor_isFunctionInlined => flag bool;
@@ -265,6 +305,29 @@ impl<'a> Cursor<'a> {
 
     pub fn kind(self) -> CXCursorKind {
         self.raw.kind
+    }
+
+    /// The same for all declarations of one thing, and different for each instance of a template.
+    pub fn key(self) -> Key {
+        let first = self.first_declaration();
+        (first.offset(), first.hash())
+    }
+
+    /// The declarations around it, from the inside out.
+    pub fn ancestors(self) -> impl Iterator<Item = Cursor<'a>> {
+        std::iter::successors(Some(self.parent()), |it| Some(it.parent())).take_while(|it| {
+            !it.is_null()
+                && it.kind() != CXCursor_TranslationUnit
+                && it.kind() != CXCursor_InvalidFile
+        })
+    }
+
+    /// Visits all below it, parents first.
+    pub fn descend(self, visit: &mut impl FnMut(Cursor<'a>)) {
+        for child in self.children() {
+            visit(child);
+            child.descend(visit);
+        }
     }
 
     pub fn is_expression(self) -> bool {
@@ -344,6 +407,10 @@ impl<'a> CType<'a> {
 
     pub fn kind(self) -> CXTypeKind {
         self.raw.kind
+    }
+
+    pub fn is_reference(self) -> bool {
+        matches!(self.canonical().kind(), CXType_LValueReference | CXType_RValueReference)
     }
 
     /// Also finds the members of anonymous structs and unions.

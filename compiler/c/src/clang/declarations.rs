@@ -1,13 +1,14 @@
 //! Imports types, variables and functions from libclang.
 #![allow(non_upper_case_globals)]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use clang_sys::*;
 use halocline_ir::{Ty, Value};
 
-use super::api::{CType, Cursor, Number};
+use super::api::{CType, Cursor, Key, Number};
+use super::functions::{Scope, is_function};
 use crate::ast::*;
 use crate::pragmas::Pragma;
 use crate::source::Source;
@@ -19,16 +20,22 @@ pub struct Importer<'a> {
     pub probes: HashMap<usize, usize>,
     pub file: File,
     pub statements: u32,
-    // The text has no macros, so the offset of a declaration's name identifies it.
-    variables: HashMap<usize, VariableId>,
-    records: HashMap<usize, RecordId>,
+    variables: HashMap<Key, VariableId>,
+    records: HashMap<Key, RecordId>,
+    /// The declaration of each record.
+    pub classes: HashMap<RecordId, Cursor<'a>>,
+    /// The methods that templates have produced, by class. No class of a template lists its own.
+    pub instances: HashMap<Key, Vec<Cursor<'a>>>,
     /// Only those that hold a variable length.
     typedefs: HashMap<usize, Type>,
-    functions: HashMap<String, FunctionId>,
+    pub functions: HashMap<Key, FunctionId>,
+    /// The functions whose definitions are imported, or being so.
+    pub defined: HashSet<FunctionId>,
+    pub scope: Scope<'a>,
 }
 
 /// Imports every function that the user's own files define, or that holds a directive.
-pub fn import(root: Cursor, source: &Source, pragmas: &[Pragma]) -> File {
+pub fn import<'a>(root: Cursor<'a>, source: &'a Source, pragmas: &'a [Pragma]) -> File {
     let probes = pragmas.iter().enumerate().map(|(id, pragma)| (pragma.probe(source).start, id));
     let mut importer = Importer {
         source,
@@ -40,24 +47,47 @@ pub fn import(root: Cursor, source: &Source, pragmas: &[Pragma]) -> File {
         records: HashMap::new(),
         typedefs: HashMap::new(),
         functions: HashMap::new(),
+        classes: HashMap::new(),
+        instances: HashMap::new(),
+        defined: HashSet::new(),
+        scope: Scope::default(),
     };
     let mut declarations = root.children();
-    let has_directive = |cursor: &Cursor| {
-        let lines = [cursor.range().start, cursor.range().end].map(|offset| source.line_of(offset));
-        pragmas.partition_point(|it| it.line < lines[0])
-            < pragmas.partition_point(|it| it.line <= lines[1])
-    };
-    declarations.retain(|cursor| !source.is_system(cursor.offset()) || has_directive(cursor));
+    for method in declarations
+        .iter()
+        .filter(|it| matches!(it.kind(), CXCursor_CXXMethod | CXCursor_Constructor))
+    {
+        importer.instances.entry(method.parent().key()).or_default().push(*method);
+    }
+    declarations.retain(|cursor| {
+        !source.is_system(cursor.offset()) || importer.directives_in(*cursor).next().is_some()
+    });
     // Variables go first, because a later declaration may complete a type.
     for cursor in declarations.iter().filter(|cursor| cursor.kind() == CXCursor_VarDecl) {
         importer.global(*cursor);
     }
-    for cursor in declarations {
-        if cursor.kind() == CXCursor_FunctionDecl && cursor.is_definition() {
-            importer.define(cursor);
+    declarations.into_iter().for_each(|cursor| importer.define_all_in(cursor));
+    importer.file
+}
+
+/// A name for a variable outside any function, which holds throughout the file.
+fn qualified_name(variable: Cursor) -> String {
+    let mut name = variable.name();
+    for scope in variable.ancestors() {
+        match scope.kind() {
+            CXCursor_Namespace if !scope.name().is_empty() => {
+                name = format!("{}::{name}", scope.name())
+            }
+            CXCursor_StructDecl | CXCursor_ClassDecl => {
+                return format!(
+                    "{}::{name}",
+                    scope.ty().canonical().name().replace("(anonymous namespace)::", "")
+                );
+            }
+            _ => {}
         }
     }
-    importer.file
+    name
 }
 
 pub fn evaluate(cursor: Cursor, ty: &Type) -> Option<Value> {
@@ -68,9 +98,9 @@ pub fn evaluate(cursor: Cursor, ty: &Type) -> Option<Value> {
     }
 }
 
-impl Importer<'_> {
+impl<'a> Importer<'a> {
     /// Each variable length in the result is unknown: see [`Importer::written_type`].
-    pub fn ty(&mut self, ty: CType) -> Type {
+    pub fn ty(&mut self, ty: CType<'a>) -> Type {
         let ty = ty.canonical();
         let integer = |signed: bool| {
             let both = match ty.bytes() {
@@ -89,7 +119,10 @@ impl Importer<'_> {
             CXType_Float => Type::Number(Ty::F32),
             CXType_Double => Type::Number(Ty::F64),
             CXType_Enum => self.ty(ty.declaration().enum_type()),
-            CXType_Pointer => Type::Pointer(Rc::new(self.ty(ty.pointee()))),
+            CXType_Pointer | CXType_LValueReference | CXType_RValueReference => {
+                Type::Pointer(Rc::new(self.ty(ty.pointee())))
+            }
+            CXType_NullPtr => Type::Pointer(Rc::new(Type::Void)),
             CXType_ConstantArray | CXType_IncompleteArray | CXType_VariableArray => {
                 let extent = match ty.kind() {
                     CXType_VariableArray => Extent::Variable(self.new_vla()),
@@ -113,7 +146,7 @@ impl Importer<'_> {
     }
 
     /// A complex number is a struct of two parts, with operators.
-    fn complex(&mut self, part: Ty, ty: CType) -> RecordId {
+    fn complex(&mut self, part: Ty, ty: CType<'a>) -> RecordId {
         let records = &mut self.file.records;
         RecordId(records.iter().position(|record| record.complex == Some(part)).unwrap_or_else(
             || {
@@ -136,23 +169,24 @@ impl Importer<'_> {
         ))
     }
 
-    fn record(&mut self, ty: CType) -> RecordId {
+    fn record(&mut self, ty: CType<'a>) -> RecordId {
         let declaration = ty.declaration();
-        let key = declaration.first_declaration().offset();
+        let key = declaration.key();
         if let Some(id) = self.records.get(&key) {
             return *id;
         }
         // It is listed before its fields are read, since they may point to it.
         let id = RecordId(self.file.records.len());
         self.records.insert(key, id);
+        self.classes.insert(id, declaration);
         self.file.records.push(Record::default());
         let mut members = ty.fields();
         let is_union = declaration.kind() == CXCursor_UnionDecl;
-        let overlapping = is_union || members.iter().any(|field| field.is_bit_field());
+        let mut overlapping = is_union || members.iter().any(|field| field.is_bit_field());
         members.retain(|field| !(field.is_bit_field() && field.name().is_empty()));
-        let fields = (members.into_iter())
+        let mut fields: Vec<Field> = (members.into_iter())
             .map(|field| Field {
-                name: field.name(),
+                name: self.field_name(field),
                 offset: field.field_bit().unwrap_or(0) / 8,
                 ty: match field.is_bit_field() {
                     true => Type::Other("bit-field".into()),
@@ -160,6 +194,9 @@ impl Importer<'_> {
                 },
             })
             .collect();
+        if self.source.is_cxx {
+            overlapping |= !self.add_base(declaration, &mut fields);
+        }
         self.file.records[id.0] = Record {
             name: ty.unqualified().name(),
             bytes: ty.bytes().unwrap_or(0),
@@ -174,7 +211,7 @@ impl Importer<'_> {
 
     /// The type as a declarator or cast writes it. `sizes` are its bracketed expressions, which
     /// libclang lists innermost first.
-    pub fn written_type(&mut self, ty: CType, sizes: &[Cursor]) -> (Type, Lengths) {
+    pub fn written_type(&mut self, ty: CType<'a>, sizes: &[Cursor<'a>]) -> (Type, Lengths) {
         let plain = self.ty(ty);
         if !plain.is_variably_modified() {
             return (plain, Vec::new());
@@ -185,8 +222,8 @@ impl Importer<'_> {
 
     fn declarator(
         &mut self,
-        ty: CType,
-        sizes: &mut std::slice::Iter<Cursor>,
+        ty: CType<'a>,
+        sizes: &mut std::slice::Iter<Cursor<'a>>,
         lengths: &mut Lengths,
     ) -> Type {
         match ty.kind() {
@@ -228,7 +265,7 @@ impl Importer<'_> {
         }
     }
 
-    pub fn typedef(&mut self, cursor: Cursor) -> Lengths {
+    pub fn typedef(&mut self, cursor: Cursor<'a>) -> Lengths {
         let (ty, lengths) = self.written_type(cursor.aliased_type(), &cursor.operands());
         if self.ty(cursor.aliased_type()).is_variably_modified() {
             self.name_lengths(&ty, format!("(*({}*)0)", cursor.name()), cursor.offset());
@@ -238,14 +275,14 @@ impl Importer<'_> {
     }
 
     /// The variable that a declaration, seen before or not, stands for.
-    pub fn variable(&mut self, cursor: Cursor) -> VariableId {
-        match self.variables.get(&cursor.first_declaration().offset()) {
+    pub fn variable(&mut self, cursor: Cursor<'a>) -> VariableId {
+        match self.variables.get(&cursor.key()) {
             Some(id) => *id,
-            None => self.declare(cursor, cursor.parent().kind() == CXCursor_TranslationUnit).0,
+            None => self.declare(cursor, !cursor.ancestors().any(is_function)).0,
         }
     }
 
-    fn global(&mut self, cursor: Cursor) {
+    fn global(&mut self, cursor: Cursor<'a>) {
         let id = self.variable(cursor);
         let ty = self.ty(cursor.ty());
         let variable = &mut self.file.variables[id.0];
@@ -270,18 +307,20 @@ impl Importer<'_> {
         }
     }
 
-    pub fn declare(&mut self, cursor: Cursor, at_file_scope: bool) -> (VariableId, Lengths) {
+    pub fn declare(&mut self, cursor: Cursor<'a>, at_file_scope: bool) -> (VariableId, Lengths) {
         let key = cursor.first_declaration().offset();
-        if let Some(id) = self.variables.get(&key) {
+        if let Some(id) = self.variables.get(&cursor.key()) {
             return (*id, Vec::new());
         }
-        let name = cursor.name();
+        let name = if at_file_scope { qualified_name(cursor) } else { cursor.name() };
         let is_parameter = cursor.kind() == CXCursor_ParmDecl;
         let sizes = if at_file_scope { Vec::new() } else { cursor.operands() };
-        let (mut ty, mut lengths) = self.written_type(cursor.ty(), &sizes);
-        let mut is_const = cursor.ty().canonical().is_const();
+        let is_reference = cursor.ty().is_reference();
+        let written = if is_reference { cursor.ty().canonical().pointee() } else { cursor.ty() };
+        let (mut ty, mut lengths) = self.written_type(written, &sizes);
+        let mut is_const = written.canonical().is_const();
         let mut written_length = None;
-        if let (true, Type::Array(_, extent)) = (is_parameter, &ty) {
+        if let (true, Type::Array(_, extent)) = (is_parameter && !is_reference, &ty) {
             written_length = match *extent {
                 Extent::Fixed(length) => Some(length.to_string()),
                 Extent::Variable(outer) => (lengths.pop_if(|(vla, ..)| *vla == outer))
@@ -294,14 +333,21 @@ impl Importer<'_> {
         let storage = match cursor.linkage() {
             _ if is_parameter || !cursor.is_static() => Storage::Automatic,
             _ if !at_file_scope => Storage::Block,
+            // Like a block's, it cannot be named at the end of the file.
+            _ if cursor.access() > CX_CXXPublic => Storage::Block,
             CXLinkage_External => Storage::External,
             _ => Storage::File,
         };
-        let constant = if is_const && !is_parameter { evaluate(cursor, &ty) } else { None };
+        let constant =
+            if is_const && !is_parameter && !is_reference { evaluate(cursor, &ty) } else { None };
         // A block's `extern` names something that no region or routine holds.
         let declared_at = if cursor.linkage() == CXLinkage_NoLinkage { key } else { 0 };
         let id = VariableId(self.file.variables.len());
-        self.variables.insert(key, id);
+        self.variables.insert(cursor.key(), id);
+        // Not all the functions of a C++ file are imported.
+        let escapes = is_reference
+            || cursor.kind() == CXCursor_UnexposedDecl
+            || self.source.is_cxx && storage != Storage::Automatic;
         let variable = Variable {
             name,
             ty,
@@ -309,56 +355,28 @@ impl Importer<'_> {
             declared_at,
             defined_at: None,
             is_const,
+            is_reference,
             constant,
-            escapes: false,
+            escapes,
             written_length,
         };
         self.file.variables.push(variable);
         (id, lengths)
     }
 
-    pub fn function(&mut self, cursor: Cursor) -> FunctionId {
-        *self.functions.entry(cursor.name()).or_insert_with_key(|name| {
-            let first = cursor.first_declaration();
-            self.file.functions.push(Function {
-                name: name.clone(),
-                is_private: cursor.linkage() != CXLinkage_External,
-                is_system: name.starts_with("__builtin_")
-                    || [first, cursor].iter().any(|it| self.source.is_system(it.offset())),
-                is_variadic: false,
-                definition: None,
-            });
-            FunctionId(self.file.functions.len() - 1)
-        })
-    }
-
-    fn define(&mut self, cursor: Cursor) {
-        let id = self.function(cursor);
-        let Some(body) =
-            cursor.children().into_iter().rfind(|it| it.kind() == CXCursor_CompoundStmt)
-        else {
-            return;
-        };
-        let (mut params, mut lengths) = (Vec::new(), Vec::new());
-        for parameter in cursor.parameters() {
-            let (variable, own) = self.declare(parameter, false);
-            params.push(variable);
-            lengths.extend(own);
-        }
-        let body = self.stmt(body);
-        let definition = Definition {
-            callees: Node::Stmt(&body).functions(),
-            range: cursor.range(),
-            name_at: cursor.offset()..cursor.offset() + cursor.name().len(),
-            result: self.ty(cursor.result_type()),
-            body,
-            params,
-            lengths,
-        };
-        let function = &mut self.file.functions[id.0];
-        // Every file that calls an inline function has a definition of its own.
-        function.is_private |= cursor.is_inline();
-        function.is_variadic = cursor.is_variadic() && !definition.params.is_empty();
-        function.definition = Some(definition);
+    pub fn add_variable(&mut self, name: &str, ty: Type, declared_at: usize) -> VariableId {
+        self.file.variables.push(Variable {
+            name: name.into(),
+            ty,
+            storage: Storage::Automatic,
+            declared_at,
+            defined_at: None,
+            is_const: false,
+            is_reference: false,
+            constant: None,
+            escapes: false,
+            written_length: None,
+        });
+        VariableId(self.file.variables.len() - 1)
     }
 }

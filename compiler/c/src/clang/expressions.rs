@@ -10,12 +10,12 @@ use std::rc::Rc;
 use clang_sys::*;
 use halocline_ir::{BinOp, CmpOp, Ty, UnOp, Value};
 
-use super::api::Cursor;
+use super::api::{CType, Cursor};
 use super::declarations::{Importer, evaluate};
 use crate::ast::*;
 
 /// Builds a node, and folds it if it is arithmetic on constants.
-fn node(kind: ExprKind, ty: Type, range: Range<usize>) -> Expr {
+pub fn node(kind: ExprKind, ty: Type, range: Range<usize>) -> Expr {
     let fold = || match (&kind, &ty) {
         (ExprKind::Cast(a, _), Type::Number(to)) => Some(a.constant()?.cast(*to)),
         (ExprKind::Unary(op, a), Type::Number(_)) => Some(a.constant()?.unary(*op)),
@@ -49,7 +49,42 @@ pub fn convert(expr: Expr, ty: &Type) -> Expr {
     node(ExprKind::Cast(expr.into(), Vec::new()), ty.clone(), range)
 }
 
-fn deref(pointer: Expr, range: Range<usize>) -> Expr {
+/// It undoes [`deref`], and goes into what C++ makes an lvalue of.
+pub fn address_of(place: Expr) -> Expr {
+    let (ty, range) =
+        (Type::Pointer(Rc::new(place.ty.clone())), place.range.start..place.range.start);
+    let kind = match place.kind {
+        ExprKind::Deref(pointer) => return *pointer,
+        ExprKind::Conditional(cond, a, b) => {
+            ExprKind::Conditional(cond, address_of(*a).into(), address_of(*b).into())
+        }
+        ExprKind::Comma(first, last) => ExprKind::Comma(first, address_of(*last).into()),
+        ExprKind::Assign(ref target, _)
+        | ExprKind::Update { ref target, yields_old: false, .. } => {
+            let address = address_of((**target).clone());
+            ExprKind::Comma(place.into(), address.into())
+        }
+        _ => ExprKind::AddressOf(place.into()),
+    };
+    Expr { kind, ty, range }
+}
+
+pub fn deref(pointer: Expr, range: Range<usize>) -> Expr {
+    // Only an address that nobody wrote is undone: the host's code keeps its text.
+    let pointer = match (pointer.kind, pointer.ty.element()) {
+        (ExprKind::AddressOf(place), _) if pointer.range.is_empty() => return *place,
+        (ExprKind::Conditional(cond, a, b), Some(ty))
+            if pointer.range.is_empty()
+                && ty.scalar().is_some()
+                && [&a, &b].iter().any(|it| {
+                    matches!(it.kind, ExprKind::AddressOf(_) | ExprKind::Conditional(..))
+                }) =>
+        {
+            let [a, b] = [a, b].map(|arm| Box::new(deref(*arm, pointer.range.clone())));
+            return Expr { kind: ExprKind::Conditional(cond, a, b), ty: ty.clone(), range };
+        }
+        (kind, _) => Expr { kind, ..pointer },
+    };
     match pointer.ty.element().cloned() {
         Some(ty) => Expr { kind: ExprKind::Deref(pointer.into()), ty, range },
         None => {
@@ -64,8 +99,8 @@ fn binary(op: BinOp, a: Expr, b: Expr, ty: Type, range: Range<usize>) -> Expr {
     node(ExprKind::Binary(op, a.into(), b.into()), ty, range)
 }
 
-impl Importer<'_> {
-    pub fn expr(&mut self, cursor: Cursor) -> Expr {
+impl<'a> Importer<'a> {
+    pub fn expr(&mut self, cursor: Cursor<'a>) -> Expr {
         let range = cursor.range();
         let ty = self.ty(cursor.ty());
         let operands = cursor.operands();
@@ -73,7 +108,37 @@ impl Importer<'_> {
             Some(value) => ExprKind::Const(value),
             None => ExprKind::Opaque(what, Vec::new()),
         };
+        let is_cxx = self.source.is_cxx;
         let kind = match (cursor.kind(), &operands[..]) {
+            (CXCursor_CallExpr, _) if is_cxx => return self.call(cursor, ty),
+            (CXCursor_MemberRefExpr, _) if is_cxx => return self.class_member(cursor, ty),
+            (CXCursor_CXXThisExpr, _) => return self.this(&range),
+            (CXCursor_LambdaExpr, _) => return self.lambda(cursor, ty),
+            (
+                CXCursor_CStyleCastExpr
+                | CXCursor_CXXStaticCastExpr
+                | CXCursor_CXXReinterpretCastExpr
+                | CXCursor_CXXConstCastExpr
+                | CXCursor_CXXFunctionalCastExpr,
+                [.., inner],
+            ) if is_cxx && !ty.is_variably_modified() => return self.cast(cursor, *inner, ty),
+            (CXCursor_InitListExpr, _) => ExprKind::Literal(self.initialiser(cursor, &ty)),
+            (CXCursor_CXXNullPtrLiteralExpr | CXCursor_GNUNullExpr, _) => {
+                ExprKind::Const(Value::int(ty.scalar().unwrap_or(Ty::Ptr), 0))
+            }
+            (CXCursor_UnexposedExpr, [])
+                if ty.is_pointer() && self.source.text[range.clone()].ends_with(b"()") =>
+            {
+                ExprKind::Const(Value::int(Ty::Ptr, 0))
+            }
+            // Such as `T()` and the traits of types.
+            (CXCursor_UnexposedExpr | CXCursor_SizeOfPackExpr, []) if is_cxx => {
+                is_constant("this kind of expression")
+            }
+            (CXCursor_CXXNewExpr | CXCursor_CXXDeleteExpr, _) => {
+                self.opaque("`new` or `delete`", cursor)
+            }
+            (CXCursor_CXXThrowExpr, _) => self.opaque("`throw`", cursor),
             (CXCursor_IntegerLiteral | CXCursor_FloatingLiteral | CXCursor_CharacterLiteral, _)
             | (CXCursor_CXXBoolLiteralExpr, _) => is_constant("this literal"),
             (CXCursor_ImaginaryLiteral, [value]) if let Some(part) = self.file.complex(&ty) => {
@@ -84,7 +149,8 @@ impl Importer<'_> {
             (CXCursor_ParenExpr, [inner]) => return Expr { range, ..self.expr(*inner) },
             // An implicit cast.
             (CXCursor_UnexposedExpr, [inner]) if inner.range() == range => {
-                return convert(self.expr(*inner), &ty.decayed());
+                let (value, ty) = (self.expr(*inner), ty.decayed());
+                return self.recast(value, &ty, &range).unwrap_or_else(|value| convert(value, &ty));
             }
             (CXCursor_CStyleCastExpr, [sizes @ .., inner]) => {
                 let (ty, lengths) = self.written_type(cursor.ty(), sizes);
@@ -148,10 +214,11 @@ impl Importer<'_> {
     }
 
     /// Keeps what the node uses, so that analyses of host code miss nothing.
-    pub fn opaque(&mut self, what: &'static str, cursor: Cursor) -> ExprKind {
+    pub fn opaque(&mut self, what: &'static str, cursor: Cursor<'a>) -> ExprKind {
         let parts = cursor.operands().into_iter().map(|operand| {
             let part = self.expr(operand);
-            let is_written = !cursor.is_expression() && operand.kind() == CXCursor_DeclRefExpr;
+            let is_written = (!cursor.is_expression() || self.source.is_cxx)
+                && operand.kind() == CXCursor_DeclRefExpr;
             match is_written {
                 true => node(ExprKind::AddressOf(part.into()), Type::Void, operand.range()),
                 false => part,
@@ -160,10 +227,16 @@ impl Importer<'_> {
         ExprKind::Opaque(what, parts.collect())
     }
 
-    fn reference(&mut self, cursor: Cursor, ty: Type) -> Expr {
+    pub fn reference(&mut self, cursor: Cursor<'a>, ty: Type) -> Expr {
         let (declaration, range) = (cursor.referenced(), cursor.range());
         let kind = match declaration.kind() {
-            CXCursor_VarDecl | CXCursor_ParmDecl => {
+            CXCursor_VarDecl | CXCursor_ParmDecl | CXCursor_UnexposedDecl
+                if let Some(capture) = self.captured(declaration, &range) =>
+            {
+                return capture;
+            }
+            // The last is a name in a structured binding.
+            CXCursor_VarDecl | CXCursor_ParmDecl | CXCursor_UnexposedDecl => {
                 let id = self.variable(declaration);
                 let variable = &self.file[id];
                 let kind = variable.constant.map_or(ExprKind::Variable(id), ExprKind::Const);
@@ -177,14 +250,18 @@ impl Importer<'_> {
         Expr { kind, ty, range }
     }
 
-    fn member(&mut self, cursor: Cursor, base: Cursor) -> ExprKind {
+    fn member(&mut self, cursor: Cursor<'a>, base: Cursor<'a>) -> ExprKind {
         let (mut whole, mut record) = (self.expr(base), base.ty().canonical());
         if whole.ty.is_pointer() {
             record =
                 if record.kind() == CXType_Pointer { record.pointee() } else { record.element() };
             whole = deref(whole, base.range());
         }
-        let (field, name) = (cursor.referenced(), cursor.name());
+        self.member_of(whole, record, cursor.referenced())
+    }
+
+    pub fn member_of(&self, whole: Expr, record: CType<'a>, field: Cursor<'a>) -> ExprKind {
+        let name = field.name();
         let (&Type::Record(id), Some(bit)) = (&whole.ty, record.member_bit(&name)) else {
             return ExprKind::Opaque("this member", vec![whole]);
         };
@@ -200,7 +277,7 @@ impl Importer<'_> {
         ExprKind::Member(whole.into(), member)
     }
 
-    fn unary(&mut self, cursor: Cursor, operand: Cursor, ty: Type) -> Expr {
+    fn unary(&mut self, cursor: Cursor<'a>, operand: Cursor<'a>, ty: Type) -> Expr {
         let (inner, range) = (self.expr(operand), cursor.range());
         let (kind, ty) = match cursor.unary_operator() {
             operator @ CXUnaryOperator_PostInc..=CXUnaryOperator_PreDec => {
@@ -215,6 +292,7 @@ impl Importer<'_> {
                 };
                 (update, ty)
             }
+            CXUnaryOperator_AddrOf if self.source.is_cxx => return address_of(inner),
             CXUnaryOperator_AddrOf => {
                 let ty = Type::Pointer(Rc::new(inner.ty.clone()));
                 (ExprKind::AddressOf(inner.into()), ty)

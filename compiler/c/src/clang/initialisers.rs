@@ -6,21 +6,41 @@ use std::vec::IntoIter;
 use clang_sys::*;
 
 use super::api::Cursor;
+use super::constructors::is_written_constructor;
 use super::declarations::Importer;
-use super::expressions::convert;
+use super::expressions::{address_of, convert};
 use crate::ast::*;
 
 type Items<'c> = Peekable<IntoIter<Cursor<'c>>>;
 
-impl Importer<'_> {
-    pub fn initialiser(&mut self, cursor: Cursor, ty: &Type) -> Initialiser {
+/// libclang does not show the constructors that the items of a list go through.
+fn unconstructed(ty: &Type, item: Cursor) -> Expr {
+    Expr::new(
+        ExprKind::Opaque("an object in a list whose constructor is not named", Vec::new()),
+        ty.clone(),
+        &item.range(),
+    )
+}
+
+impl<'a> Importer<'a> {
+    pub fn initialiser(&mut self, cursor: Cursor<'a>, ty: &Type) -> Initialiser {
         let mut values = Vec::new();
         self.fill(cursor, &mut Vec::new().into_iter().peekable(), ty, 0, &mut values);
         values
     }
 
-    fn is_designated(&self, cursor: Cursor) -> bool {
+    fn is_designated(&self, cursor: Cursor<'a>) -> bool {
         cursor.kind() == CXCursor_UnexposedExpr && cursor.ty().kind() == CXType_Void
+    }
+
+    fn has_constructor(&self, ty: &Type) -> bool {
+        let Type::Record(record) = ty else { return false };
+        self.source.is_cxx
+            && !self.scope.is_host
+            && self
+                .classes
+                .get(record)
+                .is_some_and(|class| self.methods(*class).into_iter().any(is_written_constructor))
     }
 
     /// The type and offset of an element or field.
@@ -40,8 +60,8 @@ impl Importer<'_> {
     /// Initialises one object from `first`, and if its braces are elided, from more of `rest`.
     fn fill(
         &mut self,
-        first: Cursor,
-        rest: &mut Items,
+        first: Cursor<'a>,
+        rest: &mut Items<'a>,
         ty: &Type,
         at: u64,
         values: &mut Initialiser,
@@ -52,6 +72,16 @@ impl Importer<'_> {
         let value = self.expr(first);
         let is_text = ty.is_array() && matches!(value.undecayed().kind, ExprKind::String);
         match self.part(ty, 0) {
+            _ if self.source.is_cxx
+                && ty.element() == Some(&value.ty)
+                && ty.is_pointer()
+                && value.constant().is_none() =>
+            {
+                values.push((at, address_of(value)))
+            }
+            _ if value.ty != *ty && self.has_constructor(ty) => {
+                values.push((at, unconstructed(ty, first)))
+            }
             Some((part, _)) if value.ty != *ty && !is_text && self.file.complex(ty).is_none() => {
                 self.fill(first, rest, &part, at, values);
                 self.fill_after(0, rest, ty, at, values);
@@ -64,7 +94,7 @@ impl Importer<'_> {
     fn fill_after(
         &mut self,
         index: u64,
-        rest: &mut Items,
+        rest: &mut Items<'a>,
         ty: &Type,
         at: u64,
         values: &mut Initialiser,
@@ -79,10 +109,20 @@ impl Importer<'_> {
         }
     }
 
-    fn braces(&mut self, list: Cursor, ty: &Type, at: u64, values: &mut Initialiser) {
+    fn braces(&mut self, list: Cursor<'a>, ty: &Type, at: u64, values: &mut Initialiser) {
+        if self.has_constructor(ty) && list.operands().iter().any(|it| self.ty(it.ty()) != *ty) {
+            return values.push((at, unconstructed(ty, list)));
+        }
+        if self.source.is_cxx && !self.scope.is_host {
+            self.default_construct(ty, at, &list.range(), values);
+        }
         let mut items = list.operands().into_iter().peekable();
         if let Some(first) = items.next_if(|item| !self.is_designated(*item)) {
             match self.part(ty, 0) {
+                // C++ copies in `T a{b}`.
+                Some(_) if self.source.is_cxx && self.ty(first.ty()) == *ty => {
+                    return self.fill(first, &mut items, ty, at, values);
+                }
                 Some((part, _)) => self.fill(first, &mut items, &part, at, values),
                 None => self.fill(first, &mut items, ty, at, values),
             }
@@ -109,8 +149,8 @@ impl Importer<'_> {
     /// `path` is the designators, then the value.
     fn designated(
         &mut self,
-        path: &[Cursor],
-        rest: &mut Items,
+        path: &[Cursor<'a>],
+        rest: &mut Items<'a>,
         ty: &Type,
         at: u64,
         values: &mut Initialiser,

@@ -1,9 +1,16 @@
 //! All that touches clang: the compiler as a program, and libclang.
 
 mod api;
+mod calls;
+mod classes;
+mod constructors;
 mod declarations;
 mod expressions;
+mod functions;
 mod initialisers;
+mod inlining;
+mod lambdas;
+mod ranges;
 mod statements;
 
 use std::path::{Path, PathBuf};
@@ -113,7 +120,7 @@ impl Clang {
         flags: &[String],
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<File> {
-        let Some(parsed) = self.library.parse(&source.text, flags) else {
+        let Some(parsed) = self.library.parse(&source.text, source.is_cxx, flags) else {
             diagnostics
                 .push(Diagnostic::error("clang gave up on this file").at(&first_line(source), ""));
             return None;

@@ -37,11 +37,16 @@ impl<'a> Site<'a> {
         self.check_default_none(&lowerer, &body)?;
         self.map_implicitly(&mut lowerer, &mut mappings, &mut whole)?;
 
+        self.watch_scalars(&mut lowerer, &mut mappings)?;
+
+        let asynchrony = self.asynchrony(&mut lowerer);
+
         let changed = self.changed_for_the_host(&mut output.diagnostics);
         let mut needs = Needs {
             host_members: lowerer.host_members.clone(),
             written_members: written_members(cx.file, Node::Stmt(code), &code.range),
             is_ordered: lowerer.is_ordered,
+            steady_members: lowerer.steady_members.clone(),
             ..Needs::default()
         };
         let (mut words, mut outputs) = (words(&lowerer), Vec::new());
@@ -95,7 +100,7 @@ impl<'a> Site<'a> {
         let key = self.add(
             &pragma.directive.name,
             &lowerer,
-            [enter, vec![region], exit].concat(),
+            [enter, vec![region], asynchrony, exit].concat(),
             outputs,
             output,
         );

@@ -66,6 +66,9 @@ impl<'a> Site<'a> {
                 mappings.add(Section { implicit: true, ..section }, DataAction::CopyIn, false);
             }
         }
+        if !matches!(directive.kind, Kind::Compute(_)) {
+            self.watch_scalars(lowerer, &mut mappings)?;
+        }
         Ok((mappings, whole))
     }
 
@@ -140,7 +143,9 @@ impl<'a> Site<'a> {
             let name = lowerer.frame.name(capture.var).to_string();
             let is_listed = mappings.enters.iter().any(|(_, section)| section.name == name);
             let is_sized = !matches!(ty, Type::Array(_, Extent::Unknown));
-            if is_sized && !is_listed && !self.enclosing.iter().any(is_mapped) {
+            // The host supplies an object's scalars, and the launch finds whatever else it touches.
+            let is_needed = !self.cx.source.is_cxx || self.cx.file.has_array(ty);
+            if is_sized && is_needed && !is_listed && !self.enclosing.iter().any(is_mapped) {
                 unnamed.push((name, capture.first_use.clone(), capture.var, ty.clone(), id));
             }
         }

@@ -56,7 +56,7 @@ impl<'a> Site<'a> {
                 host::scoped(&self.region_name(), enter, exit, &words(&lowerer))
             }
             _ if let Some(queue) = &directive.default_queue => {
-                format!("{{__hc_set_queue({});}}", pragma.text(queue))
+                format!("{{__hc_acc_set_queue({});}}", pragma.text(queue))
             }
             _ => {
                 let body = self.standalone(&mut lowerer)?;
@@ -67,6 +67,14 @@ impl<'a> Site<'a> {
         let (before, blocks) =
             (format!("if({})", self.condition()), vec![(self.placed.instance.clone(), block)]);
         let probe = pragma.probe(source);
+        if output.edits.has_instance(&probe, &self.placed.instance) {
+            let error = ir::Diagnostic::unsupported(
+                "two instances of this template that differ only in a lambda's surroundings",
+            );
+            return Err(error
+                .at(&pragma.at(source), "")
+                .help("give the template a parameter that differs too, such as the element type"));
+        }
         if !output.edits.directive(probe.clone(), Replacement { before, after, blocks, region }) {
             return Ok(());
         }
@@ -78,6 +86,14 @@ impl<'a> Site<'a> {
             self.show_device_addresses(body, output);
         }
         Ok(())
+    }
+
+    /// What goes before the copies to the host of an `async` directive.
+    fn asynchrony(&self, lowerer: &mut Lowerer) -> Vec<ir::Stmt> {
+        let Some(text) = &self.pragma().directive.queue else { return Vec::new() };
+        let code = if text.is_empty() { "__hc_acc_queue()" } else { self.pragma().text(text) };
+        let var = lowerer.capture("", format!("(long)({code})"), ir::Ty::I64, &self.stmt.range).var;
+        vec![ir::Stmt::host(HostOp::Async { queue: lowerer.frame.read(var) })]
     }
 
     fn region_name(&self) -> String {
@@ -141,12 +157,12 @@ impl<'a> Site<'a> {
     fn standalone(&self, lowerer: &mut Lowerer<'a>) -> Lowered<Vec<ir::Stmt>> {
         let directive = &self.pragma().directive;
         let (mappings, _) = self.mappings(lowerer)?;
-        let counter =
-            if directive.kind == Kind::Declare { Counter::Structured } else { Counter::Dynamic };
+        let counter = directive.counter();
         let (enter, exit) = mappings.into_statements(counter, directive.finalize);
         Ok(match directive.kind {
             Kind::Declare | Kind::EnterData => enter,
-            Kind::ExitData => exit,
+            Kind::ExitData => [self.asynchrony(lowerer), exit].concat(),
+            Kind::Update if enter.is_empty() => [self.asynchrony(lowerer), exit].concat(),
             Kind::Update => [exit, enter].concat(),
             _ => vec![ir::Stmt::host(HostOp::Wait)],
         })

@@ -1,14 +1,87 @@
-//! Which of the scalars that a region changes come back to the host.
+//! Which of the scalars that a region changes come back to the host, and what `--check` is told.
 
 use std::collections::BTreeSet;
 
-use halocline_directives::{Dialect, Item};
-use halocline_ir::{Diagnostic, Severity};
+use halocline_directives::{Dialect, Item, Kind, Mappings};
+use halocline_ir::{DataAction, Diagnostic, HostOp, RegionKind, ScalarDeed, Severity, Span, Ty};
 
 use super::Site;
 use crate::ast::*;
+use crate::lower::{Lowered, Lowerer};
 
 impl Site<'_> {
+    /// Tells the checker of the scalars that this directive moves, or its region uses.
+    pub(super) fn watch_scalars(&self, lowerer: &mut Lowerer, mappings: &mut Mappings) -> Lowered {
+        let (cx, pragma) = (self.cx, self.pragma());
+        let mut deeds: Vec<(VariableId, Span, ScalarDeed, bool)> = Vec::new();
+        let named = |item: &Item, deed, is_exit| {
+            Some((
+                self.placed.operand(&item.base).variable()?,
+                pragma.span(cx.source, &item.whole),
+                deed,
+                is_exit,
+            ))
+        };
+        let directive = &pragma.directive;
+        deeds.extend(
+            directive.updates.iter().filter_map(|(_, item)| named(item, ScalarDeed::Update, false)),
+        );
+        if let Kind::Compute(kind) = directive.kind {
+            let changed = self.changed_for_the_host(&mut Vec::new());
+            for (id, at) in lowerer
+                .captures
+                .iter()
+                .filter(|it| it.is_whole)
+                .filter_map(|it| Some((it.root?, it.first_use.clone())))
+            {
+                let is_own = |item: &Item| self.placed.operand(&item.base).variable() == Some(id);
+                let is_visible = kind == RegionKind::Kernels
+                    || directive.maps.iter().any(|it| is_own(&it.1))
+                    || self.enclosing.iter().chain(&cx.declares).any(|it| self.names(it, id));
+                let is_shared = is_visible
+                    && !directive.private.iter().chain(&directive.firstprivate).any(is_own);
+                deeds.extend(
+                    (is_shared && cx.liveness.before(self.stmt, id))
+                        .then(|| (id, at.clone(), ScalarDeed::Use, false)),
+                );
+                deeds.extend(
+                    (changed.contains(&id) && cx.liveness.after(self.stmt, id)).then_some((
+                        id,
+                        at,
+                        ScalarDeed::Update,
+                        true,
+                    )),
+                );
+            }
+        } else {
+            for (map, item) in &directive.maps {
+                let enter = if map.action() == DataAction::CopyIn {
+                    ScalarDeed::CopyIn
+                } else {
+                    ScalarDeed::Create
+                };
+                deeds.extend(named(item, enter, false).into_iter().chain(named(
+                    item,
+                    ScalarDeed::Exit,
+                    true,
+                )));
+            }
+        }
+        for (id, at, deed, is_exit) in deeds
+            .into_iter()
+            .filter(|it| cx.source.is_checked && matches!(cx.file[it.0].ty, Type::Number(_)))
+        {
+            let (name, range) = (cx.file[id].name.clone(), &self.stmt.range);
+            let vars = [
+                lowerer.capture("", format!("&{name}"), Ty::Ptr, range).var,
+                lowerer.capture_variable(id, range)?.var,
+            ];
+            let [address, value] = vars.map(|var| lowerer.frame.read(var));
+            mappings.watch(HostOp::Watch { name, at, address, value, deed }, is_exit);
+        }
+        Ok(())
+    }
+
     pub(super) fn changed_for_the_host(
         &self,
         warnings: &mut Vec<Diagnostic>,
@@ -54,6 +127,7 @@ impl Site<'_> {
         let is_it = |item: &Item| self.placed.operand(&item.base).variable() == Some(id);
         let stays_on_device = cx.data_directives.iter().any(|placed| self.names(placed, id));
         if stays_on_device
+            || variable.is_reference
             || variable.storage != Storage::Automatic
             || variable.ty.scalar().is_none()
         {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use halocline_ir::{self as ir, For, LoopInfo, Ty};
 
+use super::hosted::mark_steady;
 use super::{Lowered, Lowerer, Place, convert, fold};
 use crate::ast::*;
 
@@ -27,6 +28,13 @@ impl<'a> Lowerer<'a> {
             return Err(self
                 .unsupported(at, what)
                 .help("make it `const`, or move it to file scope"));
+        }
+        if let (true, Some([(_, address)])) = (variable.is_reference, init.map(Vec::as_slice)) {
+            let (address, pointer) =
+                (self.value(address)?, self.frame.new_var(&variable.name, Ty::Ptr));
+            self.assign(pointer, address);
+            self.places.insert(id, Place::Memory(self.frame.read(pointer)));
+            return Ok(());
         }
         let place = self.allocate(id, at)?;
         match (init, &place) {
@@ -128,8 +136,18 @@ impl<'a> Lowerer<'a> {
                 let length = Extent::Fixed(bytes / u64::from(word.bytes()));
                 part(self, ir::Expr::i64(0), &Type::Array(Type::Number(word).into(), length))
             }
-            Type::Record(record) => (self.file[*record].fields.iter())
-                .try_for_each(|field| part(self, ir::Expr::i64(field.offset as i64), &field.ty)),
+            Type::Record(record) => self.file[*record].fields.iter().try_for_each(|field| {
+                part(self, ir::Expr::i64(field.offset as i64), &field.ty)?;
+                let is_steady = field.ty.scalar().is_some()
+                    && from.is_some()
+                    && self.is_steady(*record, &field.name);
+                if let (true, Some(ir::Stmt::Store { value, .. })) =
+                    (is_steady, self.out.last_mut())
+                {
+                    mark_steady(value);
+                }
+                Ok(())
+            }),
             Type::Array(_, Extent::Unknown) => Ok(()),
             Type::Array(element, _) => {
                 let (whole, stride) = (self.bytes(ty, at)?, self.bytes(element, at)?);

@@ -1,7 +1,7 @@
 //! `acc atomic`. On a scalar it is the plain statement, since scalars are never shared.
 
 use halocline_directives::Atomic;
-use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp};
+use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp, ReduceOp};
 
 use super::expressions::common_type;
 use super::jumps::block;
@@ -57,8 +57,10 @@ impl<'a> Lowerer<'a> {
                                    and `v = x++` or `{ v = x; x op= e; }` under `capture`",
             ));
         };
-        let is_private = |id: VariableId| self.scope.contains(&self.file[id].declared_at);
-        if change.target.variable().is_some()
+        let is_private = |id: VariableId| self.file.is_owned(id, &self.scope);
+        let is_scalar =
+            |id: VariableId| is_private(id) || !self.scope.contains(&self.file[id].declared_at);
+        if change.target.variable().is_some_and(is_scalar)
             || self.region.is_none() && change.target.owner().is_some_and(is_private)
         {
             return self.stmt(body);
@@ -72,6 +74,54 @@ impl<'a> Lowerer<'a> {
             self.write(&place, &copy.ty, if change.yields_old { old } else { new }, &copy.range)?;
         }
         Ok(())
+    }
+
+    /// Whether `code` uses an array of integers only in updates that may come in any order.
+    pub fn only_accumulates(&self, id: VariableId, op: ReduceOp, code: &'a Stmt) -> bool {
+        let uses = |node: Node| {
+            let mut count = 0;
+            node.each_expr(|it| count += usize::from(it.variable() == Some(id)));
+            count
+        };
+        let (mut others, fits) =
+            (uses(Node::Stmt(code)), |change: &Change| match (op, change.op) {
+                (ReduceOp::Sum, Some(BinOp::Sub)) => !change.reversed,
+                (ReduceOp::Sum, Some(BinOp::Add))
+                | (ReduceOp::BitAnd, Some(BinOp::And))
+                | (ReduceOp::BitOr, Some(BinOp::Or))
+                | (ReduceOp::BitXor, Some(BinOp::Xor)) => true,
+                _ => false,
+            });
+        Node::Stmt(code).walk(&mut |node| {
+            if let Node::Stmt(Stmt { kind: StmtKind::Expr(expr), .. }) = node
+                && let Some(change) = self.accumulation(id, expr).filter(fits)
+            {
+                others -= uses(node) - uses(Node::Expr(change.operand));
+            }
+            if let Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. }) = node {
+                others -= placed.operands.values().map(|it| uses(Node::Expr(it))).sum::<usize>();
+            }
+            matches!(node, Node::Stmt(_))
+        });
+        others == 0
+    }
+
+    fn accumulation(&self, id: VariableId, expr: &'a Expr) -> Option<Change<'a>> {
+        let is_integer = |it: &Expr| matches!(it.ty, Type::Number(ty) if !ty.is_float());
+        let change = self
+            .change(expr)
+            .filter(|it| it.op.is_some() && is_integer(it.target) && is_integer(it.operand))?;
+        let ExprKind::Deref(pointer) = &change.target.kind else { return None };
+        let is_element = change.target.owner().or(pointer.without_offsets().variable()) == Some(id);
+        (is_element && self.file.bytes(&change.target.ty) >= Some(4)).then_some(change)
+    }
+
+    /// Lowers an expression that stands as a statement.
+    pub fn statement(&mut self, expr: &'a Expr) -> Lowered {
+        match self.accumulated.iter().find_map(|id| self.accumulation(*id, expr)) {
+            Some(change) => self.apply(&change).map(drop),
+            None => self.effect(expr),
+        }
     }
 
     /// For what devices have no indivisible operation for.

@@ -7,6 +7,7 @@ use crate::ast::*;
 
 /// The error for a call of a function that no file defines.
 pub fn no_device_version(name: &str, at: &Span) -> Diagnostic {
+    let name = name.split('.').next().unwrap_or(name);
     let (is_allowed, help) = match name {
         "malloc" | "calloc" | "realloc" | "free" => {
             (true, "declare a local array, or name one `private`")
@@ -108,6 +109,7 @@ impl<'a> Lowerer<'a> {
         let typed = |ty| args.iter().map(|arg| convert(arg.clone(), ty)).collect::<Vec<_>>();
         match (name, args) {
             ("expect", [value, _]) => return Some(value.clone()),
+            ("unreachable", []) | ("assume", [_]) => return Some(ir::Expr::bool(true)),
             // One team of one thread: whatever these pick out, every iteration shares.
             ("omp_get_thread_num" | "omp_get_team_num", []) => {
                 self.is_ordered = true;

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use halocline_ir::{BinOp, CmpOp, Expr, Frame, Stmt, Ty, UnOp, Value, VarId, walk, walk_exprs};
+use halocline_ir::{
+    BinOp, CmpOp, Expr, Frame, Space, Stmt, Ty, UnOp, Value, VarId, walk, walk_exprs,
+};
 
 use super::{convert, fold};
 
@@ -49,21 +51,29 @@ impl Counted {
 struct Effects {
     assigned: Vec<VarId>,
     stored: BTreeSet<Ty>,
+    /// Those of `stored` that go into the code's own structs and arrays.
+    stored_privately: BTreeSet<Ty>,
     calls: bool,
     exits: bool,
 }
 
 impl Effects {
     fn of(parts: &[&[Stmt]], is_pure: &dyn Fn(&str) -> bool) -> Effects {
-        let mut effects =
-            Effects { assigned: Vec::new(), stored: BTreeSet::new(), calls: false, exits: false };
+        let mut effects = Effects {
+            assigned: Vec::new(),
+            stored: BTreeSet::new(),
+            stored_privately: BTreeSet::new(),
+            calls: false,
+            exits: false,
+        };
         let mut inner = Vec::new();
         for part in parts {
             walk(part, &mut |stmt| {
                 effects.assigned.extend(stmt.assigned());
                 match stmt {
-                    Stmt::Store { value, .. } | Stmt::Atomic { value, .. } => {
-                        _ = effects.stored.insert(value.ty())
+                    Stmt::Store { addr, value, .. } | Stmt::Atomic { addr, value, .. } => {
+                        effects.stored.insert(value.ty());
+                        effects.stored_privately.extend(is_private(addr).then(|| value.ty()));
                     }
                     Stmt::Call { symbol, args, .. } => {
                         // A function with no pointer to go by can still reach a global array.
@@ -87,6 +97,13 @@ impl Effects {
                 || stored.bytes() == ty.bytes() && stored.is_float() == ty.is_float()
         };
         self.calls || self.stored.iter().any(overlaps)
+    }
+}
+
+fn is_private(address: &Expr) -> bool {
+    match address {
+        Expr::Offset(base, _) => is_private(base),
+        _ => matches!(address, Expr::Local(_)),
     }
 }
 
@@ -191,6 +208,9 @@ pub fn recognise(
     let is_fixed = |expr: &Expr| {
         !expr.any(&|node| match node {
             Expr::Var(var, _) => effects.assigned.contains(var),
+            Expr::Load { ty, space: Space::ReadOnly, .. } => {
+                !promises && effects.stored_privately.contains(ty)
+            }
             Expr::Load { ty, .. } => !promises && effects.may_change(*ty),
             _ => false,
         })

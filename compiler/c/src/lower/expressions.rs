@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use halocline_ir::{self as ir, BinOp, Ty};
 
-use super::hosted::Arrays;
+use super::hosted::{Arrays, mark_steady};
 use super::{Lowered, Lowerer, Place, convert, fold, truth};
 use crate::ast::*;
 
@@ -120,7 +120,15 @@ impl<'a> Lowerer<'a> {
                 Some(copy) => copy,
                 None => {
                     let place = self.place(expr)?;
-                    self.read(&place, &expr.ty, at)?
+                    let mut value = self.read(&place, &expr.ty, at)?;
+                    if let ExprKind::Member(_, member) = &expr.kind
+                        && expr.ty.scalar().is_some()
+                        && !member.in_union
+                        && self.is_steady(member.record, &member.name)
+                    {
+                        mark_steady(&mut value);
+                    }
+                    value
                 }
             },
             ExprKind::String | ExprKind::Function(_) | ExprKind::Opaque(..) => {

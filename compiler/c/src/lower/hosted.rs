@@ -33,7 +33,23 @@ struct Path {
     pointers: Vec<String>,
 }
 
+/// Tells the passes that the host may do this load, should its address turn out to be fixed.
+pub fn mark_steady(value: &mut ir::Expr) {
+    if let ir::Expr::Load { space, .. } = value {
+        *space = ir::Space::ReadOnly;
+    }
+}
+
 impl Lowerer<'_> {
+    /// C++ reaches members through methods, where the host could not name them.
+    pub fn is_steady(&mut self, record: RecordId, member: &str) -> bool {
+        let keys = [member, "*"].map(|member| format!("{}.{member}", self.file[record].name));
+        let is_steady =
+            self.cx.source.is_cxx && !keys.iter().any(|key| self.cx.written_members.contains(key));
+        self.steady_members.extend(keys.into_iter().filter(|_| is_steady));
+        is_steady
+    }
+
     /// The place of a member, or of a pointer in an array, if the host can supply it.
     pub fn hosted(&mut self, lvalue: &Expr) -> Option<Place> {
         let wanted = match lvalue.kind {
@@ -44,7 +60,7 @@ impl Lowerer<'_> {
         // one only where the device could not: to a pointer.
         let indexed = self.region.is_some() && lvalue.ty.is_pointer();
         let mut path = Path { indexed, ..Path::default() };
-        if !wanted || !self.follow(lvalue, &mut path) {
+        if !wanted || lvalue.range.is_empty() || !self.follow(lvalue, &mut path) {
             return None;
         }
         let value = self.fetch(&self.cx.source.code(&lvalue.range), &lvalue.ty, &path, lvalue);
@@ -144,7 +160,10 @@ impl Lowerer<'_> {
             && prefix.matches('(').count() == 1;
         let prefix = if is_plain { prefix.replace(['(', ')'], "") } else { prefix.into() };
         let (mut path, mut members) = (Path::default(), Vec::new());
-        if self.file.bytes(&whole.ty) > Some(MAX_BYTES) || !self.follow(whole, &mut path) {
+        if self.cx.source.is_cxx
+            || self.file.bytes(&whole.ty) > Some(MAX_BYTES)
+            || !self.follow(whole, &mut path)
+        {
             return Ok(None);
         }
         let mut pending = vec![(prefix, 0, &whole.ty)];
@@ -193,6 +212,13 @@ impl Lowerer<'_> {
         let written = &self.cx.written_members;
         match &expr.kind {
             ExprKind::Const(_) => true,
+            // A routine's text means nothing at the end of the file.
+            _ if self.cx.source.is_cxx && self.region.is_none() => false,
+            ExprKind::Member(..) | ExprKind::Binary(..)
+                if expr.range.is_empty() && !matches!(expr.ty, Type::Record(_)) =>
+            {
+                false
+            }
             ExprKind::Variable(id) => {
                 path.root.get_or_insert(*id);
                 let varies = expr.ty.scalar().is_some() && self.changed.contains(id);
@@ -214,7 +240,7 @@ impl Lowerer<'_> {
                 };
                 let known = !varies && self.follow(pointer, path);
                 let base = pointer.without_offsets();
-                if known && !matches!(base.kind, ExprKind::Decay(_)) {
+                if known && !base.range.is_empty() && !matches!(base.kind, ExprKind::Decay(_)) {
                     path.pointers.push(self.cx.source.code(&base.range));
                 }
                 known

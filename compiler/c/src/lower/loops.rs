@@ -100,9 +100,10 @@ impl<'a> Lowerer<'a> {
         placed: &'a Placed,
         lower: impl FnOnce(&mut Self, Privates) -> Lowered,
     ) -> Lowered {
-        let outer = (self.places.clone(), self.replaced.len());
+        let outer = (self.places.clone(), self.replaced.len(), self.accumulated.len());
         let privates = self.privates(placed)?;
         lower(self, privates)?;
+        self.accumulated.truncate(outer.2);
         for variable in self.replaced.split_off(outer.1) {
             self.places.remove(&variable);
             self.places.extend(outer.0.get(&variable).map(|place| (variable, place.clone())));
@@ -156,6 +157,14 @@ impl<'a> Lowerer<'a> {
                 );
             }
         }
+        for item in pragma
+            .directive
+            .lastprivate
+            .iter()
+            .filter(|it| placed.operand(&it.base).ty.scalar().is_none())
+        {
+            self.share(&pragma.span(source, &item.whole), "a `lastprivate` array has one copy");
+        }
         for (op, item) in &pragma.directive.reductions {
             let (operand, at) = (placed.operand(&item.base), pragma.span(source, &item.whole));
             let (Some(id), Type::Number(ty), []) =
@@ -169,7 +178,9 @@ impl<'a> Lowerer<'a> {
                     _ if operand.variable().is_some()
                         && self.file.complex(&operand.ty).is_some() => {}
                     Type::Other(_) => return Err(self.lacking(&operand.ty, &operand.range)),
-                    _ => self.share(&at, "only a reduction on a scalar variable runs in parallel"),
+                    // An array of the region's own is reduced by one thread.
+_ if let (Some(id), Some(body)) = (operand.variable(), &placed.body) && self.host_can_name(id) && !self.replaced.contains(&id) && self.only_accumulates(id, *op, body) => self.accumulated.push(id),
+_ => self.share(&at, "in parallel run reductions on scalar variables, and `+ & | ^` on arrays of integers"),
                 }
                 continue;
             };
@@ -217,9 +228,28 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
+    fn with_copy_of(&mut self, counter: Option<VariableId>, body: &'a Stmt) -> Lowered {
+        let Some(id) = counter else { return self.stmt(body) };
+        let (Variable { name, ty, .. }, at) = (&self.file[id], &body.range);
+        let (original, copy) = (self.variable(id, at)?, self.new_local(name, ty, at)?);
+        let value = self.read(&original, ty, at)?;
+        self.write(&copy, ty, value, at)?;
+        self.places.insert(id, copy);
+        self.stmt(body)?;
+        self.places.insert(id, original);
+        Ok(())
+    }
+
     pub fn repeat(&mut self, stmt: &'a Stmt, repeated: &'a Loop) -> Lowered {
         let (plan, at) =
             (self.plans.remove(&stmt.id), self.span(&(stmt.range.start..stmt.range.start)));
+        // A directive promises that the body leaves the counter alone, so a reference gets a copy.
+        let counter = repeated.step.as_ref().and_then(Expr::changed).and_then(Expr::variable);
+        let copied = counter.filter(|id| {
+            plan.is_some()
+                && stmt.range.contains(&self.file[*id].declared_at)
+                && self.addressed.remove(id)
+        });
         let (init, ()) =
             self.nested(|this| repeated.init.iter().try_for_each(|init| this.stmt(init)))?;
         let (before_test, cond) = self.nested(|this| {
@@ -232,7 +262,7 @@ impl<'a> Lowerer<'a> {
         let outer_break = self.jumps.on_break.replace(end);
         let outer_continue = self.jumps.on_continue.replace(next);
         let outer_locals = std::mem::take(&mut self.owned);
-        let body = block(next, self.nested(|this| this.stmt(&repeated.body))?.0);
+        let body = block(next, self.nested(|this| this.with_copy_of(copied, &repeated.body))?.0);
         let locals = std::mem::replace(&mut self.owned, outer_locals);
         (self.jumps.on_break, self.jumps.on_continue) = (outer_break, outer_continue);
 

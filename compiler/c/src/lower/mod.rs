@@ -60,11 +60,15 @@ pub struct Lowerer<'a> {
     addressed: BTreeSet<VariableId>,
     /// Arrays and structs from outside that a `private` clause now replaces.
     replaced: Vec<VariableId>,
+    /// Arrays whose `reduction` is done by atomic updates.
+    accumulated: Vec<VariableId>,
     /// The locals of the innermost counted loop, or else of the region.
     pub owned: Vec<LocalId>,
 
     pub captures: Vec<Capture>,
     pub host_members: BTreeMap<String, Span>,
+    /// See [`Needs::steady_members`](halocline_bundle::Needs::steady_members).
+    pub steady_members: BTreeSet<String>,
     pub warnings: Vec<Diagnostic>,
     /// See [`Needs::is_ordered`](halocline_bundle::Needs::is_ordered).
     pub is_ordered: bool,
@@ -108,9 +112,11 @@ impl<'a> Lowerer<'a> {
             changed: code.map(|code| changed_variables(Node::Stmt(code))).unwrap_or_default(),
             addressed,
             replaced: Vec::new(),
+            accumulated: Vec::new(),
             owned: Vec::new(),
             captures: Vec::new(),
             host_members: BTreeMap::new(),
+            steady_members: BTreeSet::new(),
             warnings: Vec::new(),
             is_ordered: false,
             ignores_openmp: false,
@@ -140,11 +146,17 @@ impl<'a> Lowerer<'a> {
             }
         }
         for &param in &definition.params {
-            let Variable { name, ty, .. } = &self.file[param];
-            let passed = if matches!(ty, Type::Record(_)) { Ty::Ptr } else { self.scalar(ty, at)? };
+            let Variable { name, ty, is_reference, .. } = &self.file[param];
+            let passed = if *is_reference || matches!(ty, Type::Record(_)) {
+                Ty::Ptr
+            } else {
+                self.scalar(ty, at)?
+            };
             let var = self.frame.new_var(name, passed);
             params.push(var);
-            if ty.scalar().is_some() && !self.addressed.contains(&param) {
+            if *is_reference {
+                self.places.insert(param, Place::Memory(self.frame.read(var)));
+            } else if ty.scalar().is_some() && !self.addressed.contains(&param) {
                 self.places.insert(param, Place::Var(var));
             } else {
                 let place = self.allocate(param, at)?;

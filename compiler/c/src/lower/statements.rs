@@ -9,7 +9,7 @@ use crate::ast::*;
 impl<'a> Lowerer<'a> {
     pub fn stmt(&mut self, stmt: &'a Stmt) -> Lowered {
         self.deeper(&stmt.range, |this| match &stmt.kind {
-            StmtKind::Expr(expr) => this.effect(expr),
+            StmtKind::Expr(expr) => this.statement(expr),
             StmtKind::Declare { variable, lengths, init } => {
                 this.measure(lengths)?;
                 variable.map_or(Ok(()), |variable| this.declare(stmt, variable, init.as_ref()))

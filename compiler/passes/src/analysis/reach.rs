@@ -1,6 +1,6 @@
 //! Works out how far around each cell a kernel reaches into each array, for the report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use halocline_ir::{For, Kernel, LoopInfo, Stmt, VarId};
 
@@ -21,12 +21,15 @@ pub struct ArrayReach {
     pub reach: Option<Reach>,
 }
 
-pub fn reaches(kernel: &Kernel) -> Vec<ArrayReach> {
-    let nest = kernel.axes.iter().rfold(kernel.body.clone(), |body, axis| {
+fn as_nest(kernel: &Kernel) -> Vec<Stmt> {
+    kernel.axes.iter().rfold(kernel.body.clone(), |body, axis| {
         let info = LoopInfo { name: axis.name.clone(), ..LoopInfo::default() };
         vec![Stmt::For(Box::new(For { index: axis.index, count: axis.count.clone(), body, info }))]
-    });
-    let found = Accesses::of(&nest, &kernel.frame);
+    })
+}
+
+pub fn reaches(kernel: &Kernel) -> Vec<ArrayReach> {
+    let found = Accesses::of(&as_nest(kernel), &kernel.frame);
     let axes: Vec<VarId> = kernel.axes.iter().map(|axis| axis.index).collect();
     let mut arrays: BTreeMap<(bool, String), Option<Reach>> = BTreeMap::new();
     for access in
@@ -106,4 +109,35 @@ fn extent(found: &Accesses, loops: &[VarId], mut offset: Poly) -> Option<(i128, 
     }
     let (low, high) = (low + offset.constant()?, high + offset.constant()?);
     (-FARTHEST <= low && high <= FARTHEST).then_some((low, high))
+}
+
+/// The arrays that most of a kernel's accesses jump through, from one iteration of its innermost
+/// axis to the next, and the loop along which they would be adjacent.
+pub fn uncoalesced(kernel: &Kernel) -> Option<(BTreeSet<String>, String)> {
+    let (innermost, nest) = (kernel.axes.last()?.index, as_nest(kernel));
+    let found = Accesses::of(&nest, &kernel.frame);
+    let (mut arrays, mut better, mut balance) = (BTreeSet::new(), None, 0);
+    for access in
+        found.all.iter().filter(|each| !matches!(found.atom(each.base).origin, Origin::Local(_)))
+    {
+        let stride = |index: &VarId| access.offset.split(found.loops[index].index).0;
+        let is_near = |index: &VarId| {
+            stride(index).constant().is_some_and(|it| it.abs() <= FARTHEST * access.bytes)
+        };
+        let is_long =
+            |index: &VarId| found.loops[index].count.constant().is_none_or(|it| it > FARTHEST);
+        match access
+            .loops
+            .iter()
+            .find(|index| is_long(index) && is_near(index) && !stride(index).is_zero())
+        {
+            Some(along) if !is_near(&innermost) => {
+                arrays.insert(found.describe(access.base));
+                (better, balance) = (Some(*along), balance + 1);
+            }
+            _ => balance -= i32::from(!stride(&innermost).is_zero()),
+        }
+    }
+    let better = crate::flow::loops(&nest).into_iter().find(|each| Some(each.index) == better)?;
+    (balance > 0).then(|| (arrays, better.info.name.clone()))
 }

@@ -131,6 +131,8 @@ impl<'a> Judge<'a> {
     fn basis(&mut self, counted: &For, carried: &[VarId]) -> Result<Basis, String> {
         if self.region.kind == RegionKind::Serial {
             return Err("the region is `serial`".into());
+        } else if counted.info.schedule == Schedule::Threads {
+            return Err("the threads of a block stay together".into());
         } else if counted.info.schedule == Schedule::Seq {
             return Err("it is marked `seq`".into());
         } else if !flow::free_exits(&counted.body).is_empty() {

@@ -26,6 +26,10 @@ unsafe extern "C" {
 }
 
 pub fn with_host(work: impl FnOnce(&mut Host) -> Result<()>) {
+    with_host_as_it_is(|host| host.catch_up().and_then(|()| work(host)));
+}
+
+fn with_host_as_it_is(work: impl FnOnce(&mut Host) -> Result<()>) {
     let Some(host) = HOST.get() else { return };
     let mut host = host.lock().unwrap_or_else(PoisonError::into_inner);
     if let Err(error) = host.queue.engine().enter().and_then(|()| work(&mut host)) {
@@ -67,6 +71,7 @@ pub fn run_program(engine: Engine, switches: &Switches, argv: Vec<OsString>) -> 
         hc_construct as *const (),
         hc_finish as *const (),
         super::library::hc_library as *const (),
+        super::check::hc_access as *const (),
     ));
     std::thread::spawn(watch);
     // SAFETY: the handler is registered before the program's own, and so runs after them. Rust
@@ -90,11 +95,12 @@ pub fn run_program(engine: Engine, switches: &Switches, argv: Vec<OsString>) -> 
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     // Unloading runs the program's destructors, which may still use the device.
     drop(PROGRAM.lock().unwrap_or_else(PoisonError::into_inner).take());
-    with_host(|host| {
+    // What nobody has waited for may be bound for a stack that is gone.
+    with_host_as_it_is(|host| {
         host.outputs.take().map(|mut outputs| outputs.flush()).transpose()?;
         host.queue.stop()?;
         host.trace.iter().for_each(|trace| trace.print_times());
-        crash::exit(status)
+        crash::exit(if host.checks { super::check::checker().verdict(status) } else { status })
     });
 }
 

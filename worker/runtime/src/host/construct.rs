@@ -8,6 +8,9 @@ use halocline_ir::{
 use super::Host;
 use super::section::Extent;
 
+/// `acc_async_sync`.
+const ASYNC_SYNC: i64 = -2;
+
 /// One visit of the host program to a construct.
 pub struct Visit<'a> {
     pub construct: &'a Construct,
@@ -35,7 +38,7 @@ impl Visit<'_> {
 }
 
 impl Host {
-    pub fn carry_out(&mut self, construct: &Construct, words: &mut [u64]) -> Result<()> {
+    pub fn carry_out(&mut self, construct: &'static Construct, words: &mut [u64]) -> Result<()> {
         let vars = construct.frame.vars.iter().map(|var| Value::from_bits(var.ty, 0)).collect();
         let mut visit = Visit {
             construct,
@@ -48,16 +51,35 @@ impl Host {
         for (input, &word) in construct.inputs.iter().zip(&*words) {
             visit.vars[input.index()] = Value::from_bits(construct.frame.ty(*input), word);
         }
-        self.body(&mut visit, &construct.body)?;
-        for start in visit.temporary.drain(..) {
-            self.unmap_temporary(start)?;
+        for (index, stmt) in construct.body.iter().enumerate() {
+            // A scalar has to be back when the call returns.
+            if let (Stmt::Host(op), []) = (stmt, &construct.outputs[..])
+                && let HostOp::Async { queue } = &**op
+                && visit.eval(queue)?.as_i64() != ASYNC_SYNC
+            {
+                self.unfinished = Some((visit, &construct.body[index + 1..]));
+                return Ok(());
+            }
+            self.stmt(&mut visit, stmt)?;
         }
+        self.end(&mut visit)?;
         for (input, word) in construct.inputs.iter().zip(words) {
             if construct.outputs.contains(input) {
                 *word = visit.vars[input.index()].bits();
             }
         }
         Ok(())
+    }
+
+    /// Carries out what an `async` construct has left.
+    pub fn catch_up(&mut self) -> Result<()> {
+        let Some((mut visit, rest)) = self.unfinished.take() else { return Ok(()) };
+        self.body(&mut visit, rest)?;
+        self.end(&mut visit)
+    }
+
+    fn end(&mut self, visit: &mut Visit) -> Result<()> {
+        visit.temporary.drain(..).try_for_each(|start| self.unmap_temporary(start))
     }
 
     /// Returns the label of an exit that leaves the body.
@@ -109,14 +131,18 @@ impl Host {
                 visit.entered.push((extent.base, extent.hull.start));
                 self.enter(&extent, *action, *counter)
             }
-            HostOp::Exit { section, copy_out, counter, finalize } => {
-                self.exit(&Extent::of(section, visit)?, *copy_out, *counter, *finalize)
-            }
+            HostOp::Exit { section, copy_out, counter, finalize } => self.exit(
+                &Extent::of(section, visit)?,
+                *copy_out,
+                *counter,
+                *finalize,
+                visit.entered.is_empty(),
+            ),
             HostOp::Update { section, to, if_present } => {
                 self.update(&Extent::of(section, visit)?, *to, *if_present)
             }
-            // Whatever the host could observe has been waited for where it was issued.
-            HostOp::Wait => Ok(()),
+            // Every call begins by catching up with whatever the host could observe.
+            HostOp::Wait | HostOp::Async { .. } => Ok(()),
             HostOp::Launch(kernel) => self.launch(visit, *kernel),
             HostOp::Apart { pointers, result } => {
                 let (a, b) = (visit.eval(&pointers[0])?.bits(), visit.eval(&pointers[1])?.bits());
@@ -135,6 +161,24 @@ impl Host {
                     self.follow(visit, visit.eval(table)?.bits(), *stride, *unit, (name, at))?;
                 visit.vars[results[0].index()] = Value::from_bits(Ty::Ptr, first);
                 visit.vars[results[1].index()] = Value::int(Ty::I64, pitch);
+                Ok(())
+            }
+            HostOp::Fetch { address, result } => {
+                let ty = visit.construct.frame.ty(*result);
+                visit.vars[result.index()] = Value::from_bits(
+                    ty,
+                    self.member(visit.eval(address)?.bits(), ty.bytes().into())?,
+                );
+                Ok(())
+            }
+            HostOp::Watch { name, at, address, value, deed } => {
+                super::check::checker().watch(
+                    name,
+                    at,
+                    visit.eval(address)?.bits(),
+                    visit.eval(value)?.bits(),
+                    *deed,
+                );
                 Ok(())
             }
             HostOp::Log { pointer } => {

@@ -59,6 +59,22 @@ impl Host {
         outputs.field(cause.0, mapping, unsafe { host_bytes(&mapping.host) }, &offsets)
     }
 
+    /// Whether the host's memory holds anything else than the mapping at `start`.
+    pub fn differs(&mut self, start: u64) -> Result<bool> {
+        const PIECE: u64 = 16 << 20;
+        let bytes = self.present.at(start).bytes();
+        for offset in (0..bytes).step_by(PIECE as usize) {
+            let end = bytes.min(offset + PIECE);
+            // SAFETY: the whole mapping is a section.
+            if self.fetch(start, offset..end)?
+                != unsafe { host_bytes(&(start + offset..start + end)) }
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn zero(&mut self, start: u64) -> Result<()> {
         let bytes = self.present.at(start).bytes();
         self.store(start, 0, &vec![0; bytes as usize])
@@ -115,6 +131,7 @@ impl Host {
         let (mapping, shift) = self.present.owner(start);
         let runs: Vec<_> = offsets.iter().map(|run| run.start + shift..run.end + shift).collect();
         let host = host.wrapping_sub(shift);
+        let checked = self.checks.then(|| (mapping.host.start, runs.clone()));
         if to == Direction::Host {
             // SAFETY: as the caller promises.
             unsafe { self.queue.download(mapping.buffer, runs, host) }?;
@@ -135,6 +152,10 @@ impl Host {
             }
             // SAFETY: as the caller promises.
             unsafe { self.queue.upload(mapping.buffer, runs, mapping.table.is_some(), host) }?;
+        }
+        if let Some((owner, runs)) = checked {
+            // SAFETY: as the caller promises.
+            unsafe { self.check_copy(owner, &runs, host, to, cause.1) };
         }
         if let (Some(trace), Some(began)) = (&mut self.trace, began) {
             let bytes = offsets.iter().map(|run| run.end - run.start).sum();

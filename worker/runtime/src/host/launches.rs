@@ -100,6 +100,11 @@ impl Host {
             }
         }
 
+        if self.checks {
+            let starts =
+                backings.iter().map(|(Backing::Mapped(start) | Backing::Absent(start))| *start);
+            self.check_launch(kernel, &shaped.launch, &Vec::from_iter(starts))?;
+        }
         self.trace.iter().for_each(|trace| trace.launched(kernel, shape.cells));
         let words = self.queue.launch(shaped)?;
         for (slot, reduction) in shape.slots.iter().zip(&kernel.reductions) {

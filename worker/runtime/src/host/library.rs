@@ -133,6 +133,7 @@ impl Host {
                 matches!(request, Request::CopyOut),
                 Counter::Dynamic,
                 other != 0,
+                true,
             )?,
             Request::UpdateDevice => self.update(&extent, Direction::Device, address == 0)?,
             Request::UpdateHost => self.update(&extent, Direction::Host, address == 0)?,

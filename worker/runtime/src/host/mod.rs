@@ -1,6 +1,7 @@
 //! Rank 0's side of the user's program: the C ABI, and what stands behind it.
 
 mod abi;
+mod check;
 mod construct;
 mod copies;
 mod launches;
@@ -14,10 +15,11 @@ mod snapshots;
 mod trace;
 
 use anyhow::Result;
-use halocline_ir::{Construct, Program};
+use halocline_ir::{Construct, Program, Stmt};
 use rustc_hash::FxHashMap;
 
 pub use abi::run_program;
+pub use trace::print_kernel_times;
 
 use crate::config::Switches;
 use crate::engine::Engine;
@@ -31,6 +33,10 @@ struct Host {
     params: Vec<launches::Params>,
     outputs: Option<outputs::Outputs>,
     trace: Option<trace::Trace>,
+    /// An `async` construct, and the statements that it has left.
+    unfinished: Option<(construct::Visit<'static>, &'static [Stmt])>,
+    /// `--check`.
+    checks: bool,
 }
 
 impl Host {
@@ -46,7 +52,9 @@ impl Host {
             present: present::Present::default(),
             params: program.kernels.iter().map(launches::Params::of).collect(),
             outputs: engine.options.results.as_deref().map(outputs::Outputs::create).transpose()?,
-            trace: trace::Trace::new(switches),
+            trace: trace::Trace::new(switches.notify, engine.options.times),
+            unfinished: None,
+            checks: engine.bundle.is_checked,
             queue: Queue::new(engine, switches),
         })
     }

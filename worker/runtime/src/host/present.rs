@@ -230,6 +230,7 @@ impl Host {
         copy_out: bool,
         counter: Counter,
         finalize: bool,
+        host_has_run: bool,
     ) -> Result<()> {
         if extent.base == 0 || (extent.has_bounds() && extent.hull.is_empty()) {
             return Ok(());
@@ -241,8 +242,14 @@ impl Host {
         if mapping.counts != [0, 0] || mapping.temporary {
             return Ok(());
         }
-        // What no kernel wrote need not come back, and may lie in read-only memory.
-        if copy_out && (extent.rows.is_some() || self.present.owner(start).0.written) {
+        // What no kernel wrote need not come back, and may lie in read-only memory, unless the host
+        // has changed its own copy meanwhile.
+        let may_differ = host_has_run && mapping.copied_in && !extent.section.implicit;
+        if copy_out
+            && (extent.rows.is_some()
+                || self.present.owner(start).0.written
+                || may_differ && self.differs(start)?)
+        {
             self.copy(start, extent, Direction::Host)?;
         }
         self.unmap(start)
@@ -331,7 +338,14 @@ impl Host {
             gone = stale.map(|at| kept.remove(at));
             kept.push(table);
         }
-        gone.map_or(Ok(()), |mapping| self.queue.free(mapping.buffer))
+        gone.map_or(Ok(()), |mapping| self.free(mapping.buffer))
+    }
+
+    pub fn free(&mut self, buffer: BufferId) -> Result<()> {
+        if self.checks {
+            super::check::checker().freed(buffer);
+        }
+        self.queue.free(buffer)
     }
 
     /// Drops a reference that another mapping held.

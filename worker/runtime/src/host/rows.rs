@@ -254,6 +254,26 @@ impl Host {
         Ok((first, pitch))
     }
 
+    /// Carries out [`HostOp::Fetch`](halocline_ir::HostOp::Fetch).
+    pub fn member(&mut self, address: u64, bytes: u64) -> Result<u64> {
+        let mut word = [0; 8];
+        let on_device =
+            (address & DEVICE_TAG != 0).then(|| self.present.locate(address, &[])).flatten();
+        match on_device.map(|(holder, place)| {
+            (holder.host.start, place.wrapping_sub(holder.host.start), holder.bytes())
+        }) {
+            Some((start, offset, size)) if offset.saturating_add(bytes) <= size => {
+                word[..bytes as usize].copy_from_slice(&self.fetch(start, offset..offset + bytes)?)
+            }
+            // A region may well be guarded against a null object.
+            _ if address < FIRST_PAGE || address & DEVICE_TAG != 0 => {}
+            // SAFETY: the program's region would read this memory.
+            _ => word[..bytes as usize]
+                .copy_from_slice(unsafe { host_bytes(&(address..address + bytes)) }),
+        }
+        Ok(u64::from_le_bytes(word))
+    }
+
     fn lone_pointer(&mut self, address: u64, place: Option<(u64, u64)>) -> Result<u64> {
         match place.filter(|(holder, _)| self.present.at(*holder).reservation.is_some()) {
             Some((holder, address)) => {
@@ -394,7 +414,7 @@ impl Host {
             row.table = None;
             match (row.home.replace((home, offset)), std::mem::replace(&mut row.buffer, buffer)) {
                 (Some((old, _)), _) => self.release(old)?,
-                (None, own) => self.queue.free(own)?,
+                (None, own) => self.free(own)?,
             }
         }
         self.store(home, 0, &staging)?;

@@ -1,4 +1,4 @@
-//! What `ACC_NOTIFY` prints as it happens, and the copies' half of the table of times.
+//! What `ACC_NOTIFY` prints as it happens, and the table of times.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use anyhow::Result;
 use halocline_ir::{Direction, Kernel, Span};
 
 use super::copies::Cause;
-use crate::config::Switches;
+
 use crate::queue::Queue;
 
 const LAUNCHES: u8 = 1;
@@ -27,8 +27,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn new(switches: &Switches) -> Option<Trace> {
-        let Switches { notify, times, .. } = *switches;
+    pub fn new(notify: u8, times: bool) -> Option<Trace> {
         (notify != 0 || times).then(|| Trace { notify, copies: times.then(BTreeMap::new) })
     }
 
@@ -80,4 +79,19 @@ impl Trace {
 
 fn place(at: &Span) -> String {
     if at.line == 0 { "a library call".into() } else { at.to_string() }
+}
+
+/// `kernels` are the rows of the profile.
+pub fn print_kernel_times(kernels: &[serde_json::Value]) {
+    let number = |row: &serde_json::Value, key| row[key].as_f64().unwrap_or(0.0);
+    let mut rows = Vec::from_iter(kernels);
+    rows.sort_by(|a, b| number(b, "seconds").total_cmp(&number(a, "seconds")));
+    eprintln!("{:>11} {:>9} {:>11} {:>8}  kernel", "total ms", "calls", "MB", "GB/s");
+    for row in rows {
+        let (milliseconds, calls, megabytes) =
+            (1e3 * number(row, "seconds"), number(row, "launches"), number(row, "bytes") / 1e6);
+        let ([name, at], rate) =
+            (["name", "at"].map(|key| row[key].as_str().unwrap_or("")), megabytes / milliseconds);
+        eprintln!("{milliseconds:11.3} {calls:9} {megabytes:11.3} {rate:8.2}  {name} ({at})");
+    }
 }

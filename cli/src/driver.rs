@@ -1,0 +1,188 @@
+//! `halocline cc`, `c++` and `fc`: compilers for a Makefile to call.
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use halocline_build::{Request, WITH_VALUE};
+use halocline_bundle::LAUNCHER;
+
+use crate::build::{report, reported};
+use crate::make::{LINKED, quoted};
+
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+pub struct Args {
+    /// Sources, objects, libraries and flags, as gcc, clang or nvc takes them
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+    arguments: Vec<String>,
+}
+
+/// Besides [`WITH_VALUE`], these are joined with the next argument.
+const WITH_FILE: [&str; 4] = ["-MF", "-MT", "-MQ", "-J"];
+
+#[derive(Default)]
+struct Invocation {
+    request: Request,
+    output: Option<PathBuf>,
+    only_compiles: bool,
+    /// Set if it only preprocesses: the flags that say what to print.
+    preprocessing: Option<Vec<String>>,
+    explains: bool,
+}
+
+fn parse(arguments: Vec<String>, is_cxx: bool) -> Result<Invocation> {
+    let mut it = Invocation::default();
+    (it.request.is_drop_in, it.request.is_all_cxx) = (true, is_cxx);
+    let mut pending = Vec::from_iter(arguments.into_iter().rev());
+    let mut files_read = 0;
+    while let Some(argument) = pending.pop() {
+        let mut value = || pending.pop().with_context(|| format!("`{argument}` needs a value"));
+        let flags = &mut it.request.flags;
+        match &*argument {
+            "-c" => it.only_compiles = true,
+            "-o" => it.output = Some(value()?.into()),
+            "-E" => _ = it.preprocessing.get_or_insert_default(),
+            // Halocline's own headers are gone when `make` looks for them.
+            "-M" | "-MM" => it.preprocessing.get_or_insert_default().push("-MM".into()),
+            "-MD" | "-MMD" => flags.push("-MMD".into()),
+            "-P" | "-dM" => it.preprocessing.get_or_insert_default().push(argument),
+            "--fma" => it.request.fma = true,
+            "--check" => it.request.checks = true,
+            "-v" => {}
+            "-module" => flags.push(format!("-J{}", value()?)),
+            "-x" => it.request.is_all_cxx = value()? == "c++",
+            "-Xlinker" => flags.push(format!("-Wl,{}", value()?)),
+            "-Xopenmp-target" | "-tp" => drop(value()?),
+            "-c99" | "-c11" | "--c++11" | "--c++14" | "--c++17" | "--c++20" => {
+                flags.push(format!("-std={}", argument.trim_start_matches('-')))
+            }
+            "-shared" | "-static" | "-S" => bail!(
+                "`{argument}` is not supported: Halocline makes objects, for `ar` too, and programs"
+            ),
+            flag if WITH_VALUE.contains(&flag) || WITH_FILE.contains(&flag) => {
+                flags.push(format!("{flag}{}", value()?))
+            }
+            flag if flag.starts_with("-Minfo") || flag.starts_with("-fopt-info") => {
+                it.explains = true
+            }
+            flag if let Some(name) = flag.strip_prefix("-o") => it.output = Some(name.into()),
+            flag if flag.len() > 1 && flag.starts_with('-') => flags.push(argument),
+            name if let Some(path) = name.strip_prefix('@') => {
+                files_read += 1;
+                ensure!(files_read < 1000, "{path} names itself");
+                let text =
+                    fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+                pending.extend(
+                    shlex::split(&text)
+                        .with_context(|| format!("{path} has an open quote"))?
+                        .into_iter()
+                        .rev(),
+                );
+            }
+            _ => it.request.sources.push(argument.into()),
+        }
+    }
+    Ok(it)
+}
+
+pub fn main(Args { arguments }: Args, is_cxx: bool) -> Result<ExitCode> {
+    let is_question = |it: &String| {
+        ["--version", "--help", "-dump", "-print-"].iter().any(|start| it.starts_with(start))
+    };
+    if arguments.iter().any(is_question) || arguments == ["-v"] {
+        return Err(halocline_c::Clang::find()?.command().args(arguments).exec().into());
+    }
+    let Invocation { request, output, only_compiles, preprocessing, explains } =
+        parse(arguments, is_cxx)?;
+    ensure!(!request.sources.is_empty(), "no input files");
+    let target = output.as_ref().and_then(|path| path.canonicalize().ok());
+    if let Some(same) =
+        request.sources.iter().find(|it| target.is_some() && it.canonicalize().ok() == target)
+    {
+        bail!("the output would overwrite {}", same.display());
+    }
+    if let Some(mode) = preprocessing {
+        let (text, messages) = reported(halocline_build::preprocess(&request, &mode), None)?;
+        report(&messages.diagnostics, &messages.sources, None)?;
+        output.map_or_else(
+            || Ok(std::io::stdout().write_all(&text)?),
+            |path| save(&path, &text, 0o666),
+        )?;
+    } else if only_compiles {
+        ensure!(
+            output.is_none() || request.sources.len() == 1,
+            "with -c and -o there can be only one source"
+        );
+        for source in &request.sources {
+            let named = || Path::new(source.file_name().unwrap_or_default()).with_extension("o");
+            compile(source, &output.clone().unwrap_or_else(named), &request)?;
+        }
+    } else {
+        link(request, &output.unwrap_or("a.out".into()), explains)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The preprocessor runs on its own, so it has to be told what the dependencies are for.
+fn name_dependencies(request: &mut Request, output: &Path) {
+    let has = |starts: &[&str]| {
+        request.flags.iter().any(|flag| starts.iter().any(|start| flag.starts_with(start)))
+    };
+    if has(&["-MMD"]) {
+        let file = (!has(&["-MF"])).then(|| format!("-MF{}", output.with_extension("d").display()));
+        let target = (!has(&["-MT", "-MQ"])).then(|| format!("-MQ{}", output.display()));
+        request.flags.extend(file.into_iter().chain(target));
+    }
+}
+
+fn compile(source: &Path, object: &Path, request: &Request) -> Result<()> {
+    let mut request = Request { sources: vec![source.into()], ..request.clone() };
+    name_dependencies(&mut request, object);
+    let (bytes, messages) = reported(halocline_build::build_object(&request), None)?;
+    report(&messages.diagnostics, &messages.sources, None)?;
+    save(object, &bytes, 0o666)
+}
+
+fn link(mut request: Request, program: &Path, explains: bool) -> Result<()> {
+    name_dependencies(&mut request, program);
+    let (bundle, warnings) = reported(halocline_build::build(&request), None)?;
+    report(&warnings, &bundle.sources, None)?;
+    if explains {
+        eprint!("{}", bundle.report.text);
+    }
+    let script = format!(
+        "halocline={}\n[ -x \"$halocline\" ] || halocline=halocline\nexec \"$halocline\" run $HALOCLINE_OPTIONS \"$0\" -- \"$@\"\n",
+        quoted(&std::env::current_exe()?.to_string_lossy())?
+    );
+    save(program, &[LAUNCHER, script.as_bytes(), &bundle.to_bytes()?].concat(), 0o777)?;
+    if let Some(list) = std::env::var_os(LINKED) {
+        writeln!(
+            OpenOptions::new().append(true).open(list)?,
+            "{}",
+            std::path::absolute(program)?.display()
+        )?;
+    }
+    Ok(())
+}
+
+/// An old file goes first, since it may have another mode, or be running.
+fn save(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    let write = || {
+        if path.is_file() {
+            fs::remove_file(path)?;
+        }
+        OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(mode)
+            .open(path)?
+            .write_all(bytes)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

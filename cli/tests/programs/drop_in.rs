@@ -1,0 +1,66 @@
+//! `halocline cc` and `c++`, in the place of other compilers.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::harness::{Outcome, finish, repository};
+
+const HALOCLINE: &str = env!("CARGO_BIN_EXE_halocline");
+
+struct Project(TempDir);
+
+impl Project {
+    fn new() -> Project {
+        let project = Project(tempfile::Builder::new().prefix("a project ").tempdir().unwrap());
+        project.run(&format!("cp -R '{}'/tests/programs/project/. .", repository().display()));
+        project
+    }
+
+    #[track_caller]
+    fn run(&self, script: &str) -> Outcome {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-ec", script])
+            .current_dir(&self.0)
+            .env("H", HALOCLINE)
+            .env_remove("MAKEFLAGS");
+        let outcome = finish(
+            shell.env("HALOCLINE_DEVICE", "cpu").env("XDG_CACHE_HOME", self.0.path().join("cache")),
+        );
+        assert_eq!(outcome.status, Some(0), "{script}: {}{}", outcome.stdout, outcome.stderr);
+        outcome
+    }
+}
+
+#[test]
+fn make_gives_a_program_that_runs_on_any_number_of_ranks() {
+    let project = Project::new();
+    let made = project.run(r#"make CC="$H cc" CXX="$H c++""#);
+    assert!(made.stderr.contains("loop over `i` runs in parallel"), "{}", made.stderr);
+    project.run("make -q; touch -d '+1 hour' include/rod.h; ! make -q");
+
+    let ran =
+        project.run("HALOCLINE_RANKS=3 HALOCLINE_OPTIONS='--profile p.json' ./rod '--two words'");
+    assert_eq!(ran.stdout, "--two words 70 201511\n");
+    let profile: serde_json::Value =
+        serde_json::from_slice(&fs::read(project.0.path().join("p.json")).unwrap()).unwrap();
+    assert_eq!(profile["ranks"].as_array().unwrap().len(), 3);
+
+    let timed = project.run("HALOCLINE_TIMES=1 $H run rod").stderr;
+    assert!(timed.contains("step_6") && timed.contains("`a` to the host (main.cpp:10)"), "{timed}");
+}
+
+#[test]
+fn a_makefile_is_a_source() {
+    let ran = Project::new().run("$H run --in-copy Makefile; test ! -e rod");
+    assert_eq!(ran.stdout, "centre 70 201511\n");
+}
+
+#[test]
+fn cmake_takes_it_for_a_compiler() {
+    let script =
+        r#"CC="$H cc" CXX="$H c++" cmake -B build >&2; cmake --build build >&2; build/rod"#;
+    assert_eq!(Project::new().run(script).stdout, "centre 70 201511\n");
+}

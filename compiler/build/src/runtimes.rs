@@ -1,0 +1,72 @@
+//! What Fortran and CUDA add to the link, going by the symbols that the objects lack.
+
+use std::collections::BTreeSet;
+
+use halocline_ir::Diagnostic;
+
+const FORTRAN: &str = include_str!("../support/fortran.c");
+const OPENACC: &str = include_str!("../support/fortran_openacc.c");
+const CUDA: &str =
+    concat!(include_str!("../../c/include/cuda_runtime_api.h"), include_str!("../support/cuda.c"));
+const CUDAFOR: &str = include_str!("../support/cudafor.c");
+
+/// By the type that each returns.
+const CLOCKS: [(&str, &str); 3] = [
+    (
+        "void",
+        "cpu_time_4 cpu_time_8 system_clock_4 system_clock_8 date_and_time second_sub etime_sub dtime_sub itime_i4",
+    ),
+    ("float", "second secnds etime dtime"),
+    ("int64_t", "time_func time8_func mclock mclock8"),
+];
+
+#[derive(Default)]
+pub struct Runtimes {
+    /// It follows the common support code.
+    pub support: String,
+    /// For the linker, after the user's.
+    pub arguments: Vec<String>,
+}
+
+pub fn needed(undefined: &BTreeSet<String>) -> Result<Runtimes, Vec<Diagnostic>> {
+    let lacks =
+        |starts: &[&str]| undefined.iter().any(|name| starts.iter().any(|it| name.starts_with(it)));
+    let has_fortran = lacks(&["_gfortran_", "__hc_begin", "__hc_acc_", "__hc_cuda", "hc_malloc_"]);
+    let has_cuda = lacks(&[
+        "cuda",
+        "__hc_cuda",
+        "__hc_can_launch",
+        "__hc_copy",
+        "__hc_c_devloc",
+        "hc_malloc_",
+    ]);
+    let parts = [
+        (has_fortran, FORTRAN),
+        (lacks(&["__hc_acc_"]), OPENACC),
+        (has_cuda, CUDA),
+        (has_fortran && has_cuda, CUDAFOR),
+    ];
+    let support =
+        parts.into_iter().filter_map(|(is_needed, text)| is_needed.then_some(text)).collect();
+    let mut runtimes = Runtimes { support, arguments: Vec::new() };
+    if !has_fortran {
+        return Ok(runtimes);
+    }
+    let clocks = CLOCKS
+        .iter()
+        .flat_map(|(ty, names)| names.split(' ').map(move |it| (*ty, format!("_gfortran_{it}"))));
+    for (ty, name) in
+        clocks.chain([("double", "mpi_wtime_".into())]).filter(|(_, name)| undefined.contains(name))
+    {
+        runtimes.support += &format!("WRAP_FORTRAN({ty}, {name})\n");
+        runtimes.arguments.push(format!("-Wl,--wrap={name}"));
+    }
+    if lacks(&["mpi_"]) {
+        runtimes.arguments.extend(halocline_fortran::mpi_flags(&["-L", "-Wl,", "-lmpi"]));
+    }
+    runtimes.arguments.push(format!("-L{}", halocline_fortran::library_folder()?.display()));
+    runtimes
+        .arguments
+        .extend(["-Wl,--wrap=free,--wrap=_gfortran_set_options", "-lgfortran"].map(String::from));
+    Ok(runtimes)
+}

@@ -1,0 +1,289 @@
+//! Rewrites the syntax that CUDA adds to C++, in preprocessed text.
+//!
+//! Before: `smooth<<<grid, block>>>(a, n)`
+//! After:  a compute region that names the grid and calls `smooth(a, n)`
+//!
+//! A kernel is then a routine like any other, whose thread's place, shared memory and barriers are
+//! calls of [`Builtin`]s. `cuda_runtime.h` declares those.
+
+use std::ops::Range;
+
+use halocline_ir::{Builtin, Diagnostic, Span, ThreadIndex};
+
+use crate::source::tokens;
+
+struct Token<'a> {
+    text: &'a [u8],
+    start: usize,
+    /// The last line marker's quoted file and flags, and the token's line.
+    file: &'a str,
+    line: u32,
+}
+
+struct Rewriter<'a> {
+    text: &'a [u8],
+    tokens: Vec<Token<'a>>,
+    changes: Vec<(Range<usize>, String)>,
+}
+
+pub fn rewrite(text: &[u8]) -> Result<Vec<u8>, Diagnostic> {
+    let mut rewriter = Rewriter { text, tokens: code_tokens(text), changes: Vec::new() };
+    for at in 0..rewriter.tokens.len() {
+        match rewriter.word(at) {
+            b"__shared__" => rewriter.shared(at)?,
+            b"<" if rewriter.sees(at, "<<<")
+                && rewriter.word(at.wrapping_sub(1)) != b"operator" =>
+            {
+                rewriter.launch(at)?
+            }
+            _ => rewriter.index(at),
+        }
+    }
+    rewriter.changes.sort_by_key(|(range, _)| range.start);
+    let (mut result, mut done) = (Vec::new(), 0);
+    for (range, new) in rewriter.changes {
+        result.extend(text[done..range.start.max(done)].iter().chain(new.as_bytes()));
+        done = done.max(range.end);
+    }
+    Ok([&result, &text[done..]].concat())
+}
+
+fn code_tokens(text: &[u8]) -> Vec<Token<'_>> {
+    let (mut found, mut offset, mut file, mut line) = (Vec::new(), 0, "", 1);
+    for bytes in text.split_inclusive(|byte| *byte == b'\n') {
+        let marker =
+            str::from_utf8(bytes).ok().and_then(|it| it.strip_prefix("# ")?.split_once(' '));
+        if let Some((Ok(number), rest)) = marker.map(|(number, rest)| (number.parse::<u32>(), rest))
+        {
+            (line, file) =
+                (number.wrapping_sub(1), &rest[..rest.rfind('"').map_or(0, |quote| quote + 1)]);
+        } else if !bytes.starts_with(b"#") {
+            found.extend(tokens(bytes).map(|(start, text)| Token {
+                text,
+                start: offset + start,
+                file,
+                line,
+            }));
+        }
+        (offset, line) = (offset + bytes.len(), line.wrapping_add(1));
+    }
+    found
+}
+
+impl<'a> Rewriter<'a> {
+    fn word(&self, at: usize) -> &'a [u8] {
+        self.tokens.get(at).map_or(b"", |token| token.text)
+    }
+
+    fn sees(&self, at: usize, text: &str) -> bool {
+        self.text[self.tokens[at].start..].starts_with(text.as_bytes())
+    }
+
+    fn bytes(&self, tokens: Range<usize>) -> Range<usize> {
+        self.tokens[tokens.start].start
+            ..self.tokens[tokens.end - 1].start + self.word(tokens.end - 1).len()
+    }
+
+    /// On one line.
+    fn code(&self, tokens: Range<usize>) -> String {
+        let text = String::from_utf8_lossy(&self.text[self.bytes(tokens)]);
+        text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" ")
+    }
+
+    fn span(&self, at: usize) -> Span {
+        let Token { file, line, .. } = self.tokens[at];
+        Span { file: file.trim_matches('"').into(), line, ..Span::default() }
+    }
+
+    /// The items of a list that starts at `start`, and the place of the `end` that follows it.
+    fn list(&self, start: usize, end: &str) -> Option<(Vec<Range<usize>>, usize)> {
+        let (mut items, mut first, mut depth) = (Vec::new(), start, 0);
+        for at in start..self.tokens.len() {
+            let is_end = depth == 0 && self.sees(at, end);
+            if is_end || depth == 0 && self.word(at) == b"," {
+                items.extend((first < at).then_some(first..at));
+                first = at + 1;
+            }
+            match self.word(at) {
+                _ if is_end => return Some((items, at)),
+                b"(" | b"[" | b"{" => depth += 1,
+                b")" | b"]" | b"}" if depth > 0 => depth -= 1,
+                b")" | b"]" | b"}" | b";" => break,
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// `threadIdx.x` and its kin.
+    fn index(&mut self, at: usize) {
+        let index = match self.word(at) {
+            b"threadIdx" => ThreadIndex::Thread,
+            b"blockIdx" => ThreadIndex::Block,
+            b"blockDim" => ThreadIndex::BlockSize,
+            b"gridDim" => ThreadIndex::GridSize,
+            _ => return,
+        };
+        // Host code often has a `dim3` of its own by one of these names.
+        if let (b".", [axis @ b'x'..=b'z']) = (self.word(at + 1), self.word(at + 2))
+            && self.is_in_device_code(at)
+        {
+            self.changes.push((
+                self.bytes(at..at + 3),
+                format!("{}()", Builtin::Index(index, axis - b'x').symbol()),
+            ));
+        }
+    }
+
+    /// Whether no `dim3` of this name is declared before it in a block that is still open.
+    fn is_in_device_code(&self, at: usize) -> bool {
+        let mut depth = 0;
+        for before in (1..at).rev() {
+            match self.word(before) {
+                b"}" => depth += 1,
+                b"{" => depth = i32::max(depth - 1, 0),
+                word if depth == 0
+                    && word == self.word(at)
+                    && matches!(self.word(before - 1), b"dim3" | b",")
+                    && self.word(before + 1) != b"." =>
+                {
+                    return false;
+                }
+                _ => {}
+            }
+        }
+        !matches!(self.word(at.wrapping_sub(1)), b".")
+    }
+
+    /// The variables become plain locals, each named in a call that has the block share it.
+    fn shared(&mut self, at: usize) -> Result<(), Diagnostic> {
+        let wrong = || {
+            Diagnostic::error("expected a declaration after `__shared__`").at(&self.span(at), "")
+        };
+        let (declarators, end) = self.list(at + 1, ";").ok_or_else(wrong)?;
+        let start =
+            (0..at).rfind(|&it| matches!(self.word(it), b";" | b"{" | b"}")).map_or(0, |it| it + 1);
+        let has_word =
+            |word: &[u8], place: Range<usize>| place.into_iter().any(|it| self.word(it) == word);
+        let own =
+            || (0..self.tokens.len()).filter(|&it| self.tokens[it].file == self.tokens[at].file);
+        if let Some(volatile) = own()
+            .find(|&it| self.word(it) == b"volatile" && self.word(it.wrapping_sub(1)) != b"asm")
+            && !own().any(|it| self.word(it) == b"__syncwarp")
+        {
+            let error = Diagnostic::unsupported("threads of a warp that count on running in step");
+            return Err(error
+                .at(&self.span(volatile), "")
+                .help("put `__syncwarp()` between the steps"));
+        }
+        let builtin =
+            if has_word(b"extern", start..end) { Builtin::SharedOfLaunch } else { Builtin::Shared };
+        let mut calls = String::new();
+        for declarator in declarators {
+            let name =
+                declarator.clone().find(|&it| self.word(it) == b"[").unwrap_or(declarator.end) - 1;
+            calls += &format!("{}(&{});", builtin.symbol(), self.code(name..name + 1));
+        }
+        for place in start..end {
+            match (self.word(place), self.word(place + 1)) {
+                (b"extern" | b"static" | b"__shared__", _) => {
+                    self.changes.push((self.bytes(place..place + 1), String::new()))
+                }
+                (b"[", b"]") => self.changes.push((self.bytes(place..place + 1), "[1".into())),
+                _ => {}
+            }
+        }
+        self.changes.push((self.bytes(end..end + 1), format!(";{calls}")));
+        Ok(())
+    }
+
+    /// Where the kernel's name starts, with any namespaces and template arguments.
+    fn callee(&self, chevrons: usize) -> Option<usize> {
+        let (mut at, mut depth) = (chevrons, 0);
+        loop {
+            at = at.checked_sub(1)?;
+            match self.word(at) {
+                b">" | b")" => depth += 1,
+                b"<" | b"(" => depth -= 1,
+                _ if depth == 0
+                    && self.word(at.wrapping_sub(1)) == b":"
+                    && self.word(at.wrapping_sub(2)) == b":" =>
+                {
+                    at -= 2
+                }
+                _ if depth == 0 => return Some(at),
+                _ => {}
+            }
+        }
+    }
+
+    /// The host works out the sizes and the arguments, since they may use all that host code can.
+    fn launch(&mut self, at: usize) -> Result<(), Diagnostic> {
+        let parts = || {
+            let (sizes, close) = self.list(at + 3, ">>>").filter(|(sizes, close)| {
+                (2..=4).contains(&sizes.len()) && self.word(close + 3) == b"("
+            })?;
+            Some((self.callee(at)?, sizes, self.list(close + 4, ")")?))
+        };
+        let (start, sizes, (args, end)) = parts().ok_or_else(|| {
+            Diagnostic::error("a launch is written `kernel<<<grid, block>>>(arguments)`")
+                .at(&self.span(at), "")
+        })?;
+        let size = |number: usize| sizes.get(number).map_or("0".into(), |it| self.code(it.clone()));
+        let mut code = format!(
+            "do{{dim3 __hc_blocks=({}),__hc_threads=({});long __hc_bytes=({});(void)({});",
+            size(0),
+            size(1),
+            size(2),
+            size(3)
+        );
+        let mut counts = Vec::new();
+        for (what, axis) in ["blocks", "threads"]
+            .into_iter()
+            .flat_map(|what| ["x", "y", "z"].map(|axis| (what, axis)))
+        {
+            code += &format!("long __hc_{what}_{axis}=__hc_{what}.{axis};");
+            counts.push(format!("__hc_{what}_{axis}"));
+        }
+        let (mut passed, mut held) = (Vec::new(), Vec::new());
+        for (number, arg) in args.into_iter().enumerate() {
+            let text = self.code(arg.clone());
+            let is_literal = arg.len() == 1
+                && (text.starts_with(|c: char| c.is_ascii_digit())
+                    || text == "__null"
+                    || text == "nullptr");
+            // A name that tells the user which array a message speaks of.
+            let name = format!(
+                "{}_{number}_",
+                text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                    .find(|it| it.starts_with(char::is_alphabetic))
+                    .unwrap_or("argument")
+            );
+            if !is_literal {
+                code += &format!("auto {name}=({text});");
+                held.push(name.clone());
+            }
+            passed.push(if is_literal { text } else { name });
+        }
+        let lend = |is_starting: bool| {
+            held.iter()
+                .map(|name| format!("__hc_lend_argument({name},{is_starting});"))
+                .collect::<String>()
+        };
+        let marker = |at: usize| format!("\n# {} {}\n", self.tokens[at].line, self.tokens[at].file);
+        let (counts, grid, kernel) =
+            (counts.join(","), Builtin::Grid.symbol(), self.code(start..at));
+        code += &format!(
+            "const long __hc_counts[]={{{counts}}};if(__hc_can_launch(__hc_counts)){{{}",
+            lend(true)
+        );
+        code += &format!(
+            "{0}#pragma acc parallel{0}{{{grid}({counts},__hc_bytes);{kernel}({1});}}",
+            marker(at),
+            passed.join(",")
+        );
+        code += &format!("{}}}}}while(0){}", lend(false), marker(end));
+        self.changes.push((self.bytes(start..end + 1), code));
+        Ok(())
+    }
+}

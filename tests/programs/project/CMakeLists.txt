@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.16)
+project(rod C CXX)
+add_compile_options(-fopenacc -fopenmp)
+include_directories(include)
+add_library(steps STATIC step.c flux.c unused.c)
+add_executable(rod main.cpp)
+target_link_libraries(rod steps m)

@@ -1,0 +1,3 @@
+/* It must stay in the library. */
+void absent(void);
+void unused(void) { absent(); }
