@@ -133,7 +133,7 @@ impl Writer {
                 match counted.info.schedule {
                     Schedule::Independent => self.line("INDEPENDENT".into()),
                     Schedule::Seq => self.line("SHORT".into()),
-                    Schedule::Auto => {}
+                    Schedule::Auto | Schedule::Threads => {}
                 }
                 let head = format!("for (v{index} = 0; v{index} < count{index}; v{index}++)");
                 self.nested(head, &counted.body);

@@ -1,5 +1,6 @@
 //! PTX for the GPU.
 
+mod block;
 mod nest;
 mod ptx;
 mod stream;
@@ -30,6 +31,9 @@ pub fn generic_ptx(kernel: &Kernel) -> Option<String> {
 /// The mappings worth timing, the likeliest first. `parallel` says which axes may run in any order.
 pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
     let Specialised { kernel, extents, accesses, .. } = specialised;
+    if block::takes_block(kernel) {
+        return vec![Mapping::generic(kernel)];
+    }
     let order = crate::loop_order(specialised, parallel);
     let dims: Vec<usize> =
         order.iter().rev().copied().filter(|&axis| parallel[axis]).take(3).collect();

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use halocline_ir::{Expr, Kernel, Schedule, ThreadIndex, Ty};
 
-use super::Geometry;
 use super::strip::Strip;
+use super::{Geometry, block};
 use crate::code::{Code, Function, Reg, all, ge, lt};
 use crate::convention::{NestParams, iteration};
 use crate::reduce::{Accumulator, Style, TERMS_BETWEEN_FLUSHES, is_magnitude, slots};
@@ -44,7 +44,8 @@ impl Mapping {
             |op| matches!(op, halocline_ir::ReduceOp::Max | halocline_ir::ReduceOp::Min);
         let sums = kernel.reductions.iter().any(|reduction| !is_extreme(reduction.op));
         let reductions = kernel.reductions.len() as u32;
-        Mapping { order, dims, block: None, rows: 1, blocks: 0, skew: None, sums, reductions }
+        let block = block::takes_block(kernel).then_some([0; 3]);
+        Mapping { order, dims, block, rows: 1, blocks: 0, skew: None, sums, reductions }
     }
 
     /// The block that suits these extents along x, y and z, with at most 2^`widest` along x.
@@ -106,7 +107,10 @@ struct Nest<'a> {
 
 /// With a strip, `kernel` and `strip.kernel` must share one frame.
 pub fn schedule(kernel: &Kernel, mapping: &Mapping, strip: Option<&Strip>) -> Function {
+    let of_thread = block::takes_block(kernel).then(|| block::of_one_thread(kernel, THREADS));
+    let (takes_block, kernel) = (of_thread.is_some(), of_thread.as_ref().unwrap_or(kernel));
     let mut code = Code::within(kernel.frame.clone());
+    code.frame.locals.iter_mut().for_each(|local| local.is_shared &= takes_block);
     let params = NestParams::declare(&mut code, kernel);
     let accumulators = (slots(kernel).into_iter().zip(&kernel.reductions))
         .map(|(slot, sum)| {
@@ -115,7 +119,8 @@ pub fn schedule(kernel: &Kernel, mapping: &Mapping, strip: Option<&Strip>) -> Fu
         .collect();
     let unflushed = code.var(Expr::int(Ty::I32, 0));
 
-    let rest = code.var(Expr::Thread(ThreadIndex::Thread, 0));
+    let own = Expr::Thread(ThreadIndex::Thread, 0);
+    let rest = code.var(if takes_block { Expr::int(Ty::U32, 0) } else { own });
     let threads = (0..mapping.dims.len())
         .map(|dim| {
             let bits = code.var(match mapping.block {

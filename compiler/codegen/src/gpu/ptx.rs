@@ -15,6 +15,10 @@ use crate::code::Function;
 /// The name of the dynamic shared memory.
 const SHARED: &str = "shared_memory";
 
+fn space_of(local: &halocline_ir::Local) -> &'static str {
+    if local.is_shared { "shared" } else { "local" }
+}
+
 /// A whole module, or `None` if the size of a private array is not a constant.
 /// `blocks_per_processor` asks the assembler to leave registers for that many blocks.
 pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Option<String> {
@@ -31,6 +35,7 @@ pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Op
         labels: 0,
         blocks: HashMap::new(),
         has_locals: !locals.is_empty(),
+        local_spaces: function.frame.locals.iter().map(space_of).collect(),
     };
     for (index, &param) in function.params.iter().enumerate() {
         writer.read_param(index, param);
@@ -55,7 +60,8 @@ pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Op
     }
     for LocalId(local) in locals {
         let bytes = function.frame.locals[local as usize].bytes.constant()?.as_i64().max(1);
-        let _ = writeln!(text, "\t.local .align 16 .b8 local{local}[{bytes}];");
+        let space = space_of(&function.frame.locals[local as usize]);
+        let _ = writeln!(text, "\t.{space} .align 16 .b8 local{local}[{bytes}];");
     }
     Some(text + &writer.text + "\tret;\n}\n")
 }
@@ -120,6 +126,7 @@ struct Writer<'a> {
     /// The PTX label after each open block; a body may be scheduled more than once.
     blocks: HashMap<u32, String>,
     has_locals: bool,
+    local_spaces: Vec<&'static str>,
 }
 
 macro_rules! emit {
@@ -370,7 +377,7 @@ impl Writer<'_> {
             }
             Expr::Local(local) => {
                 emit!(self, "mov.u64 {to}, local{}", local.0);
-                emit!(self, "cvta.local.u64 {to}, {to}");
+                emit!(self, "cvta.{}.u64 {to}, {to}", self.local_spaces[local.index()]);
             }
             Expr::Offset(base, bytes) => {
                 let (base, bytes) = (self.register(base), self.operand(bytes));

@@ -167,6 +167,7 @@ impl Run<'_> {
             return;
         }
         if let Some(trips) = count.as_const().map(Value::as_i64)
+            && counted.info.schedule != halocline_ir::Schedule::Threads
             && trips <= MAX_UNROLLED_TRIPS
             && trips * size(&counted.body) <= MAX_UNROLLED_NODES
             && self.frame.vars.len() < MAX_VARS

@@ -124,7 +124,7 @@ pub fn run(
     let extents: Vec<i64> = run.live[0].iter().map(|range| range.end).collect();
     for local in &source.frame.locals {
         let bytes = run.in_new_terms(&local.bytes);
-        run.frame.locals.push(Local { name: local.name.clone(), bytes });
+        run.frame.locals.push(Local { bytes, ..local.clone() });
     }
     for reduction in &source.reductions {
         let identity = reduction.op.identity(source.frame.ty(reduction.var));

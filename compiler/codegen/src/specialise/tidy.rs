@@ -34,7 +34,8 @@ pub fn promote_locals(kernel: &mut Kernel) {
 
     let mut vars = HashMap::new();
     for (local, mut cells) in uses {
-        let escapes = cells.len() != mentions[&local];
+        let escapes =
+            cells.len() != mentions[&local] || kernel.frame.locals[local.index()].is_shared;
         cells.sort();
         cells.dedup();
         let overlap = |pair: &[(i64, Ty)]| pair[0].0 + i64::from(pair[0].1.bytes()) > pair[1].0;

@@ -1,0 +1,292 @@
+//! Goes through the host code of a file: its directives become constructs, and calls of them.
+
+mod compute;
+mod data;
+mod declared;
+mod device_data;
+mod keep;
+mod watches;
+
+use std::ops::Range;
+
+use halocline_bundle::Module;
+use halocline_directives::{Dialect, Kind};
+use halocline_ir::{self as ir, Construct, Diagnostic, RegionKind, Severity, VarId};
+
+use crate::Flags;
+use crate::ast::*;
+use crate::host::{self, Edits, unveil};
+use crate::liveness::Flow;
+use crate::lower::{Lowered, Lowerer};
+use crate::program::Program;
+
+#[derive(Default)]
+pub struct Output {
+    pub module: Module,
+    pub edits: Edits,
+    /// The procedures that run before the main program.
+    pub at_start: Vec<String>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// The last key or frame's id that was given out.
+    last_key: u64,
+}
+
+/// The host code of one program unit.
+struct HostCode<'a, 'o> {
+    program: &'a Program,
+    facts: &'o Facts,
+    unit: ScopeId,
+    scope: ScopeId,
+    flow: &'o Flow<'a>,
+    /// The statements around the place in hand, each with the frame that it has opened, if any.
+    around: Vec<(&'a Stmt, Option<u64>)>,
+    /// The frame of the unit's `declare` directives.
+    declared: Option<u64>,
+    /// The loop here that keeps arrays on the device, by its number in the module.
+    keeping: Option<usize>,
+    output: &'o mut Output,
+}
+
+/// What is known of the whole build.
+struct Facts {
+    stdpar: bool,
+    checks: bool,
+    has_device_data: bool,
+    /// Directives or library calls map data.
+    maps_data: bool,
+    /// Directives or library calls copy data that is mapped.
+    updates_data: bool,
+}
+
+impl Facts {
+    fn of(program: &Program, flags: &Flags) -> Facts {
+        let (mut maps_data, mut updates_data) = (false, false);
+        for scope in &program.scopes {
+            walk(&scope.body, &mut |stmt| match &stmt.kind {
+                StmtKind::Directive(placed) => {
+                    maps_data |= matches!(placed.directive.kind, Kind::Data | Kind::EnterData);
+                    updates_data |= !placed.directive.updates.is_empty();
+                }
+                StmtKind::Call(call) if let Some(name) = call.callee.name() => {
+                    maps_data |= name.starts_with("acc_")
+                        && (name.contains("copyin") || name.contains("create"));
+                    updates_data |= name.starts_with("acc_update");
+                }
+                _ => {}
+            });
+        }
+        let mut symbols = program.scopes.iter().flat_map(|scope| scope.symbols.values());
+        Facts {
+            stdpar: flags.offloads_concurrent,
+            checks: flags.checks,
+            has_device_data: symbols.any(Symbol::is_device_array),
+            maps_data,
+            updates_data,
+        }
+    }
+}
+
+/// `mark` tells this file from the others of a program.
+pub fn translate(program: &Program, flags: &Flags, lines: Range<LineId>, mark: u64) -> Output {
+    let mut output = Output { last_key: mark >> 2 | 1 << 62, ..Output::default() };
+    let facts = Facts::of(program, flags);
+    output.edits.repair(program, &lines);
+    for (id, scope) in
+        program.scopes.iter().enumerate().filter(|(_, it)| lines.contains(&it.at.line))
+    {
+        if unveil::is_unveiled(program, id) {
+            unveil::unveil(program, id, &mut output.edits);
+        }
+        if program.outwards(id).any(|it| program.scopes[it].is_device_only()) {
+            erase_device_code(program, scope, &mut output.edits);
+        } else if !matches!(scope.kind, ScopeKind::Block | ScopeKind::Type)
+            && !scope.is("interface")
+        {
+            walk(&scope.body, &mut |stmt| declare_counters(program, stmt, &mut output.edits));
+            let flow = &Flow::of(program, id);
+            let (facts, output) = (&facts, &mut output);
+            let mut host = HostCode {
+                program,
+                facts,
+                unit: id,
+                scope: id,
+                flow,
+                around: Vec::new(),
+                declared: None,
+                keeping: None,
+                output,
+            };
+            let outcome = host.declarations();
+            host.output.diagnostics.extend(outcome.err());
+            host.list(&scope.body);
+        }
+    }
+    output
+}
+
+/// The declarations stay, for the sake of generic interfaces and `public` statements.
+fn erase_device_code(program: &Program, scope: &Scope, edits: &mut Edits) {
+    if let (Some(first), true) = (scope.body.first(), scope.is_procedure()) {
+        edits.erase(program, first.at.line..scope.body_end);
+    }
+    let is_shared = |symbol: &&Symbol| symbol.is("shared") && scope.is_procedure();
+    scope
+        .symbols
+        .values()
+        .filter(is_shared)
+        .for_each(|it| edits.erase(program, it.at.line..it.at.line + 1));
+}
+
+/// gfortran does not know `do concurrent (integer :: i = …)`.
+fn declare_counters(program: &Program, stmt: &Stmt, edits: &mut Edits) {
+    if let StmtKind::Do(Control::Concurrent(header), _) | StmtKind::Forall(header, _) = &stmt.kind
+        && let Some(ty) = &header.ty
+    {
+        let names: Vec<&str> = header.counters.iter().filter_map(|it| it.variable.name()).collect();
+        edits.around(
+            stmt,
+            program,
+            &format!("block\n{} :: {}", program.text(ty.at), names.join(",")),
+            "end block",
+        );
+    }
+}
+
+impl<'a> HostCode<'a, '_> {
+    fn list(&mut self, body: &'a [Stmt]) {
+        for stmt in body {
+            self.around.push((stmt, None));
+            let outcome = self.kept(stmt, |this| this.stmt(stmt));
+            self.output.diagnostics.extend(outcome.err());
+            self.around.pop();
+        }
+    }
+
+    fn stmt(&mut self, stmt: &'a Stmt) -> Lowered {
+        let is_offloaded = match &stmt.kind {
+            StmtKind::Directive(placed) => self.directive(stmt, placed)?,
+            StmtKind::Call(call) if call.launch.is_some() => {
+                self.launch(stmt, call).map(|()| true)?
+            }
+            StmtKind::Do(Control::Concurrent(_), _) => self.concurrent(stmt)?,
+            _ => false,
+        };
+        if is_offloaded || self.facts.has_device_data && self.device_data(stmt)? {
+            return Ok(());
+        }
+        match &stmt.kind {
+            StmtKind::Allocate(items) => self.allocated(stmt, items)?,
+            StmtKind::Exit(_) | StmtKind::Cycle(_) | StmtKind::Goto(_) | StmtKind::Return => {
+                self.jump(stmt)
+            }
+            _ => {}
+        }
+        let outer = self.scope;
+        if let StmtKind::Block(inner, _) = stmt.kind {
+            self.scope = inner;
+            self.block_declarations(stmt)?;
+        }
+        stmt.bodies().into_iter().for_each(|body| self.list(body));
+        self.scope = outer;
+        Ok(())
+    }
+
+    /// Says whether the statements under it are the device's.
+    fn directive(&mut self, stmt: &'a Stmt, placed: &'a Placed) -> Lowered<bool> {
+        let directive = &placed.directive;
+        match directive.kind {
+            Kind::Compute(kind) => return self.compute(stmt, placed, kind).map(|()| true),
+            Kind::Data => self.data_region(stmt, placed)?,
+            Kind::EnterData | Kind::ExitData | Kind::Update | Kind::Wait => {
+                self.standalone(stmt, placed)?
+            }
+            Kind::Loop
+                if directive.dialect != Dialect::OpenMp
+                    && self.program.scopes[self.unit].kind == ScopeKind::Program =>
+            {
+                let warning = Diagnostic::new(Severity::Warning, "this loop runs on the host");
+                let warning =
+                    warning.at(&self.program.span(stmt.at), "no compute region encloses it");
+                self.output.diagnostics.push(warning.help("did you mean `parallel loop`?"));
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    /// Ends the data regions that a jump leaves.
+    fn jump(&mut self, stmt: &'a Stmt) {
+        let is_inside = |outer: &Stmt| match &stmt.kind {
+            StmtKind::Exit(name @ Some(_)) | StmtKind::Cycle(name @ Some(_)) => outer.name == *name,
+            StmtKind::Exit(None) | StmtKind::Cycle(None) => matches!(outer.kind, StmtKind::Do(..)),
+            StmtKind::Goto(label) => (outer.at.line + 1..=outer.last)
+                .any(|line| self.program.lines[line].label == Some(*label)),
+            _ => false,
+        };
+        // The last is the jump itself, whose own frame it leaves too.
+        let left =
+            self.around.iter().rposition(|(outer, _)| is_inside(outer)).map_or(0, |kept| kept + 1);
+        let declared = self.declared.filter(|_| matches!(stmt.kind, StmtKind::Return));
+        if let Some(id) = declared.or(self.around[left..].iter().find_map(|(_, frame)| *frame)) {
+            self.output.edits.before(stmt, self.program, &host::end(id));
+        }
+    }
+
+    /// Has the frame `id` open while the statement in hand runs.
+    fn enclose(&mut self, stmt: &Stmt, id: u64, opening: &str) {
+        self.output.edits.import(self.unit, Default::default());
+        self.output.edits.around(stmt, self.program, opening, &host::end(id));
+        self.around.last_mut().into_iter().for_each(|(_, frame)| *frame = frame.or(Some(id)));
+    }
+
+    fn lowerer(&self, kind: RegionKind) -> Lowerer<'a> {
+        Lowerer::new(self.program, self.scope, kind)
+    }
+
+    fn next_key(&mut self) -> u64 {
+        self.output.last_key += 1;
+        self.output.last_key
+    }
+
+    fn add(
+        &mut self,
+        (directive, at): (&str, At),
+        lowerer: &mut Lowerer,
+        body: Vec<ir::Stmt>,
+        outputs: Vec<VarId>,
+    ) -> u64 {
+        let (key, name) = (self.next_key(), &self.program.scopes[self.unit].name);
+        self.output.edits.import(self.unit, std::mem::take(&mut lowerer.captures.imports));
+        self.output.module.unit.constructs.push(Construct {
+            key,
+            at: self.program.span(at),
+            directive: directive.into(),
+            function: if name.is_empty() { "main".into() } else { name.clone() },
+            frame: lowerer.frame.clone(),
+            inputs: lowerer.captures.words.iter().map(|word| word.var).collect(),
+            outputs,
+            body,
+        });
+        key
+    }
+
+    /// The statements that run a construct with no outputs.
+    fn call(&mut self, title: (&str, At), mut lowerer: Lowerer, body: Vec<ir::Stmt>) -> String {
+        let key = self.add(title, &mut lowerer, body, Vec::new());
+        [host::begin(key, &lowerer.captures.words), host::run(key), host::end(key)].join("\n")
+    }
+
+    /// What has to hold for a directive to take effect.
+    fn conditions(&self, placed: &Placed) -> Vec<String> {
+        let directive = &placed.directive;
+        let code =
+            |text: &halocline_directives::Text| self.program.text(placed.operands[&text.start].at);
+        let mut tests =
+            Vec::from_iter(directive.condition.iter().map(|it| format!("({})", code(it))));
+        tests.extend(directive.device.iter().map(|it| format!("({0})/=1.and.({0})/=-1", code(it))));
+        tests.extend(directive.on_host.iter().map(|it| {
+            if it.is_empty() { ".false.".into() } else { format!(".not.({})", code(it)) }
+        }));
+        tests
+    }
+}

@@ -1,0 +1,147 @@
+//! Statements, and the directives among them.
+
+use halocline_directives::Kind;
+use halocline_ir::{self as ir, CmpOp};
+
+use super::arithmetic::logic;
+use super::{Lowered, Lowerer, fold};
+use crate::ast::*;
+
+impl<'a> Lowerer<'a> {
+    pub(super) fn stmt(&mut self, stmt: &'a Stmt) -> Lowered {
+        let at = stmt.at;
+        self.deeper(at, |this| match &stmt.kind {
+            StmtKind::Assign(target, value) => this.assignment(target, value, at),
+            StmtKind::Call(call) => this.call(call, at),
+            StmtKind::If(arms) => this.construct(stmt, |this| {
+                this.branches(arms.iter().collect(), &|this, test| this.condition(test))
+            }),
+            StmtKind::Select(value, arms) => {
+                this.construct(stmt, |this| this.select_case(value, arms))
+            }
+            StmtKind::Where(arms) => this.masked(arms, at),
+            StmtKind::Forall(header, body) => this.forall(header, body),
+            StmtKind::Do(control, body) => this.repeat(stmt, control, body),
+            StmtKind::Block(scope, body) => this.construct(stmt, |this| this.block(*scope, body)),
+            StmtKind::Exit(_) | StmtKind::Cycle(_) | StmtKind::Goto(_) | StmtKind::Return => {
+                this.jump(stmt)
+            }
+            StmtKind::Continue => Ok(()),
+            StmtKind::Directive(placed) => this.directive(stmt, placed),
+            StmtKind::Point(..) => {
+                let error = this.unsupported(at, "pointer assignment on the device");
+                Err(error.help("point it before the region, or use `associate`"))
+            }
+            StmtKind::Allocate(_) | StmtKind::Deallocate(_) => Err(this
+                .unsupported(at, "allocating on the device")
+                .help("give the array an explicit shape")),
+            StmtKind::Sentinel | StmtKind::Other(_) => {
+                let code = this.program.code(at).text;
+                if code.starts_with("errorstop") || code.starts_with("stop") && code != "stop" {
+                    let symbol = format!(
+                        "{}{}\n",
+                        ir::PrintSite::FAIL,
+                        this.program.text(at).replace('%', "%%")
+                    );
+                    this.emit(ir::Stmt::Call {
+                        symbol,
+                        args: Vec::new(),
+                        result: None,
+                        at: this.span(at),
+                    });
+                    return Ok(());
+                }
+                let does_io = ["print", "write", "read", "open", "close", "flush"]
+                    .iter()
+                    .any(|it| code.starts_with(it));
+                Err(match does_io {
+                    true => this
+                        .unsupported(at, "input or output on the device")
+                        .help("keep the values in an array, and print them after the region"),
+                    false => this.unsupported(at, "this statement on the device"),
+                })
+            }
+        })
+    }
+
+    fn directive(&mut self, stmt: &'a Stmt, placed: &'a Placed) -> Lowered {
+        let is_in_procedure =
+            self.activations.iter().any(|it| self.program.scopes[it.scope].is_procedure());
+        match placed.directive.kind {
+            Kind::Atomic(atomic) => self.atomic(atomic, &placed.body, stmt.at),
+            Kind::Hint => Ok(()),
+            Kind::Loop | Kind::Scope => self.directed(stmt, placed),
+            // A procedure that is called from the host as well may have regions of its own.
+            Kind::Compute(_) if is_in_procedure => self.directed(stmt, placed),
+            _ if is_in_procedure => self.sequence(&placed.body),
+            _ => {
+                Err(self
+                    .error(stmt.at, format!("`{}` inside a compute region", placed.directive.name)))
+            }
+        }
+    }
+
+    /// An arm is taken if one of its tests holds, or if it has none.
+    fn branches(
+        &mut self,
+        mut arms: Vec<&'a Arm>,
+        test: &dyn Fn(&mut Self, &'a Expr) -> Lowered<ir::Expr>,
+    ) -> Lowered {
+        if arms.is_empty() {
+            return Ok(());
+        }
+        let arm = arms.remove(0);
+        let tests = arm.tests.iter().map(|it| test(self, it)).collect::<Lowered<Vec<_>>>()?;
+        let cond =
+            tests.into_iter().reduce(|a, b| logic(".or.", a, b)).unwrap_or(ir::Expr::bool(true));
+        match cond.as_const() {
+            Some(truth) if truth.is_true() => self.sequence(&arm.body),
+            Some(_) => self.branches(arms, test),
+            None => {
+                let then = self.collect(|this| this.sequence(&arm.body))?;
+                let otherwise = self.collect(|this| {
+                    this.deeper(arm.tests[0].at, |this| this.branches(arms, test))
+                })?;
+                self.emit(ir::Stmt::If { cond, then, otherwise });
+                Ok(())
+            }
+        }
+    }
+
+    fn select_case(&mut self, selector: &'a Expr, arms: &'a [Arm]) -> Lowered {
+        let value = self.expr(selector)?;
+        let (ty, value) = (value.ty, value.number_at(self, &[])?);
+        let value = self.temporary(value);
+        let mut arms: Vec<&Arm> = arms.iter().collect();
+        arms.sort_by_key(|arm| arm.tests.is_empty());
+        self.branches(arms, &|this, case| {
+            let mut holds = |op, bound: Option<&'a Expr>| match bound {
+                Some(bound) => {
+                    this.scalar(bound, ty).map(|bound| fold(value.clone().compare(op, bound)))
+                }
+                None => Ok(ir::Expr::bool(true)),
+            };
+            match &case.kind {
+                ExprKind::Range([low, high, _]) => Ok(logic(
+                    ".and.",
+                    holds(CmpOp::Ge, low.as_deref())?,
+                    holds(CmpOp::Le, high.as_deref())?,
+                )),
+                _ => holds(CmpOp::Eq, Some(case)),
+            }
+        })
+    }
+
+    fn block(&mut self, scope: ScopeId, body: &'a [Stmt]) -> Lowered {
+        let mut bound = Vec::new();
+        for (name, symbol) in &self.program.scopes[scope].symbols {
+            if let Meaning::Alias(selector) = &symbol.meaning {
+                bound.push(((scope, &name[..]), self.actual(selector)?));
+            }
+        }
+        self.activate(scope, |this| {
+            this.places.extend(bound);
+            this.sequence(body)
+        })
+    }
+}
