@@ -87,6 +87,24 @@ template <typename T> static void relax(T &change)
     b.show("smoothed");
 }
 
+class Filter {
+public:
+    void apply(double *values)
+    {
+#pragma acc parallel loop reduction(+:clipped) copy(values[0:100])
+        for (int i = 0; i < 100; i++) {
+            values[i] = std::min({values[i] * taps[i % 2], tap(i + 1), 0.9});
+            this->clipped += values[i] == 0.9;
+        }
+#pragma acc serial
+        peak = taps[0] + clipped;
+    }
+    double tap(int at) const { return taps[at % 2]; }
+
+    double taps[2] = {3, 0.75}, peak = 0;
+    int clipped = 5;
+};
+
 static void order(double &low, double &high)
 {
     if (high < low)
@@ -119,6 +137,10 @@ int main()
             high[i] += wall == physics::Wall::Closed ? tap * low[i] : 0;
     }
     show_bytes("high", high.data(), 800);
+
+    Filter filter;
+    filter.apply(low.data());
+    printf("%d clipped, peak %g\n", filter.clipped, filter.peak);
 
     using physics::Vec;
     auto speeds = std::make_unique<Vec[]>(100);

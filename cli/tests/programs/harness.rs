@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+const SOURCES: [&str; 7] = ["c", "cpp", "cu", "cuf", "f", "f90", "F90"];
+
 /// Only a hang takes this long.
 const SECONDS_ALLOWED: &str = "300";
 
@@ -99,7 +101,8 @@ impl Program {
 
     pub fn expected(&self) -> String {
         self.read("expected").unwrap_or_else(|| {
-            let main = if self.read("main.cpp").is_some() { "main.cpp" } else { "main.c" };
+            let mut mains = SOURCES.iter().map(|kind| format!("main.{kind}"));
+            let main = mains.find(|name| self.folder.join(name).exists()).unwrap();
             halocline_generator::serial_output(&self.folder.join(main)).unwrap()
         })
     }
@@ -132,7 +135,7 @@ impl Program {
             .unwrap()
             .map(|entry| PathBuf::from(entry.unwrap().file_name()));
         let mut sources: Vec<_> = names
-            .filter(|name| name.extension().is_some_and(|kind| kind == "c" || kind == "cpp"))
+            .filter(|name| name.extension().is_some_and(|kind| SOURCES.iter().any(|it| kind == *it)))
             .collect();
         sources.sort();
         let mut command = self.halocline("build");

@@ -82,3 +82,25 @@ int main(void) { fill(1), fill(acc_async_sync); }"#,
     let printed = program.run(cpu(1, 0), &[("ACC_NOTIFY", "2")]).stderr;
     assert_eq!(Vec::from_iter(printed.lines()), ["host", copy, "7", copy, "host", "-14"]);
 }
+
+#[test]
+fn managed_memory_needs_no_sections() {
+    let program = Program::from_file(
+        "main.cpp",
+        r#"#include <cstdio>
+#include <cstdlib>
+#include <vector>
+int main() {
+    std::vector<int> from(50);
+    double *x = (double *)malloc(50 * sizeof *x), *y = new double[50]();
+    for (int i = 0; i < 50; i++) from[i] = i * 7 % 50, x[i] = i;
+#pragma acc parallel loop
+    for (int i = 0; i < 50; i++) y[from[i]] = x[from[from[i]]];
+    printf("%g %g\n", y[7], y[49]);
+}"#,
+    );
+    program.build();
+    program.run(cpu(1, 0), &[]).assert_fails(1, &["main.cpp:9", "-gpu=managed"]);
+    assert_eq!(program.try_build(&["-gpu=cc80,managed"]).status, Some(0));
+    assert_eq!(program.fault(cpu(2, 0), "49 43\n"), None);
+}

@@ -22,8 +22,8 @@ const LANGUAGE: &str = "-std=* -ansi -pedantic -pedantic-errors -w -W* -O -O0 -O
 /// Not warnings, but ways to hand any flag to another tool.
 const PASSING: &str = "-Wl,* -Wa,* -Wp,*";
 
-/// These have gfortran call `check.c` before each load and store.
-const FORTRAN_CHECKS: &str = "-O0 -fsanitize=kernel-address --param=asan-instrumentation-with-call-threshold=0 --param=asan-stack=0 --param=asan-globals=0";
+/// These have gfortran call `watch.c` before each load and store.
+const FORTRAN_CHECKS: &str = "-O0 -fsanitize=thread --param=tsan-instrument-func-entry-exit=0";
 
 #[derive(Debug, Default)]
 pub struct Flags {
@@ -36,6 +36,12 @@ fn is_among(flag: &str, patterns: &str) -> bool {
     (patterns.split_whitespace()).any(|pattern| {
         pattern.strip_suffix('*').map_or(flag == pattern, |start| flag.starts_with(start))
     })
+}
+
+/// As `-gpu=cc80,managed` and `-ta=tesla:managed` do.
+pub fn asks_for_managed_memory(flag: &str) -> bool {
+    is_among(flag, "-gpu=* -ta=*")
+        && flag.split(['=', ',', ':']).any(|word| matches!(word, "managed" | "unified"))
 }
 
 impl Flags {

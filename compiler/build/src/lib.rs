@@ -88,8 +88,9 @@ pub fn preprocess(request: &Request, mode: &[String]) -> Result<(Vec<u8>, Messag
 }
 
 fn language_of(path: &Path, request: &Request) -> Option<Language> {
-    Language::of_extension(path.extension()?.to_str()?)
-        .map(|language| if request.is_all_cxx && language == Language::C { Language::Cxx } else { language })
+    Language::of_extension(path.extension()?.to_str()?).map(|language| {
+        if request.is_all_cxx && language == Language::C { Language::Cxx } else { language }
+    })
 }
 
 /// Gives `work` a folder that lasts as long as it does.
@@ -118,6 +119,7 @@ fn build_in(
     messages: &mut Messages,
 ) -> Result<Bundle, Vec<Diagnostic>> {
     let (mut objects, libraries) = compile(folder, request, messages)?;
+    objects.is_managed = request.flags.iter().any(|flag| flags::asks_for_managed_memory(flag));
     archives::pull_members(&mut objects, &libraries, folder).map_err(|error| vec![error])?;
     messages
         .sources

@@ -16,7 +16,7 @@ const SUPPORT: &str = concat!(
     include_str!("../support/clocks.c"),
     include_str!("../support/memory.c"),
     include_str!("../support/keep.c"),
-    include_str!("../support/check.c"),
+    include_str!("../support/watch.c"),
 );
 
 /// These take long to compile, so only a program that calls a routine with the prefix gets them.
@@ -37,8 +37,10 @@ const CLOCKS: &[&str] = &[
     "_ZNSt6chrono3_V212system_clock3nowEv",
 ];
 
-/// Each has a wrapper in `check.c`.
-const WATCHED: [&str; 6] = ["fread", "free", "fwrite", "memcpy", "memmove", "memset"];
+/// Each has a wrapper in `watch.c`: for `--check`, for managed memory, and for both.
+const COPIERS: &str = "fread fwrite memcpy memmove memset";
+const ALLOCATORS: &str = "aligned_alloc calloc malloc realloc _Znam _Znwm";
+const RELEASERS: &str = "free _ZdaPv _ZdaPvm _ZdlPv _ZdlPvm";
 
 /// The program that loads the host object defines these.
 const RUNTIME: &[&str] = &["hc_access", "hc_construct", "hc_finish", "hc_library"];
@@ -50,6 +52,8 @@ pub struct Objects {
     pub modules: Vec<Module>,
     pub defined: BTreeSet<String>,
     pub undefined: BTreeSet<String>,
+    /// The program counts on managed memory, so the runtime is told of its allocations.
+    pub is_managed: bool,
 }
 
 impl Objects {
@@ -75,7 +79,7 @@ impl Objects {
     pub fn is_checked(&self) -> bool {
         self.undefined
             .iter()
-            .any(|name| name.starts_with("__sanitizer_cov_") || name.starts_with("__asan_"))
+            .any(|name| name.starts_with("__sanitizer_cov_") || name.starts_with("__tsan_"))
     }
 
     /// The host program. `libraries` are the linker's further arguments.
@@ -99,8 +103,13 @@ impl Objects {
         {
             command.args([format!("-DWRAP_{clock}"), format!("-Wl,--wrap={clock}")]);
         }
-        if self.is_checked() {
-            command.arg("-DCHECK").args(WATCHED.map(|name| format!("-Wl,--wrap={name}")));
+        for (_, mode, names) in
+            [(self.is_checked(), "-DCHECK", COPIERS), (self.is_managed, "-DMANAGED", ALLOCATORS)]
+                .into_iter()
+                .filter(|it| it.0)
+        {
+            let names = names.split(' ').chain(RELEASERS.split(' '));
+            command.arg(mode).args(names.map(|name| format!("-Wl,--wrap={name}")));
         }
         let is_cxx =
             |name: &String| ["_Z", "__cxa_", "__gxx_"].iter().any(|start| name.starts_with(start));

@@ -96,7 +96,7 @@ HIDDEN void __hc_on_free(void *memory)
         }
 }
 
-#ifndef CHECK
+#if !defined CHECK && !defined MANAGED
 void __real_free(void *);
 HIDDEN void __wrap_free(void *memory) { __hc_on_free(memory), __real_free(memory); }
 #endif
@@ -126,10 +126,7 @@ static int64_t integer_of(const Any *any)
     return any->element_bytes == 8 ? *(int64_t *)any->base : *(int32_t *)any->base;
 }
 
-static int is_c_ptr(const Any *any)
-{
-    return !any->rank && any->element_bytes == sizeof(void *) && (any->type == TYPE_STRUCT || any->type == TYPE_C_PTR);
-}
+static int is_c_ptr(const Any *any) { return any->type == TYPE_C_PTR; }
 
 /* Where it is, or for a `c_ptr` where it points. */
 static char *address_of(const Any *any) { return is_c_ptr(any) ? *(char **)any->base : any->base; }

@@ -13,8 +13,9 @@ WEAK void acc_shutdown_device(int number, int type) { hc_finish(); }
 WEAK int acc_get_num_devices(int type) { return type != DEVICE_NONE && type != DEVICE_RADEON; }
 WEAK void acc_set_device_type(int type) {}
 WEAK int acc_get_device_type(void) { return DEVICE_NVIDIA; }
-WEAK void acc_set_device_num(int number, int type) {}
-WEAK int acc_get_device_num(int type) { return 0; }
+static _Thread_local int chosen_number;
+WEAK void acc_set_device_num(int number, int type) { chosen_number = number < 0 ? 0 : number; }
+WEAK int acc_get_device_num(int type) { return chosen_number; }
 WEAK int acc_on_device(int type) { return type == DEVICE_HOST; }
 
 /* Work finishes in the order issued, so all queues are one. */

@@ -34,6 +34,8 @@ fn round(construct: &mut Construct) -> bool {
         _ => stmt.exprs().into_iter().for_each(|expr| uses.expr(expr, &aliases)),
     });
     let frame = &mut construct.frame;
+    let shared = (0..).zip(&frame.locals).filter(|(_, local)| local.is_shared);
+    uses.pinned.extend(shared.map(|(id, _)| LocalId(id)));
     let cells: BTreeMap<Place, VarId> = (uses.separate_cells())
         .map(|(place, ty)| (place, frame.new_var(frame.locals[place.0.index()].name.clone(), ty)))
         .collect();

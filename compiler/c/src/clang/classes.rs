@@ -191,6 +191,12 @@ impl<'a> Importer<'a> {
         if field.kind() != CXCursor_FieldDecl {
             return self.reference(cursor, ty);
         }
+        let is_own = cursor.operands().iter().all(|it| it.kind() == CXCursor_CXXThisExpr);
+        if let Some((_, id)) =
+            self.scope.named_members.iter().find(|it| is_own && it.0 == field.key())
+        {
+            return Expr { kind: ExprKind::Variable(*id), ty, range };
+        }
         let class = field.ancestors().find(|it| !it.is_anonymous()).unwrap_or(field.parent());
         let whole = self.object(cursor, class);
         let kind = self.member_of(whole, class.ty().canonical(), field);
@@ -198,6 +204,37 @@ impl<'a> Importer<'a> {
             true => deref(Expr::new(kind, self.ty(field.ty()), &(range.start..range.start)), range),
             false => Expr { kind, ty, range },
         }
+    }
+
+    /// Within a region, a scalar member of `this` that it reduces or makes private is a variable.
+    pub fn name_members(&mut self, region: Cursor<'a>) {
+        let range = region.range();
+        let lines = self.source.line_of(range.start)..=self.source.line_of(range.end);
+        let mut names = Vec::new();
+        for pragma in self.pragmas.iter().filter(|it| lines.contains(&it.line)) {
+            let directive = &pragma.directive;
+            let items = directive
+                .reductions
+                .iter()
+                .map(|it| &it.1)
+                .chain(&directive.private)
+                .chain(&directive.firstprivate);
+            names.extend(items.map(|item| pragma.text(&item.whole).trim_start_matches("this->")));
+        }
+        region.descend(&mut |it| {
+            let field = it.referenced();
+            if it.kind() == CXCursor_MemberRefExpr
+                && field.kind() == CXCursor_FieldDecl
+                && names.contains(&&*field.name())
+                && self.scope.named_members.iter().all(|known| known.0 != field.key())
+                && let ty @ Type::Number(_) = self.ty(it.ty())
+            {
+                let id = self.add_variable(&format!("this->{}", field.name()), ty, 1);
+                let variable = &mut self.file.variables[id.0];
+                (variable.is_reference, variable.escapes) = (true, true);
+                self.scope.named_members.push((field.key(), id));
+            }
+        });
     }
 
     /// The methods and constructors of a class that have types. Of a template, those in use.

@@ -150,6 +150,21 @@ impl<'a> Importer<'a> {
             // An implicit cast.
             (CXCursor_UnexposedExpr, [inner]) if inner.range() == range => {
                 let (value, ty) = (self.expr(*inner), ty.decayed());
+                if let (true, Some(length), Type::Record(_)) =
+                    (value.ty.is_pointer(), inner.ty().canonical().length(), &ty)
+                {
+                    // A `std::initializer_list` is a pointer and a length.
+                    let length = Expr::new(
+                        ExprKind::Const(Value::int(Ty::U64, length as i64)),
+                        Type::Number(Ty::U64),
+                        &range,
+                    );
+                    return Expr {
+                        kind: ExprKind::Literal(vec![(0, value), (8, length)]),
+                        ty,
+                        range,
+                    };
+                }
                 return self.recast(value, &ty, &range).unwrap_or_else(|value| convert(value, &ty));
             }
             (CXCursor_CStyleCastExpr, [sizes @ .., inner]) => {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use clang_sys::*;
 use halocline_directives::Kind;
 
-use super::api::Cursor;
+use super::api::{Cursor, Key};
 use super::declarations::Importer;
 use crate::ast::*;
 
@@ -21,6 +21,8 @@ pub struct Scope<'a> {
     pub returns_reference: bool,
     /// What a constructor returns.
     pub built: Option<Expr>,
+    /// Members of `this` that a region's clauses make variables of.
+    pub named_members: Vec<(Key, VariableId)>,
     /// Only the host runs this code, so what it calls need not be imported.
     pub is_host: bool,
 }

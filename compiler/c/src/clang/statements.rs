@@ -100,7 +100,7 @@ impl<'a> Importer<'a> {
             (CXCursor_IfStmt, [cond, _, otherwise @ ..])
                 if let Some(&pragma) = self.probes.get(&cursor.range().start) =>
             {
-                self.directive(pragma, *cond, otherwise.first())
+                self.directive(pragma, cursor, *cond, otherwise.first())
             }
             (CXCursor_IfStmt | CXCursor_SwitchStmt, _)
                 if let Some(choice) = self.choice(cursor, &children) =>
@@ -237,10 +237,15 @@ impl<'a> Importer<'a> {
     fn directive(
         &mut self,
         pragma: usize,
+        cursor: Cursor<'a>,
         cond: Cursor<'a>,
         body: Option<&Cursor<'a>>,
     ) -> StmtKind {
         let directive = &self.pragmas[pragma].directive;
+        let outer = self.scope.clone();
+        if let (Kind::Compute(_), true) = (directive.kind, self.source.is_cxx) {
+            self.name_members(cursor);
+        }
         // `((a, b), c), 0` leans left, so the last operand comes off first.
         let (mut rest, mut listed) = (self.expr(cond), Vec::new());
         if let ExprKind::Cast(inner, _) = rest.kind {
@@ -262,10 +267,10 @@ impl<'a> Importer<'a> {
             let operand = if let ExprKind::Cast(inner, _) = cast.kind { *inner } else { cast };
             operands.insert(text.start, operand.undecayed().clone());
         }
-        let was_host = self.scope.is_host;
+
         self.scope.is_host &= !matches!(directive.kind, Kind::Compute(_));
         let body = body.filter(|_| directive.kind.has_body()).map(|body| self.stmt(*body).into());
-        self.scope.is_host = was_host;
+        self.scope = outer;
         let whole = directive.items().filter(|item| item.subscripts.is_empty());
         let mut names: Vec<usize> = whole.map(|item| item.base.start).collect();
         names

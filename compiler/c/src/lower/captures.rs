@@ -88,6 +88,12 @@ impl Lowerer<'_> {
             return Ok(Place::Memory(local));
         }
         let var = self.capture_variable(id, at)?.var;
+        // The launch could not tell such an object from the arrays in it.
+        if let Some(object) = variable.ty.element().filter(|it| {
+            variable.name == "this" && self.cx.source.is_cxx && self.file.has_array(it)
+        }) {
+            self.capture_variable(id, at)?.pointee = Some(object.clone());
+        }
         let place = if variable.ty.scalar().is_none() {
             self.capture_variable(id, at)?.pointee = Some(variable.ty.clone());
             Place::Memory(self.frame.read(var))

@@ -96,6 +96,11 @@ impl<'a> Lowerer<'a> {
                 self.write(&place, &target.ty, new.clone(), &target.range)?;
                 old.unwrap_or(if let Place::Var(var) = place { self.frame.read(var) } else { new })
             }
+            ExprKind::Cast(inner, _)
+                if matches!(expr.ty, Type::Record(_)) && inner.ty != expr.ty =>
+            {
+                return Err(self.unsupported(at, "this conversion on the device"));
+            }
             ExprKind::Cast(inner, lengths) => {
                 self.measure(lengths)?;
                 convert(self.value(inner)?, ty)

@@ -71,7 +71,7 @@ pub fn run_program(engine: Engine, switches: &Switches, argv: Vec<OsString>) -> 
         hc_construct as *const (),
         hc_finish as *const (),
         super::library::hc_library as *const (),
-        super::check::hc_access as *const (),
+        super::heap::hc_access as *const (),
     ));
     std::thread::spawn(watch);
     // SAFETY: the handler is registered before the program's own, and so runs after them. Rust

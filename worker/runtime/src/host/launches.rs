@@ -194,6 +194,15 @@ impl Host {
                 .spread
                 .iter()
                 .any(|spread| spread.bounds.1 - spread.bounds.0 > MAX_INFERRED_SPREAD);
+            if let Some(pointer) = access
+                .param
+                .map(|param| visit.vars[kernel.params[param].index()].bits())
+                .filter(|_| vague)
+                && let Some(block) = super::heap::block_around(pointer)
+            {
+                wanted.push((block, access, pointer));
+                continue;
+            }
             let Some(param) = access.param.filter(|_| !vague) else {
                 let name = array_name(kernel, access.param.or_else(|| probe.launch.args.iter().position(|arg| matches!(arg, Arg::Pointer { buffer, .. } if Some(*buffer) == absent))));
                 bail!(
@@ -201,7 +210,7 @@ impl Host {
                         "`{name}` is not present on the device, and its size cannot be inferred"
                     ))
                     .at(&access.at, "this subscript may be anything")
-                    .help(format!("add a data clause, such as `copy({name}[0:n])`"))
+                    .help(format!("add a data clause, such as `copy({name}[0:n])`, or build with `-gpu=managed`"))
                 );
             };
             let (hull, pointer) = (access.hull(), visit.vars[kernel.params[param].index()].bits());

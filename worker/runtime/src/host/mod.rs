@@ -4,6 +4,7 @@ mod abi;
 mod check;
 mod construct;
 mod copies;
+mod heap;
 mod launches;
 mod library;
 mod outputs;

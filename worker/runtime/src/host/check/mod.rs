@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 
 use super::Host;
 use super::copies::host_bytes;
+use super::heap::{READS, WRITES};
 use super::present::Mapping;
 use crate::command::Launch;
 use findings::{Findings, Site};
@@ -48,12 +49,6 @@ pub fn checker() -> MutexGuard<'static, Checker> {
     CHECKER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The host's code at `place` is about to read (0), write (1) or free (2) this memory.
-#[unsafe(no_mangle)]
-pub extern "C" fn hc_access(deed: u32, address: u64, bytes: u64, place: usize) {
-    checker().host_access(deed, address..address.saturating_add(bytes), place);
-}
-
 impl Checker {
     fn overlapping(&self, bytes: &Range<u64>) -> Vec<(u64, u64)> {
         let before = self.watched.range(..bytes.end).rev();
@@ -63,15 +58,15 @@ impl Checker {
             .collect()
     }
 
-    fn host_access(&mut self, deed: u32, bytes: Range<u64>, place: usize) {
-        if let Some(scalar) = self.scalars.get_mut(&bytes.start).filter(|_| deed == 1) {
+    pub fn host_access(&mut self, deed: u32, bytes: Range<u64>, place: usize) {
+        if let Some(scalar) = self.scalars.get_mut(&bytes.start).filter(|_| deed == WRITES) {
             scalar.host_writer = self.findings.host_site(place);
         }
         for (start, number) in self.overlapping(&bytes) {
             let Some(shadow) = self.shadows.get_mut(&number) else { continue };
             match deed {
-                0 => shadow.host_reads(start, &bytes, &mut self.findings),
-                1 => shadow.host_writes(start, &bytes, self.findings.host_site(place)),
+                READS => shadow.host_reads(start, &bytes, &mut self.findings),
+                WRITES => shadow.host_writes(start, &bytes, self.findings.host_site(place)),
                 _ => {
                     shadow.is_orphan = true;
                     self.watched.remove(&start);
