@@ -57,7 +57,8 @@ fn parse(arguments: Vec<String>, is_cxx: bool) -> Result<Invocation> {
             "-module" => flags.push(format!("-J{}", value()?)),
             "-x" => it.request.is_all_cxx = value()? == "c++",
             "-Xlinker" => flags.push(format!("-Wl,{}", value()?)),
-            "-Xopenmp-target" | "-tp" => drop(value()?),
+            "-Xopenmp-target" | "-tp" | "--param" => drop(value()?),
+            "-ta" => flags.push(format!("-ta={}", value()?)),
             "-c99" | "-c11" | "--c++11" | "--c++14" | "--c++17" | "--c++20" => {
                 flags.push(format!("-std={}", argument.trim_start_matches('-')))
             }

@@ -9,6 +9,10 @@
 
 #include "check.h"
 
+#ifndef _OPENACC
+#define restrict
+#endif
+
 namespace physics {
 constexpr int weights[3] = {1, 2, 1};
 double gravity = 9.81;
@@ -24,6 +28,8 @@ struct Vec {
         y += other.y;
         return *this;
     }
+    Vec beyond(const Vec &other) const { return Vec(*this) += other; }
+    double across() const { return x; }
     explicit operator double() const { return std::sqrt(x * x + y * y); }
 };
 inline Vec operator+(Vec a, const Vec &b) { return a += b; }
@@ -89,7 +95,7 @@ template <typename T> static void relax(T &change)
 
 class Filter {
 public:
-    void apply(double *values)
+    void apply(double *restrict values)
     {
 #pragma acc parallel loop reduction(+:clipped) copy(values[0:100])
         for (int i = 0; i < 100; i++) {
@@ -151,6 +157,9 @@ int main()
         speeds[i] = 0.5 * (wind + Vec(low[i], scaled(high[i], i))) + rest;
         if (auto length = double(speeds[i]); length > 30)
             speeds[i].x = std::min(length, 40.0);
+        const double &before = speeds[i].across();
+        speeds[i].x = speeds[i].beyond(wind).y;
+        speeds[i].y += before;
     }
     show_bytes("speeds", speeds.get(), 1600);
 

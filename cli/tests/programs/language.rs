@@ -104,3 +104,19 @@ int main() {
     assert_eq!(program.try_build(&["-gpu=cc80,managed"]).status, Some(0));
     assert_eq!(program.fault(cpu(2, 0), "49 43\n"), None);
 }
+
+#[test]
+fn copying_out_undoes_what_the_host_has_changed() {
+    let program = Program::from_source(
+        r#"#include <stdio.h>
+static const int fixed[2] = {3, 4};
+int main(void) {
+    int a[2] = {1, 2}, *read_only = (int *)fixed;
+#pragma acc data copy(a, read_only[0:2])
+    a[1] = 9;
+    printf("%d\n", a[1]);
+}"#,
+    );
+    program.build();
+    assert_eq!(program.fault(cpu(1, 0), "2\n"), None);
+}

@@ -3,7 +3,9 @@
 mod acceptance;
 mod bad_input;
 mod checker;
+mod cuda;
 mod drop_in;
+mod fortran;
 mod harness;
 mod language;
 mod random;

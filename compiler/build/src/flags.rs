@@ -10,7 +10,8 @@ pub const WITH_VALUE: [&str; 8] = ["-D", "-U", "-I", "-L", "-l", "-include", "-i
 /// Other compilers need these to see directives or pick a target. A final `*` matches any rest.
 const NEEDLESS: &str = "-acc -acc=* -noacc -ta=* -ta:* -tp=* -gpu=* -Minfo* -fopenacc* -foffload* -fopenmp-* \
     --offload-arch=* -fopt-info* -fpic -fPIC -fpie -fPIE -pie -no-pie -pipe -g* -ffp-contract=off -Mnofma \
-    -Kieee -m64 -flto* -fvisibility* -fdiagnostics-* -rdynamic -traceback -xHost -O4 -lgomp -lomp";
+    -Kieee -m64 -flto* -fvisibility* -fdiagnostics-* -rdynamic -Werror* --diag* --display_error_number \
+    -Xopenmp-target=* -nomp -traceback -xHost -O4 -lgomp -lomp";
 /// These only define `_OPENMP`, as 4.5.
 const OPENMP: &str = "-fopenmp -fopenmp=* -mp -mp=* -qopenmp -fiopenmp";
 const INEXACT: &str = "-ffast-math -Ofast -fast -funsafe-math-optimizations -ffp-contract=*";

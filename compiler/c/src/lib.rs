@@ -167,6 +167,8 @@ impl<'a> Compiler<'a> {
     pub fn preprocessor(&self, language: Language) -> Command {
         let mut command = self.clang.command();
         command.args(["-E", OPENACC, "-isystem"]).arg(self.folder.join("include"));
+        // NVIDIA's compilers know it in C++ too.
+        command.args((language == Language::Cxx).then_some("-Drestrict=__restrict"));
         command.args(self.flags.for_language(language)).args(&self.flags.preprocessor);
         if language == Language::Cuda {
             command.args(["-D__CUDACC__", "-include", "cuda_runtime.h"]);

@@ -10,7 +10,7 @@ use super::api::Cursor;
 use super::classes::holds;
 use super::constructors::is_written;
 use super::declarations::{Importer, evaluate};
-use super::expressions::{address_of, convert, deref};
+use super::expressions::{address_of, convert, copy_of, deref};
 use super::functions::{is_function, is_method};
 use crate::ast::*;
 
@@ -147,7 +147,9 @@ copy_constant_scalars(function, &mut args, &|index| may_keep && is_addressed(ind
         });
         match function.result_type().is_reference() {
             true => deref(Expr { range: range.start..range.start, ..call }, range.clone()),
-            false => call,
+            // An inlined `return x;` still gives a copy.
+            false if matches!(call.kind, ExprKind::Call(..)) => call,
+            false => copy_of(call),
         }
     }
 }

@@ -10,7 +10,7 @@ use clang_sys::*;
 
 use super::api::{CType, Cursor};
 use super::declarations::Importer;
-use super::expressions::{address_of, deref};
+use super::expressions::{address_of, copy_of, deref, node};
 use super::functions::is_class;
 use crate::ast::*;
 
@@ -263,13 +263,13 @@ impl<'a> Importer<'a> {
         let value =
             match cursor.kind() != CXCursor_CXXReinterpretCastExpr && is_related(&value.ty, &ty) {
                 true => match self.recast(value, &ty, &range) {
-                    Ok(done) => return done,
+                    Ok(done) => done,
                     Err(value) => value,
                 },
                 false => value,
             };
         if value.ty == ty && (is_lvalue || ty.scalar().is_none()) {
-            return value;
+            return if is_lvalue || ty.is_array() { value } else { copy_of(value) };
         }
         if is_lvalue {
             let pointer = ExprKind::Cast(address_of(value).into(), Vec::new());
@@ -278,6 +278,6 @@ impl<'a> Importer<'a> {
                 range,
             );
         }
-        super::expressions::node(ExprKind::Cast(value.into(), Vec::new()), ty, range)
+        node(ExprKind::Cast(value.into(), Vec::new()), ty, range)
     }
 }

@@ -8,7 +8,7 @@ use clang_sys::*;
 use super::api::Cursor;
 use super::classes::{holds, inherits};
 use super::declarations::Importer;
-use super::expressions::address_of;
+use super::expressions::{address_of, copy_of};
 use crate::ast::*;
 
 /// A longer array of objects with constructors is refused.
@@ -49,7 +49,11 @@ impl<'a> Importer<'a> {
                 self.default_construct(&ty, 0, &range, &mut values);
                 ExprKind::Literal(values)
             }
-            (_, [original]) if !is_written(constructor) => return self.expr(*original),
+            // What receives an unwritten copy makes one of its own.
+            (_, [original]) if !is_written(constructor) && original.range() == range => {
+                return self.expr(*original);
+            }
+            (_, [original]) if !is_written(constructor) => return copy_of(self.expr(*original)),
             (_, given) => {
                 let args = self.arguments(constructor, given);
                 return self.invoke(constructor, args, &range);

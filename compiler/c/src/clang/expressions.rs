@@ -49,6 +49,22 @@ pub fn convert(expr: Expr, ty: &Type) -> Expr {
     node(ExprKind::Cast(expr.into(), Vec::new()), ty.clone(), range)
 }
 
+/// The same value as a temporary, so that a reference to it does not lead to the original.
+pub fn copy_of(value: Expr) -> Expr {
+    let (ty, range) = (value.ty.clone(), value.range.clone());
+    let kind = match value.kind {
+        ExprKind::Variable(_)
+        | ExprKind::Member(..)
+        | ExprKind::Deref(_)
+        | ExprKind::Conditional(..) => match ty {
+            Type::Record(_) => ExprKind::Literal(vec![(0, value)]),
+            _ => ExprKind::Cast(value.into(), Vec::new()),
+        },
+        kind => kind,
+    };
+    Expr { kind, ty, range }
+}
+
 /// It undoes [`deref`], and goes into what C++ makes an lvalue of.
 pub fn address_of(place: Expr) -> Expr {
     let (ty, range) =

@@ -18,7 +18,7 @@ const MOST_NODES: usize = 2000;
 fn does_nothing(stmt: &Stmt) -> bool {
     fn is_false(expr: &Expr) -> bool {
         match &expr.kind {
-            ExprKind::And(first, _) => is_false(first),
+            ExprKind::And(first, _) | ExprKind::Cast(first, _) => is_false(first),
             _ => expr.constant().is_some_and(|it| !it.is_true()),
         }
     }
