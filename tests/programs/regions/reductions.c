@@ -72,6 +72,17 @@ int main(void)
             best = x[i], where = i;
     printf("%a %a %d %a %d\n", running, damped, truncated, best, where);
 
+    double force[3] = {1, 2, 3};
+    long bins[40] = {0};
+#pragma acc parallel loop reduction(+:force[0:3], bins)
+    for (int i = 0; i < N; i++) { // says runs in parallel // says reduction(+:force[2])
+        for (int axis = 0; axis < 3; axis++)
+            force[axis] += i * axis;
+        force[i % 2] -= 0.5;
+        bins[i * i % 40]++;
+    }
+    printf("%g %g %g %ld\n", force[0], force[1], force[2], bins[9]);
+
     /* These sums must round as the serial ones do. */
     double plain = 0.1;
 #pragma acc parallel

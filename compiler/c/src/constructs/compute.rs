@@ -29,7 +29,9 @@ impl<'a> Site<'a> {
                 Some(_) => lowerer.directed_loop(self.placed).map(|()| Privates::default()),
                 None => {
                     let privates = lowerer.privates(self.placed)?;
-                    lowerer.stmt(code).map(|()| privates)
+                    lowerer.stmt(code)?;
+                    lowerer.end_array_reductions(0);
+                    Ok(privates)
                 }
             })?;
         privates.locals.append(&mut lowerer.owned);

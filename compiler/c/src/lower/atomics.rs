@@ -1,7 +1,7 @@
 //! `acc atomic`. On a scalar it is the plain statement, since scalars are never shared.
 
 use halocline_directives::Atomic;
-use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp, ReduceOp};
+use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp};
 
 use super::expressions::common_type;
 use super::jumps::block;
@@ -9,13 +9,13 @@ use super::{Lowered, Lowerer, Place, convert, fold};
 use crate::ast::*;
 
 /// A statement that changes `target`.
-struct Change<'a> {
-    target: &'a Expr,
+pub struct Change<'a> {
+    pub target: &'a Expr,
     /// With none, `operand` replaces the value.
-    op: Option<BinOp>,
-    operand: &'a Expr,
+    pub op: Option<BinOp>,
+    pub operand: &'a Expr,
     /// As in `x = operand - x`.
-    reversed: bool,
+    pub reversed: bool,
     yields_old: bool,
 }
 
@@ -76,54 +76,6 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    /// Whether `code` uses an array of integers only in updates that may come in any order.
-    pub fn only_accumulates(&self, id: VariableId, op: ReduceOp, code: &'a Stmt) -> bool {
-        let uses = |node: Node| {
-            let mut count = 0;
-            node.each_expr(|it| count += usize::from(it.variable() == Some(id)));
-            count
-        };
-        let (mut others, fits) =
-            (uses(Node::Stmt(code)), |change: &Change| match (op, change.op) {
-                (ReduceOp::Sum, Some(BinOp::Sub)) => !change.reversed,
-                (ReduceOp::Sum, Some(BinOp::Add))
-                | (ReduceOp::BitAnd, Some(BinOp::And))
-                | (ReduceOp::BitOr, Some(BinOp::Or))
-                | (ReduceOp::BitXor, Some(BinOp::Xor)) => true,
-                _ => false,
-            });
-        Node::Stmt(code).walk(&mut |node| {
-            if let Node::Stmt(Stmt { kind: StmtKind::Expr(expr), .. }) = node
-                && let Some(change) = self.accumulation(id, expr).filter(fits)
-            {
-                others -= uses(node) - uses(Node::Expr(change.operand));
-            }
-            if let Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. }) = node {
-                others -= placed.operands.values().map(|it| uses(Node::Expr(it))).sum::<usize>();
-            }
-            matches!(node, Node::Stmt(_))
-        });
-        others == 0
-    }
-
-    fn accumulation(&self, id: VariableId, expr: &'a Expr) -> Option<Change<'a>> {
-        let is_integer = |it: &Expr| matches!(it.ty, Type::Number(ty) if !ty.is_float());
-        let change = self
-            .change(expr)
-            .filter(|it| it.op.is_some() && is_integer(it.target) && is_integer(it.operand))?;
-        let ExprKind::Deref(pointer) = &change.target.kind else { return None };
-        let is_element = change.target.owner().or(pointer.without_offsets().variable()) == Some(id);
-        (is_element && self.file.bytes(&change.target.ty) >= Some(4)).then_some(change)
-    }
-
-    /// Lowers an expression that stands as a statement.
-    pub fn statement(&mut self, expr: &'a Expr) -> Lowered {
-        match self.accumulated.iter().find_map(|id| self.accumulation(*id, expr)) {
-            Some(change) => self.apply(&change).map(drop),
-            None => self.effect(expr),
-        }
-    }
-
     /// For what devices have no indivisible operation for.
     fn in_order(&mut self, body: &'a Stmt) -> Lowered {
         self.is_ordered = true;
@@ -136,7 +88,7 @@ impl<'a> Lowerer<'a> {
         text(a) == text(b)
     }
 
-    fn change(&self, expr: &'a Expr) -> Option<Change<'a>> {
+    pub fn change(&self, expr: &'a Expr) -> Option<Change<'a>> {
         let (target, op, operand, reversed, yields_old) = match &expr.kind {
             ExprKind::Update { op, target, value, yields_old } => {
                 (target, Some(*op), value, false, *yields_old)
@@ -169,7 +121,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Gives the value before and after.
-    fn apply(&mut self, change: &Change<'a>) -> Lowered<(ir::Expr, ir::Expr)> {
+    pub fn apply(&mut self, change: &Change<'a>) -> Lowered<(ir::Expr, ir::Expr)> {
         let (target, range) = (change.target, &change.target.range);
         let (ty, at) = (self.scalar(&target.ty, range)?, self.span(range));
         let Place::Memory(addr) = self.place(target)? else {

@@ -100,10 +100,10 @@ impl<'a> Lowerer<'a> {
         placed: &'a Placed,
         lower: impl FnOnce(&mut Self, Privates) -> Lowered,
     ) -> Lowered {
-        let outer = (self.places.clone(), self.replaced.len(), self.accumulated.len());
+        let outer = (self.places.clone(), self.replaced.len(), self.array_reductions.len());
         let privates = self.privates(placed)?;
         lower(self, privates)?;
-        self.accumulated.truncate(outer.2);
+        self.end_array_reductions(outer.2);
         for variable in self.replaced.split_off(outer.1) {
             self.places.remove(&variable);
             self.places.extend(outer.0.get(&variable).map(|place| (variable, place.clone())));
@@ -178,9 +178,8 @@ impl<'a> Lowerer<'a> {
                     _ if operand.variable().is_some()
                         && self.file.complex(&operand.ty).is_some() => {}
                     Type::Other(_) => return Err(self.lacking(&operand.ty, &operand.range)),
-                    // An array of the region's own is reduced by one thread.
-_ if let (Some(id), Some(body)) = (operand.variable(), &placed.body) && self.host_can_name(id) && !self.replaced.contains(&id) && self.only_accumulates(id, *op, body) => self.accumulated.push(id),
-_ => self.share(&at, "in parallel run reductions on scalar variables, and `+ & | ^` on arrays of integers"),
+                    _ if self.begin_array_reduction(placed, item, *op, &mut privates)? => {}
+                    _ => self.share(&at, "this kind of reduction does not run in parallel"),
                 }
                 continue;
             };

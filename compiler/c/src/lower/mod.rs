@@ -3,6 +3,7 @@
 //! Lowering an expression emits its side effects as statements, and returns the pure rest.
 
 mod aggregates;
+mod array_reductions;
 mod atomics;
 mod calls;
 mod captures;
@@ -60,8 +61,7 @@ pub struct Lowerer<'a> {
     addressed: BTreeSet<VariableId>,
     /// Arrays and structs from outside that a `private` clause now replaces.
     replaced: Vec<VariableId>,
-    /// Arrays whose `reduction` is done by atomic updates.
-    accumulated: Vec<VariableId>,
+    array_reductions: Vec<array_reductions::ArrayReduction>,
     /// The locals of the innermost counted loop, or else of the region.
     pub owned: Vec<LocalId>,
 
@@ -112,7 +112,7 @@ impl<'a> Lowerer<'a> {
             changed: code.map(|code| changed_variables(Node::Stmt(code))).unwrap_or_default(),
             addressed,
             replaced: Vec::new(),
-            accumulated: Vec::new(),
+            array_reductions: Vec::new(),
             owned: Vec::new(),
             captures: Vec::new(),
             host_members: BTreeMap::new(),
