@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use halocline_api::names::SourceKind;
 use halocline_api::{
-    Client, Device, FailureKind, JobSpec, JobState, SchedulerOptions, User, Uuid, Variant, limits,
+    Client, Device, FailureKind, JobSpec, JobState, Role, SchedulerOptions, User, Uuid, Variant,
+    limits,
 };
 
 use super::connection::{connect, persist};
@@ -118,7 +119,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
 
     let client = connect()?;
     let bytes = uploads::total_bytes(&files)?;
-    check_room(&client, bytes)?;
+    check_welcome(&client, &spec, bytes)?;
     let key = args.idempotency_key.unwrap_or_else(|| Uuid::new_v4().to_string());
     let send = || {
         let bar = progress::transfer("sending".into(), Some(bytes));
@@ -164,14 +165,16 @@ fn sweep(path: &Path, shared: &[String]) -> Result<Vec<Variant>> {
 }
 
 /// A server that refuses a large upload closes the connection, and its reason would be lost.
-fn check_room(client: &Client, bytes: u64) -> Result<()> {
+fn check_welcome(client: &Client, spec: &JobSpec, bytes: u64) -> Result<()> {
     ensure!(
         bytes <= limits::SUBMISSION_BYTES,
         "a submission has at most {}",
         ByteSize(limits::SUBMISSION_BYTES)
     );
     if bytes > 64 << 10 {
-        let User { quota, usage, .. } = client.get(&["me"])?;
+        let User { role, quota, usage, .. } = client.get(&["me"])?;
+        ensure!(role != Role::Agent, "an agent's token cannot submit jobs");
+        quota.admit(spec).map_err(anyhow::Error::msg)?;
         if let Some(quota) =
             quota.storage_bytes.filter(|&quota| usage.storage_bytes + bytes > quota)
         {

@@ -32,13 +32,14 @@ fn a_backup_restores_whole_or_not_at_all_and_never_over_jobs() {
     assert_refused(script("restore", &old, &dump), "would be lost");
     assert_eq!(ada.client.job(queued).unwrap().user, "ada");
 
-    let mut new = Service::with_agent("");
+    let mut new = Service::without_agent(&[]);
     let whole = fs::read(&dump).unwrap();
     let cut = new.write("cut.dump", &whole[..whole.len() - 20]);
     assert_refused(script("restore", &new, &cut), "end of file");
     assert_eq!(new.sql("SELECT name FROM users"), "admin");
     stdout_of(&mut script("restore", &new, &dump));
     new.restart(Signal::SIGINT);
+    let _agent = new.agent("agent", "");
     let ada = Session::new(&new.path(""), &new.url, &ada.token);
     ada.succeeded(queued);
     assert_eq!(ada.text(queued, "stdout"), "hello\n");
@@ -50,9 +51,10 @@ fn the_database_and_the_bundle_of_every_release_still_open() {
     assert!(!releases.is_empty());
     for release in releases.into_iter().map(|entry| entry.unwrap().path()) {
         let expected = fs::read_to_string(release.join("expected")).unwrap();
-        let mut service = Service::with_agent("");
+        let mut service = Service::without_agent(&[]);
         stdout_of(&mut script("restore", &service, &release.join("database.dump")));
         service.restart(Signal::SIGINT);
+        let _agent = service.agent("agent", "");
 
         let id = service.client.jobs(&JobFilter::default()).unwrap().jobs[0].id;
         assert_eq!(service.text(id, "stdout"), expected);

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Uuid, words};
+use crate::{Device, JobSpec, Uuid, words};
 
 words! {
     /// A `user` has jobs; an `agent` runs anyone's; an `admin` does both, and manages users.
@@ -42,6 +42,20 @@ impl Quota {
                 requests_per_second: Some(1000),
             },
         }
+    }
+
+    /// Refuses a job that by itself asks for more.
+    pub fn admit(&self, spec: &JobSpec) -> Result<(), String> {
+        let least_gpus = spec.gpus.unwrap_or(u32::from(spec.device == Device::Gpu));
+        for (asked, most, what) in [
+            (least_gpus, self.gpus, "GPUs"),
+            (spec.time_limit_seconds.unwrap_or(0), self.time_limit_seconds, "seconds for a job"),
+        ] {
+            if let Some(most) = most.filter(|&most| asked > most) {
+                return Err(format!("your quota is {most} {what}, not {asked}"));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use halocline_api::agent::FileKind;
 use halocline_api::names::SourceKind;
-use halocline_api::{Device, Job, JobSpec, JobState, Quota, Submitted, Uuid};
+use halocline_api::{Job, JobSpec, JobState, Submitted, Uuid};
 use sha2::{Digest, Sha256};
 use sqlx::Row;
 use sqlx::types::Json;
@@ -65,19 +65,6 @@ impl Submission {
             "a `source` part must be a source file (such as .c), an archive or a bundle (.hcl)";
         first.map(|file| file.name.as_str()).ok_or_else(|| wanted.into())
     }
-}
-
-pub fn check_quota(spec: &JobSpec, quota: &Quota) -> Result<()> {
-    let least_gpus = spec.gpus.unwrap_or(u32::from(spec.device == Device::Gpu));
-    for (asked, most, what) in [
-        (least_gpus, quota.gpus, "GPUs"),
-        (spec.time_limit_seconds.unwrap_or(0), quota.time_limit_seconds, "seconds for a job"),
-    ] {
-        if let Some(most) = most.filter(|&most| asked > most) {
-            return Err(ApiError::forbidden(format!("your quota is {most} {what}, not {asked}")));
-        }
-    }
-    Ok(())
 }
 
 /// It must not be dropped half way, which would delete files that the statement goes on to attach.

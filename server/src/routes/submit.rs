@@ -142,7 +142,7 @@ impl Receiver<'_> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
         let spec: JobSpec = serde_json::from_slice(text)
             .map_err(|error| ApiError::invalid(format!("cannot read the spec: {error}")))?;
-        queue::check_quota(&spec, &self.caller.quota)?;
+        self.caller.quota.admit(&spec).map_err(ApiError::forbidden)?;
         spec.into_jobs().map_err(ApiError::invalid)
     }
 

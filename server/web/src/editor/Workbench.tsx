@@ -30,7 +30,12 @@ interface Props {
 
 export function shownFile(files: JobFile[], { file }: Position): JobFile | undefined {
   const named = (pattern: RegExp) => files.find(({ name }) => pattern.test(name));
-  return files.find(({ name }) => name === file) ?? named(/^main\./) ?? files[0];
+  return (
+    files.find(({ name }) => name === file) ??
+    named(/(^|\/)main\./) ??
+    named(/\.(c|cc|cpp|cxx|cuf?|f|for|f\d\d)$/i) ??
+    files[0]
+  );
 }
 
 function verdict({ diagnostics, regions }: Findings): JSX.Element {

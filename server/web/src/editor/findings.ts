@@ -52,7 +52,8 @@ function parseReport(report: string): Region[] {
       regions.push({ ...start, title: head[2], remarks: [] });
     } else if (remark && region) {
       const place = parsePlace(remark[1]) ?? { file: region.file, line: Number(remark[1]) };
-      region.remarks.push({ ...place, tone: "note", text: remark[2], kernel: /^kernel (\S+),/.exec(remark[2])?.[1] });
+      const tone = remark[2].startsWith("warning: ") ? "warning" : "note";
+      region.remarks.push({ ...place, tone, text: remark[2], kernel: /^kernel (\S+),/.exec(remark[2])?.[1] });
     }
   }
   return regions;
