@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := $(TARGET)/release/halocline
 
-.PHONY: demo build package test lint soak bench-service setup setup-test
+.PHONY: demo build package test lint soak bench bench-service setup setup-test
 
 # Starts the service, sends it the Jacobi example, and prints a link to the dashboard.
 demo: build
@@ -31,6 +31,11 @@ lint: setup-test server/web/node_modules/.package-lock.json
 # Runs SOAK_JOBS jobs (1,000) under random kills. SOAK_SEED repeats a run's choices.
 soak: setup-test
 	cargo test --locked --workspace --test service -- --ignored --nocapture soak
+
+# Times Halocline beside its peers, on the GPU too if there is one. BENCH passes arguments, such as a case's name.
+bench: build
+	@scripts/setup bench
+	cargo run --locked --release --package halocline-bench -- --halocline "$(RELEASE)" $(BENCH)
 
 bench-service: setup-test
 	cargo bench --locked --package halocline --bench service

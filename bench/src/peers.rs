@@ -103,7 +103,7 @@ impl Peers {
     }
 
     pub fn devito(&self) -> Result<f64> {
-        let mut command = Command::new("python3");
+        let mut command = Command::new("devito-python");
         self.by_milliseconds(
             command
                 .args(["bench/cpu/laplace_devito.py", "residual"])

@@ -24,6 +24,8 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
+    // SAFETY: nothing has started a thread yet.
+    unsafe { halocline_runtime::witness::split() }?;
     let (options, argv) = serde_json::from_str(&args.run)?;
     let bundle = Bundle::read(&args.bundle)
         .with_context(|| format!("cannot read {}", args.bundle.display()))?;
@@ -47,7 +49,7 @@ pub fn start_all(bundle: Bundle, options: Options, argv: Vec<OsString>) -> Resul
     // A task of a step is where it should be.
     let is_placed =
         launch::nodes_elsewhere().is_none() || std::env::var_os("SLURM_STEP_ID").is_some();
-    if (ranks == 1 && is_placed) || launch::is_rank_already(ranks) {
+    if (ranks == 1 && is_placed && !bundle.uses_mpi) || launch::is_rank_already(ranks) {
         run_rank(bundle, options, argv)
     }
     let bytes = bundle.to_bytes()?;
@@ -56,7 +58,7 @@ pub fn start_all(bundle: Bundle, options: Options, argv: Vec<OsString>) -> Resul
     let mut launcher = match launch::nodes_elsewhere() {
         None => {
             let path = format!("/proc/{}/fd/{}", std::process::id(), nameless.as_raw_fd());
-            launch::mpirun(ranks, &program, &["rank".into(), path.into()])?
+            launch::mpirun(ranks, bundle.uses_mpi, &program, &["rank".into(), path.into()])?
         }
         Some(nodes) => {
             let file =

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use halocline_api::Grid;
+use halocline_api::limits::RANKS;
 use halocline_runtime::{DeviceKind, Options};
 
 use crate::build::Input;
@@ -15,9 +17,12 @@ pub struct Placement {
     /// What runs the kernels
     #[arg(long, value_enum, default_value = "auto", env = "HALOCLINE_DEVICE")]
     pub device: Device,
-    /// MPI ranks to split the arrays over, each with a GPU of its own if there are enough
-    #[arg(long, default_value_t = 1, env = "HALOCLINE_RANKS", value_parser = clap::value_parser!(u16).range(1..=4096))]
-    pub ranks: u16,
+    /// MPI ranks to split the arrays over, each with a GPU of its own if there are enough [default: 1]
+    #[arg(long, env = "HALOCLINE_RANKS", value_parser = clap::value_parser!(u32).range(1..=i64::from(RANKS)))]
+    pub ranks: Option<u32>,
+    /// The ranks along each axis of the arrays, the outermost first [default: chosen for each array]
+    #[arg(long, env = "HALOCLINE_GRID", value_name = "PxQxR")]
+    pub grid: Option<Grid>,
     /// 0: generic kernels; 1: specialised; 2: a step's kernels fused; 3: time steps fused
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(0..=3))]
     pub opt: u8,
@@ -57,7 +62,10 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    let Placement { device, ranks, opt } = args.placement;
+    let Placement { device, ranks, grid, opt } = args.placement;
+    let launched = halocline_runtime::launch::launched_ranks().map(|ranks| ranks as u32);
+    let ranks = Grid::ranks(grid, ranks.or(launched)).map_err(anyhow::Error::msg)?;
+
     let device = match device {
         Device::Auto => DeviceKind::Auto,
         Device::Gpu => DeviceKind::Gpu,
@@ -69,7 +77,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
         [args.profile, args.results].map(|path| path.map(std::path::absolute).transpose());
     let options = Options {
         device,
-        ranks: ranks.into(),
+        ranks: ranks as usize,
+        grid: grid.map(Grid::counts),
         opt,
         profile: profile?,
         results: results?,

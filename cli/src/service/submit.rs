@@ -32,8 +32,12 @@ pub struct Args {
     /// auto, gpu, cpu or ptx-sim
     #[arg(long, default_value = "auto")]
     device: Device,
-    #[arg(long, default_value_t = 1, value_name = "N")]
-    ranks: u32,
+    /// MPI ranks to split the arrays over [default: 1]
+    #[arg(long)]
+    ranks: Option<u32>,
+    /// The ranks along each axis of the arrays, the outermost first [default: chosen for each array]
+    #[arg(long, value_name = "PxQxR")]
+    grid: Option<halocline_api::Grid>,
     /// How many GPUs the ranks share [default: one each, as far as there are]
     #[arg(long, value_name = "N")]
     gpus: Option<u32>,
@@ -94,7 +98,8 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     files.extend(uploads::inputs(&args.input)?);
     let spec = JobSpec {
         name: args.name,
-        ranks: args.ranks,
+        ranks: halocline_api::Grid::ranks(args.grid, args.ranks).map_err(anyhow::Error::msg)?,
+        grid: args.grid.map(|grid| grid.to_string()),
         device: args.device,
         gpus: args.gpus,
         opt: args.opt,

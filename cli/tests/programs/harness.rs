@@ -21,29 +21,41 @@ pub struct Setting {
     pub device: &'static str,
     pub ranks: usize,
     pub opt: usize,
+    grid: Option<[usize; 3]>,
+}
+
+impl Setting {
+    pub fn on(self, grid: [usize; 3]) -> Setting {
+        Setting { ranks: grid.iter().product(), grid: Some(grid), ..self }
+    }
 }
 
 pub const fn cpu(ranks: usize, opt: usize) -> Setting {
-    Setting { device: "cpu", ranks, opt }
+    Setting { device: "cpu", ranks, opt, grid: None }
 }
 
 pub const fn simulated(ranks: usize, opt: usize) -> Setting {
-    Setting { device: "ptx-sim", ranks, opt }
+    Setting { device: "ptx-sim", ranks, opt, grid: None }
 }
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "--device {} --ranks {} --opt {}", self.device, self.ranks, self.opt)
+        write!(f, "--device {} --ranks {} --opt {}", self.device, self.ranks, self.opt)?;
+        self.grid.map_or(Ok(()), |[p, q, r]| write!(f, " --grid {p}x{q}x{r}"))
     }
 }
 
 /// Every device and rank count, once each. Successive turns give each a different level, and four
-/// of them cover all; `HALOCLINE_TEST_ALL=1` asks for all at once.
+/// of them cover all; `HALOCLINE_TEST_ALL=1` asks for all at once, and for blocks too.
 pub fn settings(turn: usize) -> Vec<Setting> {
     let places = [cpu(1, 0), cpu(2, 1), cpu(3, 2), cpu(4, 3), simulated(1, 2), simulated(3, 0)];
     let turns = if wants_all() { 0..4 } else { turn..turn + 1 };
+    let blocks = [simulated(1, 3).on([2, 2, 1]), cpu(1, 1).on([3, 2, 1]), cpu(1, 3).on([2, 2, 2])];
+    let places = || places.into_iter().chain(blocks.into_iter().filter(|_| wants_all()));
     turns
-        .flat_map(|turn| places.map(|place| Setting { opt: (place.opt + turn) % 4, ..place }))
+        .flat_map(|turn| {
+            places().map(move |place| Setting { opt: (place.opt + turn) % 4, ..place })
+        })
         .collect()
 }
 
@@ -135,7 +147,9 @@ impl Program {
             .unwrap()
             .map(|entry| PathBuf::from(entry.unwrap().file_name()));
         let mut sources: Vec<_> = names
-            .filter(|name| name.extension().is_some_and(|kind| SOURCES.iter().any(|it| kind == *it)))
+            .filter(|name| {
+                name.extension().is_some_and(|kind| SOURCES.iter().any(|it| kind == *it))
+            })
             .collect();
         sources.sort();
         let mut command = self.halocline("build");

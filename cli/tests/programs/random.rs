@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use crate::harness::{Program, cpu, settings, wants_all};
+use crate::harness::{Program, cpu, settings, simulated, wants_all};
 
 fn number(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
@@ -25,8 +25,10 @@ fn faults(seed: usize) -> Vec<String> {
     let chosen = chosen
         .map(|each| if is_tangle && each.device == "cpu" { cpu(each.ranks, 0) } else { each });
     let expected = program.expected();
+    let grid = [[2, 2, 1], [3, 2, 1], [2, 2, 2]][seed % 3];
     let faults = chosen
         .step_by(if wants_all() { 1 } else { 2 })
+        .chain([simulated(1, 3).on(grid)])
         .filter_map(|setting| program.fault(setting, &expected));
     let faults = faults.map(|fault| format!("seed {seed} {fault}")).collect();
     program.assemble();

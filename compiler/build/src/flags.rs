@@ -101,6 +101,7 @@ impl Flags {
         }
         language.push(format!("-ffp-contract={}", if *fma { "fast" } else { "off" }));
         flags.share_with_fortran(request);
+        flags.c.preprocessor.extend(crate::mpi::c_flags());
         flags
     }
 
@@ -117,6 +118,7 @@ impl Flags {
             "-O* -mcmodel=* -march=* -mtune=* -mavx* -funroll-loops -ffp-contract=*",
         ));
         fortran.language.push("-g1".into());
+        fortran.mpi_folders = Some(crate::mpi::fortran_folders);
         fortran.checks = request.checks;
         if request.checks {
             fortran.language.extend(FORTRAN_CHECKS.split(' ').map(String::from));

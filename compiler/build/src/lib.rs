@@ -5,6 +5,7 @@
 
 mod archives;
 mod flags;
+mod mpi;
 mod objects;
 mod resolve;
 mod runtimes;
@@ -147,16 +148,8 @@ fn build_in(
         cpu_object: cpu_object?,
         ptx: kernels.iter().map(halocline_codegen::generic_ptx).collect(),
         report: Report { text: linked.report.to_string(), data },
-        uses_mpi: [
-            "MPI_Init",
-            "MPI_Init_thread",
-            "mpi_init_",
-            "mpi_init_thread_",
-            "mpi_init_f08_",
-            "mpi_init_thread_f08_",
-        ]
-        .iter()
-        .any(|name| objects.undefined.contains(*name)),
+        uses_mpi: mpi::is_started_by(&objects.undefined),
+
         fma: request.fma,
         is_checked: request.checks || objects.is_checked(),
         arch: std::env::consts::ARCH.into(),

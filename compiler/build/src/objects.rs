@@ -19,6 +19,8 @@ const SUPPORT: &str = concat!(
     include_str!("../support/watch.c"),
 );
 
+const VAST: &str = include_str!("../support/vast.c");
+
 /// These take long to compile, so only a program that calls a routine with the prefix gets them.
 const LIBRARIES: [(&str, &str); 2] =
     [("acc_", include_str!("../support/openacc.c")), ("omp_", include_str!("../support/openmp.c"))];
@@ -43,7 +45,8 @@ const ALLOCATORS: &str = "aligned_alloc calloc malloc realloc _Znam _Znwm";
 const RELEASERS: &str = "free _ZdaPv _ZdaPvm _ZdlPv _ZdlPvm";
 
 /// The program that loads the host object defines these.
-const RUNTIME: &[&str] = &["hc_access", "hc_construct", "hc_finish", "hc_library"];
+const RUNTIME: &[&str] =
+    &["hc_access", "hc_construct", "hc_finish", "hc_is_device", "hc_library", "hc_mpi_ended"];
 
 /// The user's objects, and what they hold.
 #[derive(Default)]
@@ -111,17 +114,27 @@ impl Objects {
             let names = names.split(' ').chain(RELEASERS.split(' '));
             command.arg(mode).args(names.map(|name| format!("-Wl,--wrap={name}")));
         }
+        let uses_mpi = crate::mpi::is_started_by(&self.undefined);
+        let (mpi, mpi_arguments) =
+            if uses_mpi { crate::mpi::support(&self.undefined) } else { Default::default() };
+        // The system's headers in the other support code would declare what this hides.
+        let standing_in = folder.join("standing-in.c");
+        write(&standing_in, &(VAST.to_owned() + &mpi))?;
         let is_cxx =
             |name: &String| ["_Z", "__cxa_", "__gxx_"].iter().any(|start| name.starts_with(start));
         let cxx_library = self.undefined.iter().any(is_cxx).then_some("-lstdc++");
         let runtimes = crate::runtimes::needed(&self.undefined)?;
         command
-            .arg(&support)
+            .args([&support, &standing_in])
             .args(libraries)
+            .args(mpi_arguments)
             .args(runtimes.arguments)
             .args(cxx_library)
             .args(["-lm", "-pthread"]);
-        let is_called = |prefix| self.undefined.iter().any(|name| name.contains(prefix));
+        let is_called = |prefix| {
+            (uses_mpi && prefix == "acc_")
+                || self.undefined.iter().any(|name| name.contains(prefix))
+        };
         let routines: String =
             LIBRARIES.iter().filter(|it| is_called(it.0)).map(|it| it.1).collect();
         write(

@@ -55,15 +55,11 @@ pub fn needed(undefined: &BTreeSet<String>) -> Result<Runtimes, Vec<Diagnostic>>
     let clocks = CLOCKS
         .iter()
         .flat_map(|(ty, names)| names.split(' ').map(move |it| (*ty, format!("_gfortran_{it}"))));
-    for (ty, name) in
-        clocks.chain([("double", "mpi_wtime_".into())]).filter(|(_, name)| undefined.contains(name))
-    {
+    for (ty, name) in clocks.filter(|(_, name)| undefined.contains(name)) {
         runtimes.support += &format!("WRAP_FORTRAN({ty}, {name})\n");
         runtimes.arguments.push(format!("-Wl,--wrap={name}"));
     }
-    if lacks(&["mpi_"]) {
-        runtimes.arguments.extend(halocline_fortran::mpi_flags(&["-L", "-Wl,", "-lmpi"]));
-    }
+
     runtimes.arguments.push(format!("-L{}", halocline_fortran::library_folder()?.display()));
     runtimes
         .arguments

@@ -33,7 +33,7 @@ pub struct Spread {
 }
 
 impl Spread {
-    fn over(stride: i64, range: &Range<i64>) -> Spread {
+    pub fn over(stride: i64, range: &Range<i64>) -> Spread {
         Spread { stride, bounds: (range.start.into(), i128::from(range.end) - 1) }
     }
 

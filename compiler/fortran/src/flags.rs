@@ -26,6 +26,8 @@ pub struct Flags {
     pub module_folder: Option<PathBuf>,
     /// Whether to build for `--check`.
     pub checks: bool,
+    /// Finds the folders with MPI's modules, which takes a moment.
+    pub mpi_folders: Option<fn() -> Vec<String>>,
     pub(crate) defaults: Defaults,
     pub(crate) offloads_concurrent: bool,
     pub(crate) openmp: bool,

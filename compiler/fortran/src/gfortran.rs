@@ -62,13 +62,3 @@ pub fn library_folder() -> Result<PathBuf, Vec<Diagnostic>> {
         run(command().map_err(|error| vec![error])?.arg("-print-file-name=libgfortran.so"))?;
     Ok(PathBuf::from(String::from_utf8_lossy(&printed).trim()).with_file_name(""))
 }
-
-/// What the MPI installation's wrapper adds to a command: those flags that start with one of `kinds`.
-pub fn mpi_flags(kinds: &[&str]) -> Vec<String> {
-    let output =
-        ["mpifort", "mpif90"].iter().find_map(|name| Command::new(name).arg("-show").output().ok());
-    let shown =
-        output.map(|it| String::from_utf8_lossy(&it.stdout).into_owned()).unwrap_or_default();
-    let is_wanted = |flag: &&str| kinds.iter().any(|kind| flag.starts_with(kind));
-    shown.split_whitespace().filter(is_wanted).map(String::from).collect()
-}

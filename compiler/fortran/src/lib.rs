@@ -32,7 +32,7 @@ use halocline_ir::{Diagnostic, Sources};
 use sha2::{Digest, Sha256};
 
 pub use flags::{Flags, is_source};
-pub use gfortran::{library_folder, mpi_flags};
+pub use gfortran::library_folder;
 
 use ast::LineId;
 use constructs::Output;
@@ -149,7 +149,8 @@ impl Compiler<'_> {
         }
         let has_mpi = used.iter().any(|name| name.starts_with("mpi"))
             || program.lines.iter().any(|line| line.text.contains("mpif.h"));
-        let extra = if has_mpi { mpi_flags(&["-I"]) } else { Vec::new() };
+        let folders = self.flags.mpi_folders.filter(|_| has_mpi).map_or(Vec::new(), |find| find());
+        let extra: Vec<String> = folders.iter().map(|folder| format!("-I{folder}")).collect();
         let mut objects = vec![PathBuf::new(); files.len()];
         for number in modules::order(&program, &needs)? {
             objects[number] =

@@ -4,6 +4,7 @@
 
 pub mod agent;
 mod client;
+mod grid;
 mod job;
 pub mod limits;
 pub mod names;
@@ -11,6 +12,7 @@ mod spec;
 mod user;
 
 pub use client::{Client, Error, Events, Response, Upload};
+pub use grid::Grid;
 pub use job::*;
 pub use spec::*;
 pub use user::*;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::names::{check_label, check_path, check_word};
-use crate::{limits, words};
+use crate::{Grid, limits, words};
 
 words! {
     /// What runs the kernels. `auto` is a GPU where the agent has one, else the CPU.
@@ -26,6 +26,9 @@ pub struct JobSpec {
     pub name: Option<String>,
     #[schema(minimum = 1, maximum = 65536)]
     pub ranks: u32,
+    /// The ranks along each axis of the arrays, as in `4x2`. By default it is chosen for each array.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grid: Option<String>,
     pub device: Device,
     /// By default one for each rank, or as many as there are; ranks share them in turn.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,6 +100,7 @@ impl Default for JobSpec {
         JobSpec {
             name: None,
             ranks: 1,
+            grid: None,
             device: Device::Auto,
             gpus: None,
             opt: None,
@@ -141,6 +145,7 @@ impl JobSpec {
     pub fn check(&self) -> Result<(), String> {
         let scheduler = &self.scheduler;
         within("ranks", Some(self.ranks), 1, limits::RANKS)?;
+        Grid::ranks(self.grid.as_deref().map(str::parse).transpose()?, Some(self.ranks))?;
         within("gpus", self.gpus, 1, self.ranks)?;
         within("scheduler.nodes", scheduler.nodes, 1, self.ranks)?;
         within("opt", self.opt, 0, 3)?;

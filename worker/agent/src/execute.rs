@@ -70,6 +70,7 @@ impl Order {
         ]);
         // A bundle that was built without it can still be checked.
         arguments.extend(spec.check.then(|| "--check".into()));
+        arguments.extend(spec.grid.iter().map(|grid| format!("--grid={grid}").into()));
         arguments.extend(spec.opt.map(|level| format!("--opt={level}").into()));
         arguments.extend([
             "--results".into(),

@@ -1,55 +1,50 @@
-//! Which bytes are valid on which rank, and the transfers that follow from it.
+//! One rank's view of all buffers, and its plan for each launch.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rangemap::{RangeMap, RangeSet};
+use halocline_codegen::specialise::{IndexBox, volume};
+use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::entry::{Entry, Flows, Transfer, transfers};
+use crate::grid::{Grid, Partitions, Topology};
 use crate::layout::Layout;
-use crate::split::{Split, Touch, Unsplit, Work, split};
+use crate::piece::Piece;
+use crate::region::{Block, Region};
+use crate::split::{Split, Unsplit, grain};
+use crate::work::Work;
 use crate::{BufferId, Rank};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Transfer {
-    pub buffer: BufferId,
-    pub bytes: Range<u64>,
-    pub from: Rank,
-    pub to: Rank,
-}
-
-/// One rank's share of a launch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One rank's share of a launch. Its transfers are those from and to this rank, and two ranks list
+/// theirs in the same order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
-    /// `Err` if each rank with a part runs the whole launch.
-    pub axis: Result<usize, Unsplit>,
-    /// The indices along the axis; without one, `0..1` or empty.
-    pub part: Range<i64>,
-    /// The indices of the part that may run while the transfers are under way.
-    pub interior: Range<i64>,
-    /// Whether this rank's reductions count: not if it only repeats another's work.
-    pub counts: bool,
-    /// The bytes that need memory behind them.
+    pub unsplit: Option<Unsplit>,
+    /// The ranks along each axis.
+    pub grid: [usize; 3],
+    /// The bytes that need memory behind them, once cells have moved.
     pub holds: Vec<(BufferId, Range<u64>)>,
-    /// Those from and to this rank, in an order that all ranks share.
-    pub transfers: Vec<Transfer>,
-    /// The most that any rank sends and receives, so that all pick the same way to move it.
-    pub most_bytes: u64,
-    /// Buffers that were laid out anew, so that memory may be held which is no longer needed.
+    /// First, one list after the other, the cells of buffers that are laid out anew.
+    pub moves: Vec<Vec<Transfer>>,
+    /// Then the cells that ranks need of each other.
+    pub halos: Vec<Transfer>,
+    /// The iterations, if this rank has any.
+    pub part: Option<IndexBox>,
+    /// Those that may run while the halos travel, and the rest.
+    pub interior: Option<IndexBox>,
+    pub rim: Vec<IndexBox>,
+    /// Last, the cells that were written away from home.
+    pub returns: Vec<Transfer>,
+    /// Buffers for which memory may be held that is no longer needed.
     pub moved: Vec<BufferId>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Entry {
-    bytes: u64,
-    layout: Layout,
-    /// Sorted. Bytes that nothing has written are valid nowhere, and read as zero.
-    holders: RangeMap<u64, Vec<Rank>>,
 }
 
 pub struct Directory {
     me: Rank,
     ranks: usize,
+    partitions: Partitions,
     entries: FxHashMap<BufferId, Arc<Entry>>,
     /// A time loop takes its buffers through the same few states again and again. Equal states are
     /// one allocation, so its address says which it is, and each plan is made once.
@@ -63,10 +58,11 @@ type Outcome = (Arc<Plan>, Vec<Arc<Entry>>);
 const MAX_REMEMBERED: usize = 4096;
 
 impl Directory {
-    pub fn new(me: Rank, ranks: usize) -> Directory {
+    pub fn new(me: Rank, topology: Topology) -> Directory {
         Directory {
             me,
-            ranks,
+            ranks: topology.ranks,
+            partitions: Partitions::new(topology),
             entries: FxHashMap::default(),
             states: FxHashSet::default(),
             plans: FxHashMap::default(),
@@ -75,8 +71,9 @@ impl Directory {
 
     /// A new buffer, laid out like another if one is named.
     pub fn create(&mut self, buffer: BufferId, bytes: u64, like: Option<BufferId>) {
-        let layout = like.map_or(Layout::flat(bytes), |other| self.entries[&other].layout);
-        self.entries.insert(buffer, Arc::new(Entry { bytes, layout, holders: RangeMap::new() }));
+        let layout =
+            like.map_or(Layout::flat(bytes, self.ranks), |other| self.entries[&other].layout);
+        self.entries.insert(buffer, Arc::new(Entry::new(bytes, layout)));
     }
 
     pub fn remove(&mut self, buffer: BufferId) {
@@ -87,44 +84,61 @@ impl Directory {
         Arc::make_mut(self.entries.get_mut(&buffer).expect("a buffer is created before it is used"))
     }
 
-    /// Where bytes from the host go: to their homes, or to every rank.
+    /// Where bytes from the host go: to their homes, or to every rank. Only rank 0 learns of all.
     pub fn upload(
         &mut self,
         buffer: BufferId,
         bytes: Range<u64>,
         everywhere: bool,
-    ) -> Vec<Transfer> {
-        let ranks = self.ranks;
+    ) -> Vec<(Rank, Piece)> {
+        let ranks = if self.me == 0 { 0..self.ranks } else { self.me..self.me + 1 };
+        if self.ranks == 1 {
+            return vec![(0, Piece::run(bytes))];
+        }
         let entry = self.entry(buffer);
-        let transfer = |bytes, to| Transfer { buffer, bytes, from: 0, to };
-        if everywhere || ranks == 1 {
-            entry.holders.insert(bytes.clone(), (0..ranks).collect());
-            return (0..ranks).map(|to| transfer(bytes.clone(), to)).collect();
+        entry.write(&entry.layout.shape.blocks_of(bytes.clone()), bytes.clone());
+        if !everywhere {
+            return self.homes_of(buffer, bytes);
         }
-        let (mut transfers, mut start) = (Vec::new(), bytes.start);
-        while start < bytes.end {
-            let owner = entry.layout.owner(start, ranks);
-            let end = start - start % entry.layout.component + entry.layout.home(owner, ranks).end;
-            let piece = start..end.min(bytes.end);
-            start = piece.end;
-            entry.holders.insert(piece.clone(), vec![owner]);
-            transfers.push(transfer(piece, owner));
-        }
-        transfers
+
+        entry.everywhere.insert(bytes.clone());
+        ranks.map(|rank| (rank, Piece::run(bytes.clone()))).collect()
     }
 
-    /// Where bytes for the host come from. What is left out has never been written.
-    pub fn download(&self, buffer: BufferId, bytes: Range<u64>) -> Vec<Transfer> {
-        let pieces = self.entries[&buffer].holders.overlapping(&bytes);
+    /// Where bytes for the host come from. Only rank 0 learns of all. The range is the part of
+    /// them that the pieces cover: the rest has never been written.
+    pub fn download(
+        &self,
+        buffer: BufferId,
+        bytes: Range<u64>,
+    ) -> (Range<u64>, Vec<(Rank, Piece)>) {
+        if self.ranks == 1 {
+            return (bytes.clone(), vec![(0, Piece::run(bytes))]);
+        }
+        let written = &self.entries[&buffer].written;
+        let [start, end] =
+            [written.start, written.end].map(|end| end.clamp(bytes.start, bytes.end));
+        (start..end, self.homes_of(buffer, start..end))
+    }
+
+    fn homes_of(&self, buffer: BufferId, bytes: Range<u64>) -> Vec<(Rank, Piece)> {
+        let layout = &self.entries[&buffer].layout;
+        let blocks = layout.shape.blocks_of(bytes);
+        let ranks = if self.me == 0 { layout.owners(&blocks) } else { vec![self.me] };
+        let mut pieces = Vec::new();
+        for rank in ranks {
+            let own = Region::common(&blocks, layout.home(rank).as_slice());
+            pieces.extend(own.blocks().iter().map(|block| (rank, layout.shape.piece(block))));
+        }
         pieces
-            .map(|(held, by)| Transfer { buffer, bytes: common(held, &bytes), from: by[0], to: 0 })
-            .collect()
     }
 
-    /// The bytes that are valid on this rank.
-    pub fn valid_here(&self, buffer: BufferId) -> RangeSet<u64> {
-        let pieces = self.entries[&buffer].holders.iter();
-        pieces.filter(|(_, by)| by.contains(&self.me)).map(|(bytes, _)| bytes.clone()).collect()
+    /// The bytes whose memory this rank must keep.
+    pub fn kept(&self, buffer: BufferId) -> RangeSet<u64> {
+        let entry = &self.entries[&buffer];
+        let mut kept = entry.everywhere.clone();
+        kept.extend(stretches(entry, entry.layout.home(self.me).as_slice()));
+        kept
     }
 
     /// Plans a launch, and records the state after it.
@@ -159,125 +173,184 @@ impl Directory {
         state
     }
 
-    fn make_plan(&mut self, work: Work) -> Plan {
-        let mut moved = Vec::new();
-        let mut buffers = Vec::new();
-        for (number, &buffer) in work.buffers.iter().enumerate() {
-            let entry = self.entry(buffer);
+    /// The layout that each of the work's buffers should have, and the split that goes with them.
+    fn arrange(&mut self, work: Work) -> (Vec<Layout>, Split) {
+        let mut layouts = Vec::new();
+        for (number, buffer) in work.buffers.iter().enumerate() {
+            let Entry { bytes, layout, .. } = *self.entries[buffer];
             let accesses: Vec<_> =
                 work.accesses.iter().filter(|access| access.buffer == Some(number)).collect();
-            let before = entry.layout;
-            entry.layout.revise(entry.bytes, &accesses, work.parallel);
-            if entry.layout.component != before.component {
-                moved.push(buffer);
-            }
-            buffers.push((entry.bytes, entry.layout));
+            layouts.push(layout.revised(bytes, &accesses, work.parallel, &mut self.partitions));
         }
         // A flat loop deals its output out as its input is, so that nothing has to move.
-        for number in 0..buffers.len() {
-            let (bytes, layout) = buffers[number];
-            if let Some(&(_, twin)) = buffers
-                .iter()
-                .find(|other| layout.is_flat() && other.0 == bytes && !other.1.is_flat())
+        let bytes = |number: usize| self.entries[&work.buffers[number]].bytes;
+        for number in 0..layouts.len() {
+            let is_twin =
+                |&other: &usize| bytes(other) == bytes(number) && !layouts[other].is_flat();
+            if let Some(twin) =
+                (0..layouts.len()).find(is_twin).filter(|_| layouts[number].is_flat())
             {
-                buffers[number].1 = twin;
-                self.entry(work.buffers[number]).layout = twin;
+                layouts[number] = layouts[twin];
             }
         }
-
-        let Split { axis, parts, touches } = split(work, &buffers, self.ranks);
-        let (mut transfers, mut traffic) = (Vec::new(), vec![0; self.ranks]);
-        let mut holds = Vec::new();
-        for (number, &buffer) in work.buffers.iter().enumerate() {
-            let bytes_of = |part: &Range<i64>, wanted: &dyn Fn(&Touch) -> bool| -> RangeSet<u64> {
-                let own = touches.iter().filter(|touch| touch.buffer == number && wanted(touch));
-                own.filter_map(|touch| touch.bytes_for(part)).collect()
-            };
-            holds.extend(
-                bytes_of(&parts[self.me], &|_| true).into_iter().map(|bytes| (buffer, bytes)),
-            );
-            let entry = self.entry(buffer);
-            let mut missing = Vec::new();
-            for (rank, part) in parts.iter().enumerate() {
-                for needed in bytes_of(part, &|touch| !(touch.writes && work.overwrites)) {
-                    entry.find_missing(buffer, needed, rank, &mut missing);
-                }
-            }
-            for transfer in &missing {
-                entry.add_holder(&transfer.bytes, transfer.to);
-                traffic[transfer.from] += transfer.bytes.end - transfer.bytes.start;
-                traffic[transfer.to] += transfer.bytes.end - transfer.bytes.start;
-            }
-            let runners: Vec<Rank> =
-                (0..parts.len()).filter(|&rank| !parts[rank].is_empty()).collect();
-            for &rank in &runners {
-                for written in bytes_of(&parts[rank], &|touch| touch.writes) {
-                    entry
-                        .holders
-                        .insert(written, if axis.is_ok() { vec![rank] } else { runners.clone() });
-                }
-            }
-            transfers.extend(missing.into_iter().filter(|t| t.from == self.me || t.to == self.me));
+        let split = Split::new(work, &layouts, self.ranks);
+        if split.wants_slabs && self.partitions.keep_to_slabs() {
+            self.plans.clear();
+            return self.arrange(work);
         }
-
-        let part = parts[self.me].clone();
-        let busy = transfers.iter().flat_map(|transfer| {
-            // What is received must have arrived, and what is sent must not change before it leaves.
-            let receives = transfer.to == self.me;
-            let waiting = touches.iter().filter(move |t| {
-                work.buffers[t.buffer] == transfer.buffer && (receives || t.writes)
-            });
-            waiting.map(|touch| touch.iterations_in(&transfer.bytes))
-        });
-        let busy: RangeSet<i64> = busy.filter(|indices| !indices.is_empty()).collect();
-        let interior = if part.is_empty() {
-            None
-        } else {
-            busy.gaps(&part).max_by_key(|gap| gap.end - gap.start)
-        };
-        let interior = interior.unwrap_or(part.start..part.start);
-        let counts = axis.is_ok() || parts[..self.me].iter().all(Range::is_empty);
-        let most_bytes = traffic.into_iter().max().unwrap_or(0);
-        Plan { axis, part, interior, counts, holds, transfers, most_bytes, moved }
-    }
-}
-
-fn common(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
-    a.start.max(b.start)..a.end.min(b.end)
-}
-
-impl Entry {
-    fn find_missing(
-        &self,
-        buffer: BufferId,
-        needed: Range<u64>,
-        to: Rank,
-        missing: &mut Vec<Transfer>,
-    ) {
-        for (held, by) in
-            self.holders.overlapping(&needed).filter(|(_, by)| by.binary_search(&to).is_err())
+        // What one rank rewrites stays with it, in case that happens again.
+        for (number, layout) in layouts.iter_mut().enumerate().filter(|_| split.grid == Grid::LONE)
         {
-            let from =
-                *by.iter().min_by_key(|rank| rank.abs_diff(to)).expect("held bytes have a holder");
-            let bytes = common(held, &needed);
-            match missing.last_mut() {
-                Some(last) if (last.from, last.to, last.bytes.end) == (from, to, bytes.start) => {
-                    last.bytes.end = bytes.end
-                }
-                _ => missing.push(Transfer { buffer, bytes, from, to }),
+            let written = work.touched(&writes(work, number), &split.whole, &layout.shape);
+            let entry = &self.entries[&work.buffers[number]];
+            if 2 * Region::common(&written, &layout.shape.blocks_of(0..entry.bytes)).bytes()
+                > entry.bytes as i64
+            {
+                *layout = layout.lone();
             }
         }
+        (layouts, split)
     }
 
-    fn add_holder(&mut self, bytes: &Range<u64>, rank: Rank) {
-        let pieces: Vec<_> = self
-            .holders
-            .overlapping(bytes)
-            .map(|(held, by)| (common(held, bytes), by.clone()))
-            .collect();
-        for (piece, mut by) in pieces {
-            by.insert(by.partition_point(|&other| other < rank), rank);
-            self.holders.insert(piece, by);
+    fn make_plan(&mut self, work: Work) -> Plan {
+        if self.ranks == 1 {
+            let part = Some(work.extents.iter().map(|&extent| 0..extent).collect());
+
+            return Plan { grid: [1; 3], interior: part.clone(), part, ..Plan::default() };
+        }
+        let (me, ranks, (layouts, split)) = (self.me, self.ranks, self.arrange(work));
+        let mut plan = Plan {
+            unsplit: split.unsplit.clone(),
+            grid: split.grid.0,
+            part: split.part(me),
+            ..Plan::default()
+        };
+        let mut busy = Vec::new();
+        for (number, (&buffer, layout)) in work.buffers.iter().zip(&layouts).enumerate() {
+            let (all, writes): (Vec<_>, _) =
+                (work.accesses_to(number).collect(), writes(work, number));
+            let entry = self.entry(buffer);
+            if work.is_pass() && !writes.is_empty() {
+                entry.written = 0..0;
+            }
+            let grids = [entry.layout.grid(), layout.grid()];
+            if !entry.layout.has_homes_of(layout) && !grids.contains(&Grid::LONE) {
+                plan.moved.push(buffer);
+            }
+            for (hop, transfers) in
+                entry.lay_out(buffer, me, ranks, *layout).into_iter().enumerate()
+            {
+                plan.moves.resize(plan.moves.len().max(hop + 1), Vec::new());
+                plan.moves[hop].extend(transfers);
+            }
+
+            let mut halos = entry.strays(me, work, &all, &split);
+            entry.fetch(&mut halos);
+            plan.halos.extend(transfers(buffer, layout, &halos));
+            // What is received must have arrived, and what is sent must not change before it leaves.
+            for (&(_, to), region) in &halos {
+                let waiting = if to == me { &all } else { &writes };
+                busy.extend(region.blocks().iter().map(|&block| (block, waiting.clone(), layout)));
+            }
+
+            if !writes.is_empty() {
+                let written = work.touched(&writes, &split.whole, &layout.shape);
+                let ends = stretches(entry, &written).flat_map(|bytes| [bytes.start, bytes.end]);
+                let (start, end) = ends.fold((u64::MAX, 0), |(a, b), end| (a.min(end), b.max(end)));
+                entry.write(&written, start..end);
+                // A rank has the values of all that it writes, but only its own go to their homes.
+                entry.fetch(&mut entry.strays(me, work, &writes, &split));
+                let strays = entry.strays(me, work, &writes, &split.without_margins()).into_iter();
+                let returns: Flows =
+                    strays.map(|((home, writer), region)| ((writer, home), region)).collect();
+                plan.returns.extend(transfers(buffer, layout, &returns));
+            }
+
+            let touched = plan.part.as_ref().map(|part| work.touched(&all, part, &layout.shape));
+            let mut holds: RangeSet<u64> = stretches(entry, &touched.unwrap_or_default()).collect();
+            let travelling = plan.halos.iter().chain(&plan.returns);
+            let travelling = travelling.filter(|transfer| transfer.buffer == buffer);
+            holds.extend(travelling.flat_map(|transfer| transfer.piece.stretches()));
+            plan.holds.extend(holds.into_iter().map(|bytes| (buffer, bytes)));
+        }
+
+        // Once the faces are out of the way, so are most edges and corners.
+        busy.sort_by_key(|busy| Reverse(busy.0.bytes()));
+        plan.interior = plan.part.clone().and_then(|part| {
+            busy.iter().try_fold(part, |part, (block, accesses, layout)| {
+                let meets = |part: &IndexBox| {
+                    work.touched(accesses, part, &layout.shape).iter().any(|own| own.meets(block))
+                };
+                avoid(work, &split, part, &meets)
+            })
+        });
+        plan.rim =
+            plan.part.clone().map_or(Vec::new(), |part| around(part, plan.interior.as_ref()));
+        plan
+    }
+}
+
+fn writes(work: Work, buffer: usize) -> Vec<usize> {
+    work.accesses_to(buffer).filter(|&at| work.accesses[at].writes).collect()
+}
+
+/// The bytes of these blocks that lie in the buffer, with the short gaps between their rows.
+fn stretches(entry: &Entry, blocks: &[Block]) -> impl Iterator<Item = Range<u64>> + use<> {
+    let shape = entry.layout.shape;
+    let whole = shape.blocks_of(0..entry.bytes);
+    let inside: Vec<_> =
+        blocks.iter().flat_map(|a| whole.iter().filter_map(|b| a.common(b))).collect();
+    inside.into_iter().flat_map(move |block| shape.piece(&block).stretches())
+}
+
+/// The most of `part` for which `meets` is false, with one side cut off if need be.
+fn avoid(
+    work: Work,
+    split: &Split,
+    part: IndexBox,
+    meets: &dyn Fn(&IndexBox) -> bool,
+) -> Option<IndexBox> {
+    if !meets(&part) {
+        return Some(part);
+    }
+    let trim = |axis: usize, from_start: bool| {
+        let (grain, Range { start, end }) = (grain(work, axis), part[axis].clone());
+        let grains = (end - start + grain - 1) / grain;
+        let keeping = |kept: i64| {
+            let mut rest = part.clone();
+            rest[axis] = if from_start {
+                start + (grains - kept) * grain..end
+            } else {
+                start..end.min(start + kept * grain)
+            };
+            rest
+        };
+        let (mut clear, mut meeting) = (1, grains);
+        if meets(&keeping(clear)) {
+            return None;
+        }
+        while meeting - clear > 1 {
+            let middle = clear.midpoint(meeting);
+            *(if meets(&keeping(middle)) { &mut meeting } else { &mut clear }) = middle;
+        }
+        Some(keeping(clear))
+    };
+    let sides = split.cuts().flat_map(|(axis, _)| [trim(axis, true), trim(axis, false)]);
+    sides.flatten().max_by_key(|rest| volume(rest))
+}
+
+/// The boxes that make up `part` without `hole`.
+fn around(mut part: IndexBox, hole: Option<&IndexBox>) -> Vec<IndexBox> {
+    let Some(hole) = hole else { return vec![part] };
+    let mut boxes = Vec::new();
+    for (axis, inner) in hole.iter().enumerate() {
+        let outer = std::mem::replace(&mut part[axis], inner.clone());
+        for side in [outer.start..inner.start, inner.end..outer.end]
+            .into_iter()
+            .filter(|side| !side.is_empty())
+        {
+            boxes.push([&part[..axis], &[side], &part[axis + 1..]].concat());
         }
     }
+    boxes
 }

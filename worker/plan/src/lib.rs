@@ -1,19 +1,31 @@
 //! Decides which rank computes what, and which bytes travel.
 //!
 //! Every rank reserves the whole address range of a buffer and backs only the pages that it
-//! uses, so a cell has one offset everywhere. A [`Directory`] records which bytes are valid on
-//! which rank, and a transfer is always "needed minus valid": halos, corners, periodic ghosts,
-//! deep halos and gathers all come from that one rule.
+//! uses, so a cell has one offset everywhere. Each cell has a home, which always holds its value.
+//! A [`Directory`] records what copies a rank and its neighbours have of each other's cells, and a
+//! transfer is always "needed minus valid": halos, corners, periodic ghosts, deep halos and
+//! gathers all come from that one rule.
 //!
-//! Nothing here touches a device, a network or a clock. Every rank keeps its own directory, feeds
-//! it the same calls, and so reaches the same decisions.
+//! Nothing here touches a device, a network or a clock. Every rank keeps its own directory and
+//! feeds it the same calls. It plans only its own part, and both ends of a transfer arrive at it
+//! by the same steps, so planning needs no messages and takes no longer on more ranks.
 
 mod directory;
+mod entry;
+mod grid;
 mod layout;
+mod piece;
+mod region;
+mod shape;
 mod split;
+mod work;
 
-pub use directory::{Directory, Plan, Transfer};
-pub use split::{Unsplit, Work};
+pub use directory::{Directory, Plan};
+pub use entry::Transfer;
+pub use grid::Topology;
+pub use piece::Piece;
+pub use split::Unsplit;
+pub use work::{Reach, Work};
 
 pub type Rank = usize;
 

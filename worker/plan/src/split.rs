@@ -1,29 +1,20 @@
 //! Deals the iterations of a launch out to the ranks: each computes the cells that it is home to.
 
-use std::ops::Range;
+use std::cmp::Reverse;
 
 use halocline_codegen::access::Access;
-use halocline_codegen::specialise::volume;
+use halocline_codegen::fuse::GRAIN;
+use halocline_codegen::specialise::{IndexBox, volume};
 use halocline_ir::Span;
 
-use crate::layout::{Layout, MAX_COMPONENTS, span_of_rows};
-use crate::{BufferId, Rank};
+use crate::Rank;
+use crate::grid::{Grid, Ranks};
+use crate::layout::Layout;
+use crate::region::Block;
+use crate::work::{Work, cover};
 
-/// What the planner has to know of a launch.
-#[derive(Clone, Copy)]
-pub struct Work<'a> {
-    /// Equal for works that differ at most in their buffers.
-    pub key: u64,
-    pub extents: &'a [i64],
-    /// Which axes may run in any order.
-    pub parallel: &'a [bool],
-    pub accesses: &'a [Access],
-    /// What the buffer numbers in the accesses stand for.
-    pub buffers: &'a [BufferId],
-    /// Every byte between the first and last that a rank writes is written, so the old contents
-    /// are not needed.
-    pub overwrites: bool,
-}
+/// A launch that stays within this many rows or cells runs where the first of them is.
+const NARROW: i64 = 8;
 
 /// Why a launch was not split.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,216 +27,231 @@ pub enum Unsplit {
     ScatteredWrite { buffer: Option<usize>, at: Span },
 }
 
-/// One stretch of a buffer that moves with the index along the split axis.
-#[derive(Clone, Debug)]
-pub struct Touch {
-    pub buffer: usize,
-    pub writes: bool,
-    stride: i128,
-    /// At index 0.
-    bytes: Range<i128>,
-    along: Range<i64>,
-    size: u64,
-    access: usize,
+/// What the ranks along one axis of the grid get.
+#[derive(Clone)]
+enum Deal {
+    /// This one gets all.
+    One(usize),
+    /// The `n`th gets the indices between cuts `n` and `n + 1` of a loop. They may run backwards.
+    Cut { axis: usize, cuts: Vec<i64> },
 }
 
-impl Touch {
-    /// What the iterations in `part` touch, within the buffer.
-    pub fn bytes_for(&self, part: &Range<i64>) -> Option<Range<u64>> {
-        let (first, last) = (part.start.max(self.along.start), part.end.min(self.along.end) - 1);
-        let ends = [first, last].map(|index| self.stride * i128::from(index));
-        let start = (self.bytes.start + ends[0].min(ends[1])).max(0);
-        let end = (self.bytes.end + ends[0].max(ends[1])).min(self.size.into());
-        (first <= last && start < end).then_some(start as u64..end as u64)
-    }
-
-    /// The iterations that touch any of `bytes`.
-    pub fn iterations_in(&self, bytes: &Range<u64>) -> Range<i64> {
-        let shifts =
-            i128::from(bytes.start) - self.bytes.end + 1..i128::from(bytes.end) - self.bytes.start;
-        multiples_within(self.stride, shifts, &self.along)
-    }
-}
-
-/// The indices of `along` at which `stride × index` lies in `range`.
-fn multiples_within(stride: i128, range: Range<i128>, along: &Range<i64>) -> Range<i64> {
-    let (range, stride) =
-        if stride < 0 { (1 - range.end..1 - range.start, -stride) } else { (range, stride) };
-    if stride == 0 {
-        return if range.contains(&0) { along.clone() } else { 0..0 };
-    }
-    let first_from =
-        |bound: i128| (-(-bound).div_euclid(stride)).clamp(along.start.into(), along.end.into());
-    first_from(range.start) as i64..first_from(range.end) as i64
-}
-
+#[derive(Clone)]
 pub struct Split {
-    /// `Err` if each rank with a part runs the whole launch.
-    pub axis: Result<usize, Unsplit>,
-    /// By rank. Without an axis, `0..1` or empty.
-    pub parts: Vec<Range<i64>>,
-    pub touches: Vec<Touch>,
+    pub grid: Grid,
+    deals: [Deal; 3],
+    pub whole: IndexBox,
+    pub unsplit: Option<Unsplit>,
+    /// It goes through much of an array that lies in blocks, and cannot follow them.
+    pub wants_slabs: bool,
+    margins: [i64; 3],
 }
 
-/// `buffers` has the size and layout of each of the work's buffers.
-pub fn split(work: Work, buffers: &[(u64, Layout)], ranks: usize) -> Split {
-    let reason = match choose(work, buffers, ranks) {
-        Ok((axis, parts)) => {
-            let touches = touches(work, buffers, Some(axis));
-            match shared_write(&touches, &parts) {
-                None => return Split { axis: Ok(axis), parts, touches },
-                Some(access) => {
-                    let Access { buffer, at, .. } = &work.accesses[access];
-                    Unsplit::ScatteredWrite { buffer: *buffer, at: at.clone() }
+impl Split {
+    pub fn new(work: Work, layouts: &[Layout], ranks: usize) -> Split {
+        let lone = |unsplit| Split {
+            grid: Grid::LONE,
+            deals: [0; 3].map(Deal::One),
+            whole: work.extents.iter().map(|&extent| 0..extent).collect(),
+            unsplit: Some(unsplit),
+            wants_slabs: false,
+            margins: work.margins,
+        };
+        let candidates = || (0..work.extents.len()).filter(|&axis| work.parallel[axis]);
+        let length = |&axis: &usize| (work.extents[axis].min(64 * ranks as i64), Reverse(axis));
+        let longest = candidates().max_by_key(length);
+        if longest.is_none() && !work.extents.is_empty() {
+            return lone(Unsplit::Sequential);
+        }
+
+        let moving = |access: &&Access| {
+            longest.is_none() || candidates().any(|axis| access.strides[axis] != 0)
+        };
+        let anchor = (work.accesses.iter().filter(moving))
+            .filter_map(|access| Some((access, &layouts[access.buffer?])))
+            .min_by_key(|(access, layout)| {
+                (!access.writes, Reverse((volume(&access.within), layout.shape.pitches[0])))
+            });
+        let mut split = lone(Unsplit::Narrow);
+        let followed =
+            anchor.filter(|anchor| anchor.1.grid() != Grid::LONE).and_then(|(anchor, layout)| {
+                let deals = [0, 1, 2].map(|axis| follow(work, anchor, layout, axis));
+                let [Some(z), Some(y), Some(x)] = deals else {
+                    let bytes = volume(&anchor.within)
+                        .max((anchor.hull().end - anchor.hull().start).min(1 << 60) as u64);
+                    split.wants_slabs =
+                        !layout.is_slabs() && bytes > layout.shape.pitches[0] as u64 / 2;
+                    return None;
+                };
+                Some((layout.grid(), [z, y, x]))
+            });
+        match (followed, longest) {
+            (Some(followed), _) => (split.grid, split.deals) = followed,
+            (None, Some(axis)) => {
+                let cut = |rank| {
+                    (work.extents[axis] as u128 * rank as u128).div_ceil(ranks as u128) as i64
+                };
+                split.grid = Grid([ranks, 1, 1]);
+                split.deals[0] = Deal::Cut { axis, cuts: (0..=ranks).map(cut).collect() };
+            }
+            (None, None) => {}
+        }
+        for deal in &mut split.deals {
+            if let Deal::Cut { axis, cuts } = deal {
+                let (grain, extent) = (grain(work, *axis), work.extents[*axis]);
+                cuts.iter_mut().filter(|cut| **cut < extent).for_each(|cut| *cut -= *cut % grain);
+                split.unsplit = None;
+            }
+        }
+        match (0..layouts.len())
+            .find_map(|buffer| split.shared_write(work, buffer, &layouts[buffer]))
+        {
+            Some(Access { buffer, at, .. }) => {
+                lone(Unsplit::ScatteredWrite { buffer: *buffer, at: at.clone() })
+            }
+            None => split,
+        }
+    }
+
+    /// The iterations of these ranks, if they have any.
+    pub fn parts(&self, ranks: &Ranks) -> Option<IndexBox> {
+        let mut part = self.whole.clone();
+        for (deal, ranks) in self.deals.iter().zip(ranks) {
+            match deal {
+                Deal::One(nth) => ranks.contains(nth).then_some(())?,
+                Deal::Cut { axis, cuts } => {
+                    let (a, b) = (cuts[ranks.start], cuts[ranks.end]);
+                    part[*axis] = a.min(b).max(part[*axis].start)..a.max(b).min(part[*axis].end);
                 }
             }
         }
-        Err(reason) => reason,
-    };
+        (volume(&part) > 0).then_some(())?;
+        for ((own, whole), margin) in part.iter_mut().zip(&self.whole).zip(self.margins) {
+            *own = (own.start - margin).max(0)..(own.end + margin).min(whole.end);
+        }
+        Some(part)
+    }
 
-    // A ghost-row kernel runs whole on the ranks at both ends. That takes one exchange, where
-    // running it in one place would take two.
-    let touches = touches(work, buffers, None);
-    let owners = |writes: bool| {
-        touches.iter().filter(move |touch| touch.writes == writes).filter_map(|touch| {
-            Some(buffers[touch.buffer].1.owner(touch.bytes_for(&(0..1))?.start, ranks))
+    pub fn without_margins(&self) -> Split {
+        Split { margins: [0; 3], ..self.clone() }
+    }
+
+    pub fn part(&self, rank: Rank) -> Option<IndexBox> {
+        self.parts(&self.grid.place(rank)?)
+    }
+
+    /// The loops that are cut, and where.
+    pub fn cuts(&self) -> impl Iterator<Item = (usize, &[i64])> {
+        self.deals.iter().filter_map(|deal| match deal {
+            Deal::Cut { axis, cuts } => Some((*axis, cuts.as_slice())),
+            Deal::One(_) => None,
         })
-    };
-    let repeatable = reason == Unsplit::Narrow && !work.accesses.iter().any(|access| access.atomic);
-    let mut runners: Vec<Rank> =
-        owners(true).take(if repeatable { usize::MAX } else { 1 }).collect();
-    if runners.is_empty() {
-        runners.push(owners(false).next().unwrap_or(0));
     }
-    let parts = (0..ranks).map(|rank| 0..i64::from(runners.contains(&rank))).collect();
-    Split { axis: Err(reason), parts, touches }
+
+    /// An access that writes into a stretch which another rank writes into as well.
+    fn shared_write<'a>(
+        &self,
+        work: Work<'a>,
+        buffer: usize,
+        layout: &Layout,
+    ) -> Option<&'a Access> {
+        let writes: Vec<usize> =
+            work.accesses_to(buffer).filter(|&at| work.accesses[at].writes).collect();
+        let first = &work.accesses[*writes.first().filter(|_| !work.is_pass())?];
+        let meet = |a: &[Block], b: &[Block]| a.iter().any(|a| b.iter().any(|b| a.meets(b)));
+        let is_shared = |(axis, cuts): (usize, &[i64])| {
+            let sides = |cut: i64| {
+                [0..cut, cut..work.extents[axis]].map(|side| {
+                    let mut part = self.whole.clone();
+                    part[axis] = side;
+                    part
+                })
+            };
+            // Writes that move together meet across any cut only if they do across the first.
+            let together =
+                writes.iter().all(|&at| work.accesses[at].strides[axis] == first.strides[axis]);
+            if together && work.extents[axis] > 1 {
+                let [before, after] = sides(1).map(|side| {
+                    let mut blocks = Vec::new();
+                    for access in writes.iter().map(|&at| &work.accesses[at]) {
+                        let mut indices = access.within.clone();
+                        indices[axis] = side[axis].clone();
+                        cover(access, indices.into_iter(), &layout.shape, &mut blocks);
+                    }
+                    blocks
+                });
+                if !meet(&before, &after) {
+                    return false;
+                }
+            }
+            cuts.iter().any(|&cut| {
+                let [before, after] =
+                    sides(cut).map(|side| work.touched(&writes, &side, &layout.shape));
+                meet(&before, &after)
+            })
+        };
+        self.cuts().any(is_shared).then_some(first)
+    }
 }
 
-fn choose(
-    work: Work,
-    buffers: &[(u64, Layout)],
-    ranks: usize,
-) -> Result<(usize, Vec<Range<i64>>), Unsplit> {
-    let candidates = || (0..work.extents.len()).filter(|&axis| work.parallel[axis]);
-    let longest = candidates()
-        .max_by_key(|&axis| (work.extents[axis].min(64 * ranks as i64), usize::MAX - axis));
-    let longest = longest.ok_or(if work.extents.is_empty() {
-        Unsplit::Narrow
-    } else {
-        Unsplit::Sequential
-    })?;
-    let evenly = |axis: usize| {
-        let cut = |rank: usize| {
-            (work.extents[axis] as u128 * rank as u128).div_ceil(ranks as u128) as i64
-        };
-        (axis, (0..ranks).map(|rank| cut(rank)..cut(rank + 1)).collect())
-    };
-
-    let moving =
-        work.accesses.iter().filter(|access| candidates().any(|axis| access.strides[axis] != 0));
-    let anchor = moving.filter_map(|access| Some((access, buffers[access.buffer?]))).min_by_key(
-        |(access, buffer)| (!access.writes, std::cmp::Reverse((volume(&access.within), buffer.0))),
-    );
-    let Some((anchor, (_, layout))) = anchor else { return Ok(evenly(longest)) };
-    let stride = |axis: usize| anchor.strides[axis].unsigned_abs();
-    let crosses_rows = |&axis: &usize| {
-        stride(axis) < layout.component
-            && (stride(axis) >= layout.row
-                || stride(axis).saturating_mul(work.extents[axis] as u64) > 2 * layout.row)
-    };
-    let axis = candidates()
-        .filter(crosses_rows)
-        .max_by_key(|&axis| stride(axis))
-        .ok_or(Unsplit::Narrow)?;
-
-    let span = span_of_rows(anchor, stride(axis));
-    let component = i128::from(layout.component);
-    let origin = (span.start + span.end).div_euclid(2 * component) * component;
-    if span.end - span.start > component + 2 * i128::from(layout.row) {
-        return Ok(evenly(axis));
-    }
-    let others = anchor.terms().enumerate().filter(|term| term.0 != axis);
-    let first_byte =
-        others.fold(i128::from(anchor.offset) - origin, |byte, (_, term)| byte + term.reach().0);
-    let part = |rank: Rank| {
-        let home = layout.home(rank, ranks);
-        // What falls outside the component, under a guard, goes to the nearest rank.
-        let bound = |byte: u64| match byte {
-            0 => -1 << 110,
-            _ if byte == layout.component => 1 << 110,
-            _ => i128::from(byte) - first_byte,
-        };
-        multiples_within(
-            anchor.strides[axis].into(),
-            bound(home.start)..bound(home.end),
-            &(0..work.extents[axis]),
-        )
-    };
-    Ok((axis, (0..ranks).map(part).collect()))
+/// A loop is cut only at multiples of this.
+pub fn grain(work: Work, axis: usize) -> i64 {
+    if work.is_pass() && axis + 1 == work.extents.len() { GRAIN } else { 1 }
 }
 
-fn touches(work: Work, buffers: &[(u64, Layout)], axis: Option<usize>) -> Vec<Touch> {
-    let mut touches = Vec::new();
-    for (index, access) in work.accesses.iter().enumerate() {
-        let along = axis.map_or(0..1, |axis| access.within[axis].clone());
-        let touch = |buffer: usize, stride, bytes| {
-            let (writes, along, size) = (access.writes, along.clone(), buffers[buffer].0);
-            Touch { buffer, writes, stride, bytes, along, size, access: index }
-        };
-        let Some(buffer) = access.buffer else {
-            touches.extend(
-                (0..buffers.len()).map(|buffer| touch(buffer, 0, 0..buffers[buffer].0.into())),
-            );
-            continue;
-        };
-        let stride = axis.map_or(0, |axis| access.strides[axis]);
-        let mut starts = vec![i128::from(access.offset)];
-        let mut length = i128::from(access.ty.bytes());
-        for (_, term) in access.terms().enumerate().filter(|term| Some(term.0) != axis) {
-            // Each component is a stretch of its own, or the hull would cover the whole buffer.
-            let (low, high) = term.reach();
-            let copies = (term.bounds.1 - term.bounds.0 + 1) * starts.len() as i128;
-            let step = term.stride.unsigned_abs();
-            if step > stride.unsigned_abs().max(buffers[buffer].1.row)
-                && copies <= MAX_COMPONENTS.into()
-            {
-                let shifts = || (low..=high).step_by(step as usize);
-                starts = starts
-                    .iter()
-                    .flat_map(|start| shifts().map(move |shift| start + shift))
-                    .collect();
+/// The deal along an axis of the grid that gives each rank the cells of `anchor` that it is home to.
+fn follow(work: Work, anchor: &Access, layout: &Layout, axis: usize) -> Option<Deal> {
+    let (shape, ranks) = (&layout.shape, layout.grid().0[axis]);
+    if ranks == 1 {
+        return Some(Deal::One(0));
+    }
+    let (around, pitch) = (i128::from(shape.pitches[axis]), i128::from(shape.pitches[axis + 1]));
+    let terms: Vec<_> = anchor.terms().collect();
+    let length = |term: usize| terms[term].reach().1 - terms[term].reach().0;
+    // A flat loop crosses the rows as well, but only slabs can follow it.
+    let crosses = |&term: &usize| match shape.axis_of(terms[term].stride).cmp(&(axis + 1)) {
+        std::cmp::Ordering::Less => false,
+        std::cmp::Ordering::Equal => length(term) > 0,
+        std::cmp::Ordering::Greater => length(term) > 2 * pitch,
+    };
+    let crossing: Vec<usize> = (0..terms.len()).filter(crosses).collect();
+    let leading = (crossing.iter().copied())
+        .filter(|&term| work.parallel.get(term) == Some(&true))
+        .max_by_key(|&term| terms[term].stride.unsigned_abs());
+    let others = (0..terms.len()).filter(|&term| Some(term) != leading);
+    let first = others.fold(i128::from(anchor.offset), |byte, term| byte + terms[term].reach().0);
+    let cut = |nth| i128::from(layout.cut(axis, nth)) * pitch;
+    let Some(leading) = leading else {
+        let step = if axis == 2 { anchor.ty.bytes().into() } else { pitch };
+        let span: i128 = crossing.into_iter().map(length).sum();
+        let owner = (1..ranks).filter(|&nth| cut(nth) <= first.rem_euclid(around)).count();
+        return (span <= i128::from(NARROW) * step).then_some(Deal::One(owner));
+    };
+    if length(leading) > around + 2 * pitch {
+        return None;
+    }
+
+    let (stride, (low, high)) = (i128::from(terms[leading].stride), terms[leading].reach());
+    let first = first - (first + (low + high) / 2).div_euclid(around) * around;
+    let extent = work.extents[leading];
+    // What falls outside the array, under a guard, goes to the nearest rank.
+    let index = |nth: usize| match (cut(nth), stride > 0) {
+        (0, forwards) => {
+            if forwards {
+                0
             } else {
-                starts.iter_mut().for_each(|start| *start += low);
-                length += high - low;
+                extent
             }
         }
-        touches.extend(
-            starts.into_iter().map(|start| touch(buffer, stride.into(), start..start + length)),
-        );
-    }
-    touches
-}
-
-/// An access that writes into a stretch which another rank writes into as well.
-fn shared_write(touches: &[Touch], parts: &[Range<i64>]) -> Option<usize> {
-    let mut writes = Vec::new();
-    for touch in touches.iter().filter(|touch| touch.writes) {
-        for (rank, part) in parts.iter().enumerate() {
-            writes.extend(
-                touch
-                    .bytes_for(part)
-                    .map(|bytes| (touch.buffer, bytes.start, bytes.end, rank, touch.access)),
-            );
+        (byte, forwards) if byte == around => {
+            if forwards {
+                extent
+            } else {
+                0
+            }
         }
-    }
-    writes.sort();
-    let mut furthest: Option<(usize, u64, Rank)> = None;
-    for (buffer, start, end, rank, access) in writes {
-        match furthest.filter(|before| before.0 == buffer && before.1 > start) {
-            Some((.., other)) if other != rank => return Some(access),
-            Some((_, reached, _)) if reached >= end => {}
-            _ => furthest = Some((buffer, end, rank)),
-        }
-    }
-    None
+        (byte, true) => (-(first - byte).div_euclid(stride)).clamp(0, extent.into()) as i64,
+        (byte, false) => ((first - byte).div_euclid(-stride) + 1).clamp(0, extent.into()) as i64,
+    };
+    Some(Deal::Cut { axis: leading, cuts: (0..=ranks).map(index).collect() })
 }

@@ -1,144 +1,329 @@
 //! Questions put to the plans of every rank at once.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
 
 use halocline_codegen::access::{Access, Spread};
+use halocline_codegen::specialise::{IndexBox, intersect, volume};
 use halocline_ir::{Span, Ty};
 
-use crate::{BufferId, Directory, Plan, Transfer, Unsplit, Work};
+use crate::{BufferId, Directory, Plan, Reach, Topology, Transfer, Unsplit, Work};
 
 const BUFFERS: [BufferId; 2] = [BufferId(0), BufferId(1)];
-const COLUMNS: i64 = 1000;
-const ROW: u64 = 8 * COLUMNS as u64;
 
-struct World(Vec<Directory>);
+/// Two arrays of doubles with one shape.
+struct World {
+    shape: Vec<i64>,
+    ranks: Vec<Directory>,
+}
 
 impl World {
-    fn new(ranks: usize, rows: i64) -> World {
+    fn new(shape: &[i64], ranks: usize, grid: Option<[usize; 3]>) -> World {
+        let bytes = 8 * shape.iter().product::<i64>() as u64;
         let directory = |me| {
-            let mut directory = Directory::new(me, ranks);
-            for buffer in BUFFERS {
-                directory.create(buffer, rows as u64 * ROW, None);
-                directory.upload(buffer, 0..rows as u64 * ROW, false);
-            }
+            let mut directory = Directory::new(me, Topology { ranks, per_node: 4, grid });
+            BUFFERS.into_iter().for_each(|buffer| directory.create(buffer, bytes, None));
             directory
         };
-        World((0..ranks).map(directory).collect())
+        World { shape: shape.into(), ranks: (0..ranks).map(directory).collect() }
     }
 
-    /// Also checks that each transfer is in the plans of both its ends.
-    fn plan(&mut self, extents: &[i64], accesses: &[Access]) -> Vec<Plan> {
+    fn strides(&self) -> Vec<i64> {
+        (0..self.shape.len())
+            .map(|axis| 8 * self.shape[axis + 1..].iter().product::<i64>())
+            .collect()
+    }
+
+    /// The cell at `first` plus the iteration. The loops run along the last axes.
+    fn cell(&self, buffer: usize, writes: bool, extents: &[i64], first: &[i64]) -> Access {
+        let strides = self.strides();
+        Access {
+            param: Some(buffer),
+            buffer: Some(buffer),
+            ty: Ty::F64,
+            writes,
+            atomic: false,
+            certain: true,
+            within: extents.iter().map(|&extent| 0..extent).collect(),
+            offset: first.iter().zip(&strides).map(|(index, stride)| index * stride).sum(),
+            strides: strides[strides.len() - extents.len()..].to_vec(),
+            spread: vec![],
+            at: Span::default(),
+        }
+    }
+
+    /// Also checks that both ends list each transfer, in the same order.
+    fn plan(&mut self, extents: &[i64], accesses: &[Access], reaches: &[Reach]) -> Vec<Plan> {
         let parallel = vec![true; extents.len()];
+        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((extents, accesses));
         let work = Work {
-            key: BuildHasherDefault::<DefaultHasher>::new().hash_one(accesses),
+            key,
             extents,
             parallel: &parallel,
             accesses,
             buffers: &BUFFERS,
-            overwrites: false,
+            reaches,
+            margins: [0; 3],
         };
         let plans: Vec<Plan> =
-            self.0.iter_mut().map(|directory| (*directory.plan(work)).clone()).collect();
-        for transfer in plans.iter().flat_map(|plan| &plan.transfers) {
-            assert!(plans[transfer.from].transfers.contains(transfer));
-            assert!(plans[transfer.to].transfers.contains(transfer));
+            self.ranks.iter_mut().map(|rank| (*rank.plan(work)).clone()).collect();
+        let mut ends: [BTreeMap<_, Vec<_>>; 2] = Default::default();
+        for (rank, plan) in plans.iter().enumerate() {
+            for (phase, transfers) in phases(plan).into_iter().enumerate() {
+                for transfer @ &Transfer { from, to, .. } in transfers {
+                    assert!(from != to && (from == rank || to == rank));
+                    ends[usize::from(to == rank)]
+                        .entry((phase, from, to))
+                        .or_default()
+                        .push(transfer);
+                }
+            }
         }
+        assert_eq!(ends[0], ends[1]);
+        let computed = plans.iter().flat_map(|plan| plan.interior.iter().chain(&plan.rim));
+        assert_eq!(
+            computed.map(|part| volume(part)).sum::<u64>(),
+            extents.iter().product::<i64>() as u64
+        );
         plans
     }
-}
 
-/// `buffer[row + j][column + i]`, with `j` left out if there is one extent.
-fn cell(buffer: usize, writes: bool, extents: &[i64], row: i64, column: i64) -> Access {
-    Access {
-        param: Some(buffer),
-        buffer: Some(buffer),
-        ty: Ty::F64,
-        writes,
-        atomic: false,
-        certain: true,
-        within: extents.iter().map(|&extent| 0..extent).collect(),
-        offset: 8 * (row * COLUMNS + column),
-        strides: [8 * COLUMNS, 8][2 - extents.len()..].to_vec(),
-        spread: vec![],
-        at: Span::default(),
+    /// A star, or with `corners` a box, from one array into the other.
+    fn sweep(&mut self, reach: i64, corners: bool, from: usize) -> Vec<Plan> {
+        let extents: Vec<i64> = self.shape.iter().map(|extent| extent - 2 * reach).collect();
+        let centre = vec![reach; extents.len()];
+        let mut accesses = vec![self.cell(1 - from, true, &extents, &centre)];
+        for number in 0..3i64.pow(extents.len() as u32) {
+            let first: Vec<i64> =
+                (0..extents.len() as u32).map(|axis| number / 3i64.pow(axis) % 3 * reach).collect();
+            if corners || first.iter().filter(|&&index| index != reach).count() <= 1 {
+                accesses.push(self.cell(from, false, &extents, &first));
+            }
+        }
+        self.plan(&extents, &accesses, &[])
+    }
+
+    fn steady_sweep(&mut self, reach: i64, corners: bool) -> Vec<Plan> {
+        (0..3).map(|step| self.sweep(reach, corners, step % 2)).last().unwrap()
     }
 }
 
-fn sweep(world: &mut World, rows: i64, reach: i64, from: usize, first_row: i64) -> Vec<Plan> {
-    let extents = [rows - 2 * reach, COLUMNS - 2];
-    let mut accesses = vec![cell(1 - from, true, &extents, first_row + reach, 1)];
-    accesses.extend([0, 2 * reach].map(|row| cell(from, false, &extents, first_row + row, 1)));
-    world.plan(&extents, &accesses)
+/// Moves in two hops, halos, and returns.
+fn phases(plan: &Plan) -> [&[Transfer]; 4] {
+    let hop = |number: usize| plan.moves.get(number).map_or(&[][..], Vec::as_slice);
+    [hop(0), hop(1), &plan.halos, &plan.returns]
 }
 
-fn received(plan: &Plan, me: usize) -> Vec<&Transfer> {
-    plan.transfers.iter().filter(|transfer| transfer.to == me).collect()
+fn received(plan: &Plan, me: usize) -> impl Iterator<Item = &Transfer> {
+    plan.halos.iter().filter(move |transfer| transfer.to == me)
+}
+
+fn sources(plan: &Plan, me: usize) -> Vec<usize> {
+    let mut sources: Vec<usize> = received(plan, me).map(|transfer| transfer.from).collect();
+    sources.dedup();
+    sources
 }
 
 #[test]
-fn a_stencil_exchanges_its_reach_with_its_neighbours_only() {
+fn slabs_exchange_the_reach_with_their_neighbours_only() {
     for (ranks, reach) in [(2, 1), (5, 3), (64, 2)] {
-        let mut world = World::new(ranks, 1003);
-        let plans = (0..4)
-            .map(|step| sweep(&mut world, 1003, reach, step % 2, 0))
-            .collect::<Vec<_>>()
-            .pop()
-            .unwrap();
-        assert_eq!(
-            plans.iter().map(|plan| plan.part.end - plan.part.start).sum::<i64>(),
-            1003 - 2 * reach
-        );
+        let plans =
+            World::new(&[1003, 1000], ranks, Some([ranks, 1, 1])).steady_sweep(reach, false);
         for (me, plan) in plans.iter().enumerate() {
-            let neighbours = usize::from(me > 0) + usize::from(me + 1 < ranks);
-            assert_eq!(received(plan, me).len(), neighbours);
-            for transfer in received(plan, me) {
-                assert_eq!(transfer.from.abs_diff(me), 1);
-                assert_eq!(transfer.bytes.end - transfer.bytes.start, reach as u64 * ROW - 16);
-            }
-            let rim = (plan.part.end - plan.part.start) - (plan.interior.end - plan.interior.start);
-            assert_eq!(rim, neighbours as i64 * reach);
+            let neighbours: Vec<_> = (0..ranks).filter(|rank| rank.abs_diff(me) == 1).collect();
+            assert_eq!(sources(plan, me), neighbours);
+            let cells = neighbours.len() as u64 * (reach * (1000 - 2 * reach)) as u64;
+            assert_eq!(
+                received(plan, me).map(|transfer| transfer.piece.bytes()).sum::<u64>(),
+                8 * cells
+            );
+            assert_eq!(plan.rim.iter().map(|part| volume(part)).sum::<u64>(), cells);
         }
     }
 }
 
 #[test]
-fn with_fewer_rows_than_ranks_each_row_is_computed_once() {
-    let plans = sweep(&mut World::new(7, 4), 4, 1, 0, 0);
-    let axis = plans[0].axis.clone().unwrap();
-    let indices: Vec<i64> = plans.iter().flat_map(|plan| plan.part.clone()).collect();
-    assert_eq!(indices, (0..[2, COLUMNS - 2][axis]).collect::<Vec<_>>());
+fn only_a_box_needs_edges_and_corners() {
+    for (corners, neighbours) in [(false, 6), (true, 26)] {
+        let plans = World::new(&[60; 3], 27, Some([3; 3])).steady_sweep(1, corners);
+        assert_eq!(sources(&plans[13], 13).len(), neighbours);
+    }
+}
+
+#[test]
+fn on_2560_ranks_every_needed_cell_arrives_and_no_other() {
+    for shape in [&[8192, 8192, 8192][..], &[700_000, 700_000]] {
+        let plans = World::new(shape, 2560, None).steady_sweep(1, true);
+        assert!(
+            plans[0].grid.iter().filter(|&&ranks| ranks > 1).count() > 1,
+            "{:?}",
+            plans[0].grid
+        );
+        let inner: IndexBox = shape.iter().map(|extent| 0..extent - 2).collect();
+        for (me, plan) in plans.iter().enumerate() {
+            let part = plan.part.as_ref().unwrap();
+            // The array's own rim was never written.
+            let around: IndexBox =
+                part.iter().map(|range| range.start - 1..range.end + 1).collect();
+            let least = volume(&intersect(&around, &inner).unwrap()) - volume(part);
+            let bytes: u64 = received(plan, me).map(|transfer| transfer.piece.bytes()).sum();
+            assert!((least..=volume(&around) - volume(part)).contains(&(bytes / 8)), "rank {me}");
+            assert!(plan.moves.iter().all(Vec::is_empty) && plan.returns.is_empty());
+            assert!(100 * volume(plan.interior.as_ref().unwrap()) > 98 * volume(part));
+        }
+    }
+}
+
+#[test]
+fn the_grid_follows_the_array() {
+    let grid = |shape: &[i64], ranks| World::new(shape, ranks, None).sweep(1, false, 0)[0].grid;
+    assert_eq!(grid(&[16384, 16384], 4), [4, 1, 1]);
+    assert_eq!(grid(&[40, 4_000_000], 8), [1, 1, 8]);
+    assert_eq!(grid(&[2048; 3], 64)[2], 1);
+    assert!(grid(&[2048; 3], 64)[1] > 1);
+}
+
+#[test]
+fn a_flat_loop_turns_blocks_into_slabs() {
+    let mut world = World::new(&[2048; 3], 64, None);
+    world.sweep(1, false, 0);
+    let all = [2048 * 2048 * 2048];
+    let copy = [world.cell(0, true, &all, &[]), world.cell(1, false, &all, &[])];
+    let plans = world.plan(&all, &copy, &[]);
+    assert!(plans.iter().all(|plan| plan.grid == [64, 1, 1] && plan.halos.is_empty()));
+    assert_eq!(world.sweep(1, false, 0)[0].grid, [64, 1, 1]);
 }
 
 #[test]
 fn each_component_is_split_over_all_ranks() {
-    let plans = sweep(&mut World::new(4, 3 * 100), 100, 1, 0, 100);
-    assert_eq!(
-        plans.iter().map(|plan| plan.part.clone()).collect::<Vec<_>>(),
-        [0..24, 24..49, 49..74, 74..98]
-    );
+    let mut world = World::new(&[3, 100, 1000], 4, None);
+    let plans = world.plan(&[98, 998], &[world.cell(0, true, &[98, 998], &[1, 1, 1])], &[]);
+    let rows: Vec<_> = plans.iter().map(|plan| plan.part.as_ref().unwrap()[0].clone()).collect();
+    assert_eq!(rows, [0..24, 24..49, 49..74, 74..98]);
 }
 
 #[test]
-fn periodic_ghost_rows_take_one_exchange_between_the_ends() {
-    let mut world = World::new(4, 100);
-    sweep(&mut world, 100, 1, 1, 0);
-    let rows = [(true, 0), (false, 98), (true, 99), (false, 1)];
-    let plans =
-        world.plan(&[COLUMNS], &rows.map(|(writes, row)| cell(0, writes, &[COLUMNS], row, 0)));
-    assert_eq!(plans.iter().map(|plan| plan.part.end).collect::<Vec<_>>(), [1, 0, 0, 1]);
-    assert_eq!(
-        plans.iter().map(|plan| plan.counts).collect::<Vec<_>>(),
-        [true, false, false, false]
-    );
-    assert!(plans[1].transfers.is_empty() && plans[2].transfers.is_empty());
-}
-
-#[test]
-fn an_indirect_write_runs_on_one_rank_which_gathers_the_buffer() {
-    let mut write = cell(0, true, &[COLUMNS], 0, 0);
+fn an_indirect_write_runs_on_one_rank_which_keeps_the_buffer() {
+    let mut world = World::new(&[30, 1000], 3, None);
+    world.steady_sweep(1, false);
+    let mut write = world.cell(0, true, &[1000], &[]);
     write.spread.push(Spread { stride: 8, bounds: Ty::I32.int_range() });
-    let plans = World::new(3, 30).plan(&[COLUMNS], &[write]);
-    assert!(matches!(plans[0].axis, Err(Unsplit::ScatteredWrite { buffer: Some(0), .. })));
-    let gathered: u64 = received(&plans[0], 0).iter().map(|t| t.bytes.end - t.bytes.start).sum();
-    assert_eq!(gathered, 20 * ROW);
+    let [first, second] = [(); 2].map(|()| world.plan(&[1000], std::slice::from_ref(&write), &[]));
+    assert!(matches!(first[0].unsplit, Some(Unsplit::ScatteredWrite { buffer: Some(0), .. })));
+    assert!(!first[0].moves[0].is_empty());
+    assert!(second.iter().flat_map(phases).all(<[_]>::is_empty));
+}
+
+#[test]
+fn a_periodic_pass_takes_its_halo_from_the_far_end() {
+    let (mut world, shape) = (World::new(&[100, 1, 64], 4, None), [100, 1, 64]);
+    let reach = Reach { offsets: [(-3, 3), (0, 0), (-3, 3)], periods: [Some(100), None, Some(64)] };
+    let plans = [0, 1].map(|from| {
+        let accesses =
+            [world.cell(1 - from, true, &shape, &[]), world.cell(from, false, &shape, &[])];
+        world.plan(&shape, &accesses, &[Reach::default(), reach])
+    });
+    let rows: Vec<_> =
+        received(&plans[1][0], 0).flat_map(|transfer| transfer.piece.runs()).collect();
+    assert_eq!(rows, [25 * 512..28 * 512, 97 * 512..100 * 512]);
+}
+
+/// Runs plans on memories in which a cell holds the number of the launch that last wrote it.
+struct Model {
+    world: World,
+    /// By rank, and last the serial program's; then by buffer.
+    memories: Vec<[Vec<u32>; 2]>,
+}
+
+impl Model {
+    fn carry(&mut self, plans: &[Plan], phase: usize) {
+        let before = self.memories.clone();
+        for (rank, plan) in plans.iter().enumerate() {
+            for Transfer { buffer, piece, from, to } in
+                phases(plan)[phase].iter().filter(|it| it.to == rank)
+            {
+                for run in piece.runs() {
+                    let (cells, buffer) =
+                        (run.start as usize / 8..run.end.div_ceil(8) as usize, buffer.0 as usize);
+                    self.memories[*to][buffer][cells.clone()]
+                        .copy_from_slice(&before[*from][buffer][cells]);
+                }
+            }
+        }
+    }
+
+    fn check_reads(&self, rank: usize, parts: &[IndexBox], accesses: &[Access]) {
+        for access in accesses.iter().filter(|access| !access.writes) {
+            let [own, serial] = [rank, self.memories.len() - 1]
+                .map(|rank| &self.memories[rank][access.buffer.unwrap()]);
+            for cell in parts.iter().flat_map(|part| cells(access, part)) {
+                assert_eq!(own[cell], serial[cell], "rank {rank}, cell {cell}, {accesses:?}");
+            }
+        }
+    }
+
+    fn launch(&mut self, number: u32, extents: &[i64], accesses: &[Access]) {
+        let plans = self.world.plan(extents, accesses, &[]);
+        (0..2).for_each(|hop| self.carry(&plans, hop));
+        (0..plans.len())
+            .for_each(|rank| self.check_reads(rank, plans[rank].interior.as_slice(), accesses));
+        self.carry(&plans, 2);
+        (0..plans.len()).for_each(|rank| self.check_reads(rank, &plans[rank].rim, accesses));
+        let whole = Some(extents.iter().map(|&extent| 0..extent).collect());
+        for (memory, part) in
+            self.memories.iter_mut().zip(plans.iter().map(|plan| &plan.part).chain([&whole]))
+        {
+            for access in accesses.iter().filter(|access| access.writes) {
+                for cell in part.iter().flat_map(|part| cells(access, part)) {
+                    memory[access.buffer.unwrap()][cell] = number;
+                }
+            }
+        }
+        self.carry(&plans, 3);
+    }
+}
+
+fn cells(access: &Access, part: &[Range<i64>]) -> Vec<usize> {
+    let bytes =
+        part.iter().zip(&access.strides).fold(vec![access.offset], |bytes, (range, stride)| {
+            bytes
+                .into_iter()
+                .flat_map(|byte| range.clone().map(move |index| byte + index * stride))
+                .collect()
+        });
+    bytes.into_iter().map(|byte| byte as usize / 8).collect()
+}
+
+#[test]
+fn whatever_the_loops_each_rank_reads_what_the_serial_program_does() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..150 {
+        let shape: Vec<i64> = (0..rng.usize(1..=3)).map(|_| rng.i64(3..20)).collect();
+        let (grid, size) = ([(); 3].map(|()| rng.usize(1..=3)), shape.iter().product::<i64>());
+        let (ranks, world) = (grid.iter().product(), rng.bool().then_some(grid));
+        let memories = vec![[(); 2].map(|()| vec![0; size as usize]); ranks + 1];
+        let mut model = Model { world: World::new(&shape, ranks, world), memories };
+        for number in 1..20 {
+            // Loops over some of the axes, in any order and direction, or one flat loop.
+            let mut axes: Vec<(i64, i64)> =
+                shape.iter().copied().zip(model.world.strides()).collect();
+            rng.shuffle(&mut axes);
+            axes.truncate(rng.usize(0..6));
+            let axes = if rng.u8(0..5) == 0 { vec![(size, 8)] } else { axes };
+            let extents: Vec<i64> = axes.iter().map(|axis| axis.0 - rng.i64(0..3)).collect();
+            let mut access = |writes| {
+                let mut access = model.world.cell(rng.usize(0..2), writes, &extents, &[]);
+                access.strides = axes
+                    .iter()
+                    .map(|axis| if rng.u8(0..8) == 0 { -axis.1 } else { axis.1 })
+                    .collect();
+                let hull = access.hull();
+                access.offset = 8 * rng.i64(-hull.start as i64 / 8..=size - hull.end as i64 / 8);
+                access
+            };
+            let accesses = [true, false, false, false, number % 3 == 0].map(&mut access);
+            model.launch(number, &extents, &accesses);
+        }
+    }
 }

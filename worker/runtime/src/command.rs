@@ -87,4 +87,6 @@ pub struct Pass {
     /// The pipeline's inputs, and then the spares for its outputs.
     pub buffers: Vec<BufferId>,
     pub params: Vec<u64>,
+    /// The passes like it that are expected next, and are to need no exchange.
+    pub followers: u8,
 }

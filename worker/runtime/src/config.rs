@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -16,10 +17,28 @@ pub enum DeviceKind {
     PtxSim,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TransportKind {
+    Staged,
+    Direct,
+    Peer,
+}
+
+impl FromStr for TransportKind {
+    type Err = serde_json::Error;
+
+    fn from_str(name: &str) -> Result<TransportKind, Self::Err> {
+        serde_json::from_value(name.into())
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Options {
     pub device: DeviceKind,
     pub ranks: usize,
+    /// The ranks along each axis of the arrays, the outermost first, if the user has chosen.
+    pub grid: Option<[usize; 3]>,
     pub opt: u8,
     pub profile: Option<PathBuf>,
     pub results: Option<PathBuf>,
@@ -53,6 +72,14 @@ pub struct Switches {
     pub candidates: usize,
     /// `HALOCLINE_LOG=tuning`: print each candidate's time.
     pub log_tuning: bool,
+    /// `HALOCLINE_TRANSPORT`: how halos travel, in place of the best way that works.
+    pub transport: Option<TransportKind>,
+    /// `HALOCLINE_OVERLAP=0`: wait for the halos before computing anything.
+    pub overlaps: bool,
+    /// `HALOCLINE_BATCH`: the fused passes to each exchange, where more than one is possible.
+    pub batch: Option<usize>,
+    /// `HALOCLINE_STALL_SECONDS`: a rank that is silent for so long ends the job; with 0, none does.
+    pub patience: Option<Duration>,
     /// `HALOCLINE_TIMES=1`, or NVIDIA's and PGI's names for it: end with a table of times.
     pub times: bool,
     /// `ACC_NOTIFY`: with 1, print each launch, and with 2 each copy.
@@ -72,6 +99,11 @@ impl Switches {
             dump: read("HALOCLINE_DUMP")?,
             cache_bytes: read("HALOCLINE_CACHE_BYTES")?.unwrap_or(512 << 20),
             variant: read("HALOCLINE_VARIANT")?,
+            transport: read("HALOCLINE_TRANSPORT")?,
+            batch: read("HALOCLINE_BATCH")?,
+            overlaps: read::<u8>("HALOCLINE_OVERLAP")? != Some(0),
+            patience: Some(Duration::from_secs(read("HALOCLINE_STALL_SECONDS")?.unwrap_or(30)))
+                .filter(|patience| !patience.is_zero()),
             candidates: read::<u8>("HALOCLINE_CANDIDATES")?
                 .map_or(6, |count| count.clamp(1, 200).into()),
             times: read_any::<u8>(&["HALOCLINE_TIMES", "NVCOMPILER_ACC_TIME", "PGI_ACC_TIME"])?

@@ -33,9 +33,15 @@ fn number(variable: &str) -> Option<usize> {
     std::env::var(variable).ok()?.parse().ok()
 }
 
-/// Whether `srun` has started this process as one of `ranks`, ready for MPI.
+/// Whether a launcher has started this process as one of `ranks`, ready for MPI.
 pub fn is_rank_already(ranks: usize) -> bool {
-    number("PMIX_RANK").is_some() && number("SLURM_STEP_NUM_TASKS") == Some(ranks)
+    launched_ranks() == Some(ranks)
+}
+
+/// The ranks that `srun`, Open MPI or MPICH has started, if this process is one of them.
+pub fn launched_ranks() -> Option<usize> {
+    let under_slurm = || number("PMIX_RANK").and(number("SLURM_STEP_NUM_TASKS"));
+    number("OMPI_COMM_WORLD_SIZE").or_else(|| number("PMI_SIZE")).or_else(under_slurm)
 }
 
 /// The number of nodes in the Slurm allocation that this process is in, unless that is just
@@ -64,11 +70,21 @@ pub fn srun(ranks: usize, nodes: usize, program: &Path, args: &[OsString]) -> Re
     Ok(command)
 }
 
-/// The command that runs `program` with `args` as `ranks` ranks on this node.
-pub fn mpirun(ranks: usize, program: &Path, args: &[OsString]) -> Result<Command> {
-    let launcher =
-        which::which("mpirun").context("--ranks needs Open MPI's `mpirun`: install openmpi-bin")?;
-    let mut command = Command::new(launcher);
+/// The command that runs `program` with `args` as `ranks` ranks on this node. A program that
+/// `uses_mpi` itself wants to hear what MPI has to say.
+pub fn mpirun(ranks: usize, uses_mpi: bool, program: &Path, args: &[OsString]) -> Result<Command> {
+    // Debian can have both libraries, and a launcher only starts the ranks of its own.
+    let is_mpich = !crate::comm::library_version().contains("Open MPI");
+    let names = if is_mpich { ["mpiexec.hydra", "mpiexec"] } else { ["mpirun.openmpi", "mpirun"] };
+    let launcher = names.into_iter().find_map(|name| which::which(name).ok());
+    let mut command = Command::new(launcher.context(
+        "--ranks needs MPI's launcher: install openmpi-bin or mpich, to suit this build",
+    )?);
+    if is_mpich {
+        command.args(["-launcher", "fork", "-n", &ranks.to_string()]).arg(program).args(args);
+        return Ok(command);
+    }
+
     // Defaults only: what the user or the site has set in the environment wins.
     let defaults = [
         // Shared memory alone. Probing for a fabric takes longer than many runs.
@@ -81,7 +97,7 @@ pub fn mpirun(ranks: usize, program: &Path, args: &[OsString]) -> Result<Command
         // Slurm's name for this node need not be its own.
         ("OMPI_MCA_ras", "^slurm"),
         // A rank that fails has said why, and the others need no time to tidy up.
-        ("OMPI_MCA_orte_execute_quiet", "1"),
+        ("OMPI_MCA_orte_execute_quiet", if uses_mpi { "0" } else { "1" }),
         ("OMPI_MCA_odls_base_sigkill_timeout", "0"),
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
         ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),

@@ -17,6 +17,8 @@ mod object;
 mod profile;
 mod queue;
 mod rank;
+mod transport;
+pub mod witness;
 
 pub use config::{DeviceKind, Options};
 pub use device::{Gpu, list_gpus};

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::comm::Comm;
-use crate::config::Options;
+use crate::config::{Options, TransportKind};
 use crate::device::{Device, Mark, Stream};
 use crate::jit::Tuner;
 use crate::notes::Notes;
@@ -44,8 +44,10 @@ impl Trial {
 pub struct Timing {
     pub row: usize,
     pub cells: u64,
-    pub spans: Vec<(Lane, Mark, Mark)>,
-    pub trial: Option<Trial>,
+    /// From and to.
+    pub spans: Vec<(Lane, (Mark, Mark))>,
+    /// With the lane that it goes by, and the cell updates in that.
+    pub trial: Option<(Trial, Lane, f64)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -68,6 +70,8 @@ struct KernelTotals {
     at: String,
     /// The time steps in each launch.
     steps: u32,
+    /// The ranks along each axis, at its last launch.
+    grid: [usize; 3],
     launches: u64,
     cells: u64,
     bytes: u64,
@@ -100,6 +104,8 @@ pub struct Profile {
     /// The most time steps that one launch has run.
     pub steps_fused: u32,
     pub notes: Notes,
+    /// Within a node, and between nodes.
+    pub transports: Option<[TransportKind; 2]>,
     wanted: bool,
     began: (Instant, SystemTime, Mark),
     kernels: Vec<KernelTotals>,
@@ -122,12 +128,17 @@ impl Profile {
             unfinished: VecDeque::new(),
             spans: Vec::new(),
             notes: Notes::default(),
+            transports: None,
         })
     }
 
+    pub fn is_wanted(&self) -> bool {
+        self.wanted
+    }
+
     /// The row of a kernel.
-    pub fn kernel(&mut self, name: &str, at: &Span, steps: u32) -> usize {
-        self.rows.get(name).copied().unwrap_or_else(|| {
+    pub fn kernel(&mut self, name: &str, at: &Span, steps: u32, grid: [usize; 3]) -> usize {
+        let row = self.rows.get(name).copied().unwrap_or_else(|| {
             self.kernels.push(KernelTotals {
                 name: name.into(),
                 at: at.to_string(),
@@ -136,7 +147,9 @@ impl Profile {
             });
             self.rows.insert(name.into(), self.kernels.len() - 1);
             self.kernels.len() - 1
-        })
+        });
+        self.kernels[row].grid = grid;
+        row
     }
 
     /// Counts a launch, and says whether to time it.
@@ -158,22 +171,23 @@ impl Profile {
     /// Reads the timings whose marks have passed, or waits for all.
     pub fn harvest(&mut self, wait: bool) -> Result<()> {
         while let Some(timing) = self.unfinished.front() {
-            for (.., end) in &timing.spans {
+            for (_, (_, end)) in &timing.spans {
                 if wait {
                     end.wait()?;
                 } else if !end.has_passed()? {
                     return Ok(());
                 }
             }
-            let Some(Timing { row, cells, spans, trial }) = self.unfinished.pop_front() else {
+            let Some(Timing { row, cells, spans, mut trial }) = self.unfinished.pop_front() else {
                 break;
             };
-            let (mut whole, mut computing) = (0.0f64, 0.0);
-            for (lane, start, end) in &spans {
-                whole = whole.max(end.seconds_since(&spans[0].1)?);
-                if *lane != Lane::Halo {
-                    computing += end.seconds_since(start)?;
+            let mut whole = 0.0f64;
+            for (lane, (start, end)) in &spans {
+                whole = whole.max(end.seconds_since(&spans[0].1.0)?);
+                if let Some((Trial(report), _, cells)) = trial.take_if(|trial| trial.1 == *lane) {
+                    report(end.seconds_since(start)? / cells.max(1.0));
                 }
+
                 if self.wanted && self.spans.len() < MAX_SPANS {
                     let (start, seconds) =
                         (start.seconds_since(&self.began.2)?, end.seconds_since(start)?);
@@ -182,10 +196,6 @@ impl Profile {
             }
             self.kernels[row].timed_cells += cells;
             self.kernels[row].timed_seconds += whole;
-            // The wait for a neighbour says nothing of the code on trial.
-            if let Some(Trial(report)) = trial {
-                report(whole.min(computing) / cells.max(1) as f64);
-            }
         }
         Ok(())
     }
@@ -212,8 +222,9 @@ impl Profile {
             "opt": options.opt,
             "seconds": self.began.0.elapsed().as_secs_f64(),
             "steps_fused": self.steps_fused,
+            "transports": self.transports,
             "copy_bytes_per_second": roofline(&parts),
-        "ranks": parts.iter().map(|part| &part.rank).collect::<Vec<_>>(),
+            "ranks": parts.iter().map(|part| &part.rank).collect::<Vec<_>>(),
             "kernels": kernel_table(&parts),
             "notes": self.notes.to_json(),
             "traceEvents": trace_events(&parts),
@@ -237,8 +248,12 @@ fn kernel_table(parts: &[Part]) -> Vec<serde_json::Value> {
         let seconds = all()
             .map(|k| k.timed_seconds * k.cells as f64 / k.timed_cells.max(1) as f64)
             .fold(0.0, f64::max);
-        let KernelTotals { name, at, steps, launches, level, .. } = first;
-        json!({"name": name, "at": at, "steps": steps, "launches": launches, "level": level, "cells": cells, "bytes": all().map(|kernel| kernel.bytes).sum::<u64>(), "seconds": seconds})
+        let KernelTotals { name, at, steps, grid, launches, level, .. } = first;
+        let bytes: u64 = all().map(|kernel| kernel.bytes).sum();
+        json!({
+            "name": name, "at": at, "steps": steps, "grid": grid, "launches": launches,
+            "level": level, "cells": cells, "bytes": bytes, "seconds": seconds,
+        })
     };
     parts[0].kernels.iter().map(row).collect()
 }

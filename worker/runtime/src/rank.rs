@@ -32,32 +32,24 @@ fn run(bundle: &'static Bundle, mut options: Options, argv: Vec<OsString>) -> Re
     );
     halocline_ir::validate(&bundle.program)
         .map_err(|fault| anyhow::anyhow!("the bundle is malformed: {fault}"))?;
-    if bundle.uses_mpi {
-        return Err(Diagnostic::unsupported("programs that call MPI themselves").into());
-    }
     let switches = Switches::from_env()?;
     options.times |= switches.times;
-    let comm = Comm::start(options.ranks)?;
+    let comm = Comm::start(options.ranks, bundle.uses_mpi, switches.patience)?;
     crate::launch::connected(&options)?;
     crash::install(&bundle.sources);
     options.device =
         switches.device.filter(|_| options.device == DeviceKind::Auto).unwrap_or(options.device);
     if options.device == DeviceKind::Auto {
-        options.device = if comm.rank == 0 {
-            let kind =
-                if crate::list_gpus().is_empty() { DeviceKind::Cpu } else { DeviceKind::Gpu };
-            comm.announce(&postcard::to_stdvec(&kind)?);
-            kind
-        } else {
-            postcard::from_bytes(&comm.listen())?
-        };
+        let has_gpu = comm.agree(|| !crate::list_gpus().is_empty())?;
+        options.device = if has_gpu { DeviceKind::Gpu } else { DeviceKind::Cpu };
     }
-    let first = comm.rank == 0;
+
+    let runs_program = comm.rank == 0 || bundle.uses_mpi;
     let mut engine = Engine::new(bundle, options, &switches, comm)?;
     let work = move || {
         crash::prepare_thread();
         engine.enter()?;
-        if first { host::run_program(engine, &switches, argv) } else { engine.serve() }
+        if runs_program { host::run_program(engine, &switches, argv) } else { engine.serve() }
     };
     // Users' programs put whole grids on the stack. Pages that are never touched cost nothing.
     // SAFETY: sysconf has no preconditions.

@@ -41,6 +41,6 @@ pub(crate) fn tile_size(pipeline: &Pipeline, columns: i64, rows: i64) -> [i64; 2
 
 pub(crate) fn fused_c(pipeline: &Pipeline, columns: i64, rows: i64) -> Option<(String, Tiling)> {
     let size = tile_size(pipeline, columns, rows);
-    let tiling = Tiling::new(pipeline, size, ALIGN, false)?;
+    let tiling = Tiling::new(pipeline, size, ALIGN, None)?;
     Some((c::PRELUDE.to_owned() + &c::write(&tiles::schedule(pipeline, size)), tiling))
 }

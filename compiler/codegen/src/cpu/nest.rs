@@ -77,7 +77,7 @@ impl Nest<'_> {
             for (sum, terms) in self.accumulators.iter().zip(&self.waiting) {
                 terms.iter().for_each(|terms| sum.add_all(code, terms, count));
             }
-            code.when(ge(self.unflushed, 256 * TERMS_BETWEEN_FLUSHES), |code| {
+            code.when(ge(self.unflushed, TERMS_BETWEEN_FLUSHES), |code| {
                 let sums = self.accumulators.iter().filter(|sum| sum.is_binned());
                 sums.for_each(|sum| sum.flush(code, self.params.results));
                 code.set(self.unflushed, 0);

@@ -9,7 +9,7 @@ use halocline_ir::{Expr, Schedule as Loop, Simt, Space, Stmt, Ty};
 use super::rings::{Home, place};
 use crate::code::{Code, Function, Reg, all, eq, ge, load, lt, max, min, store};
 use crate::fuse::{
-    Field, Node, Origin, Pass, PassParams, Pipeline, Schedule, X, Y, Z, accumulators,
+    Field, Node, Origin, Pass, PassParams, Pipeline, Read, Schedule, Values, X, Y, Z, accumulators,
 };
 use crate::reduce::{Accumulator, Style};
 use crate::specialise::{IndexBox, contains, intersect};
@@ -20,8 +20,16 @@ const PADDING: i64 = 192;
 const LINE: i64 = 64;
 /// In cells.
 const VECTOR: i64 = 8;
-/// A floating sum is flushed at every so many fronts, long before it could overflow.
-const FRONTS_BETWEEN_FLUSHES: i64 = 32;
+
+/// A row of a tile, along z and y.
+#[derive(Clone, Copy)]
+struct Row {
+    /// As the tile counts, which may be beyond the edge of a grid that wraps.
+    in_tile: [Reg; 2],
+    on_grid: [Reg; 2],
+    /// What the tile adds to the grid's columns.
+    lap: Reg,
+}
 
 struct Tile<'a> {
     pipeline: &'a Pipeline,
@@ -30,8 +38,7 @@ struct Tile<'a> {
     homes: Vec<Home>,
     /// The memory and rows of each ring.
     rings: Vec<(Expr, i64)>,
-    /// Where the terms of each floating sum of a stage wait for the row to end.
-    waiting: Vec<Expr>,
+
     size: [i64; 2],
     limits: IndexBox,
 }
@@ -51,10 +58,8 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
             (local(PADDING + depths[ring] * size[0] * pitch), depths[ring])
         })
         .collect();
-    let most_terms = flow.stages.iter().map(|stage| stage.terms.len()).max().unwrap_or(0);
-    let waiting = (0..most_terms).map(|_| local(8 * size[1])).collect();
-    let tile =
-        Tile { pipeline, params, sums, homes, rings, waiting, size, limits: pipeline.limits() };
+
+    let tile = Tile { pipeline, params, sums, homes, rings, size, limits: pipeline.limits() };
 
     let busy = flow.live_stages().filter(|(_, stage)| contains(&stage.domain, &pipeline.core));
     let busy: Vec<usize> = busy.map(|(number, _)| number).collect();
@@ -63,36 +68,31 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
     code.count(end + schedule.fronts.1 - first, Loop::Auto, |code, step| {
         for (number, stage) in flow.live_stages() {
             let z = code.var(first + step - schedule.stage_lags[number]);
-            tile.each_row(code, z, stage.reach, &tile.limits, |code, y, columns| {
+            tile.each_row(code, z, stage.reach, &tile.limits, |code, row, columns| {
                 if let Some(turn) = busy.iter().position(|&busy| busy == number) {
-                    let front = code.var(first + step);
+                    let ahead = schedule.stage_lags[number] + 1;
                     tile.prefetch(
                         code,
                         &schedule,
-                        [front, y],
+                        row,
+                        ahead,
                         columns,
                         (turn as i64, busy.len() as i64),
                     );
                 }
-                tile.run_row(code, stage, [z, y], columns);
+                tile.run_row(code, stage, row, columns);
             });
         }
         for &plane in flow.outputs.iter().filter(|&&plane| tile.homes[plane] != Home::Output) {
             let (z, field) = (code.var(first + step - schedule.lags[plane]), tile.field(plane));
-            tile.each_row(code, z, [(0, 0); 3], &field.cells(), |code, y, columns| {
+            tile.each_row(code, z, [(0, 0); 3], &field.cells(), |code, row, columns| {
                 let (to, from) = (
-                    tile.row(code, plane, Home::Output, [z, y], [0; 3]),
-                    tile.row(code, plane, tile.homes[plane], [z, y], [0; 3]),
+                    tile.row(code, plane, Home::Output, row, [0; 3]),
+                    tile.row(code, plane, tile.homes[plane], row, [0; 3]),
                 );
                 copy(code, field.ty, to, from, columns);
             });
         }
-        code.when(eq(step % FRONTS_BETWEEN_FLUSHES, FRONTS_BETWEEN_FLUSHES - 1), |code| {
-            tile.sums
-                .iter()
-                .filter(|sum| sum.is_binned())
-                .for_each(|sum| sum.flush(code, tile.params.results));
-        });
     });
     tile.sums.iter().for_each(|sum| sum.flush(&mut code, tile.params.results));
     code.finish(&pipeline.name)
@@ -161,14 +161,15 @@ impl Tile<'_> {
         &self.pipeline.fields[self.pipeline.flow.planes[plane].field]
     }
 
-    /// Runs `body` for each y, with its columns, of the tile's own cells widened by `reach`.
+    /// Runs `body` for each row, with its columns on the grid, of the tile's own cells widened by
+    /// `reach`. A row that crosses an edge which wraps comes once for each side.
     fn each_row(
         &self,
         code: &mut Code,
         z: Reg,
         reach: [(i64, i64); 3],
         cells: &IndexBox,
-        body: impl FnOnce(&mut Code, Reg, (Reg, Reg)),
+        body: impl FnOnce(&mut Code, Row, (Reg, Reg)),
     ) {
         let [zs, ys, xs] = [Z, Y, X].map(|dim| {
             let (start, end) = self.params.own[dim];
@@ -176,20 +177,31 @@ impl Tile<'_> {
             (start, code.var(max(min(end + reach[dim].1, cells[dim].end), start)))
         });
         code.when(ge(z, zs.0) & lt(z, zs.1), |code| {
-            each(code, ys, Loop::Seq, |code, y| body(code, y, xs))
+            each(code, ys, Loop::Seq, |code, y| {
+                let on_grid = [(Z, z), (Y, y)]
+                    .map(|(dim, at)| code.var(self.pipeline.wrapped(dim, at.get())));
+                let lap = code.var(xs.0 - self.pipeline.wrapped(X, xs.0.get()));
+                let row = Row { in_tile: [z, y], on_grid, lap };
+                let Some(period) = self.pipeline.periods[X] else { return body(code, row, xs) };
+                code.repeat(lt(lap, xs.1), |code| {
+                    let columns = (
+                        code.var(max(xs.0 - lap.get(), 0)),
+                        code.var(min(xs.1 - lap.get(), period)),
+                    );
+                    body(code, row, columns);
+                    code.set(lap, lap + period);
+                });
+            })
         });
     }
 
     /// The address that column 0 would have in a row of a plane.
-    fn row(
-        &self,
-        code: &mut Code,
-        plane: usize,
-        home: Home,
-        [z, y]: [Reg; 2],
-        offset: [i64; 3],
-    ) -> Reg {
-        let (field, z, y) = (self.field(plane), z + offset[Z], y + offset[Y]);
+    fn row(&self, code: &mut Code, plane: usize, home: Home, row: Row, offset: [i64; 3]) -> Reg {
+        let (field, [z, y]) = (
+            self.field(plane),
+            if matches!(home, Home::Ring(_)) { row.in_tile } else { row.on_grid },
+        );
+        let (z, y, lap) = (z + offset[Z], y + offset[Y], row.lap);
         let buffer = match home {
             Home::Ring(ring) => {
                 let (memory, depth) = self.rings[ring].clone();
@@ -197,7 +209,7 @@ impl Tile<'_> {
                 let row =
                     slot * self.size[0] + clamp(y - self.params.corner[Y], &(0..self.size[0]));
                 let bytes = row * pitch(field, self.size)
-                    - self.params.corner[X] * field.strides[X]
+                    + (lap - self.params.corner[X].get()) * field.strides[X]
                     + PADDING;
                 return code.var(memory.offset(bytes));
             }
@@ -217,7 +229,8 @@ impl Tile<'_> {
         &self,
         code: &mut Code,
         schedule: &Schedule,
-        at: [Reg; 2],
+        at: Row,
+        ahead: i64,
         columns: (Reg, Reg),
         (turn, turns): (i64, i64),
     ) {
@@ -229,7 +242,7 @@ impl Tile<'_> {
             .map(|plane| (plane, Home::Input));
         for (plane, home) in inputs.chain(flow.outputs.iter().map(|&plane| (plane, Home::Output))) {
             let (row, ty) = (
-                self.row(code, plane, home, at, [1 - schedule.lags[plane], 0, 0]),
+                self.row(code, plane, home, at, [ahead - schedule.lags[plane], 0, 0]),
                 self.field(plane).ty,
             );
             let share =
@@ -241,8 +254,8 @@ impl Tile<'_> {
         }
     }
 
-    fn run_row(&self, code: &mut Code, stage: &Pass, at @ [z, y]: [Reg; 2], columns: (Reg, Reg)) {
-        let domain = &stage.domain;
+    fn run_row(&self, code: &mut Code, stage: &Pass, at: Row, columns: (Reg, Reg)) {
+        let (domain, [z, y]) = (&stage.domain, at.on_grid);
         let in_rows = code.var(within(z, &domain[Z]) & within(y, &domain[Y]));
         let start = in_rows.get().select(Expr::i64(domain[X].start), columns.1.get());
         let computed = narrowed(code, columns, start, Expr::i64(domain[X].end));
@@ -272,8 +285,8 @@ impl Tile<'_> {
             let plain = self.plain_columns(stage);
             let mut middle = narrowed(code, computed, Expr::i64(plain.start), Expr::i64(plain.end));
             if counts_once {
-                middle =
-                    narrowed(code, middle, self.params.own[X].0.get(), self.params.own[X].1.get());
+                let (start, end) = self.params.own[X];
+                middle = narrowed(code, middle, start - at.lap.get(), end - at.lap.get());
             }
             // Whole, aligned vectors in the middle. A store that straddles two lines takes twice as long.
             let (start, end) = ((middle.0 + (VECTOR - 1)) & -VECTOR, middle.1 & -VECTOR);
@@ -284,6 +297,7 @@ impl Tile<'_> {
             each_side(code, computed, middle, |code, side| {
                 self.run_cells(code, stage, at, side, None)
             });
+            stage.terms.iter().for_each(|term| self.sums[term.0].carry(code));
         });
     }
 
@@ -306,15 +320,21 @@ impl Tile<'_> {
         &self,
         code: &mut Code,
         stage: &Pass,
-        at @ [z, y]: [Reg; 2],
+        at: Row,
         columns: (Reg, Reg),
         plain: Option<&Range<i64>>,
     ) {
         let known = [plain.unwrap_or(&stage.domain[X]).clone()];
-        let owns = |dim: usize, coordinate: Reg| {
-            ge(coordinate, self.params.own[dim].0) & lt(coordinate, self.params.own[dim].1)
+        let owns = |dim: usize, coordinate: Expr| {
+            ge(coordinate.clone(), self.params.own[dim].0) & lt(coordinate, self.params.own[dim].1)
         };
-        let owns_row = code.var(owns(Z, z) & owns(Y, y));
+        let ([z, y], owns_row) =
+            (at.on_grid, code.var(owns(Z, at.in_tile[0].get()) & owns(Y, at.in_tile[1].get())));
+        // A ring holds the neighbours on the torus, and an array holds them where they are.
+        let offset = |read: &Read| {
+            if self.homes[read.source] == Home::Input { read.distance() } else { read.offset }
+        };
+
         let targets: Vec<Reg> = stage
             .planes
             .iter()
@@ -322,7 +342,7 @@ impl Tile<'_> {
             .collect();
         let sources: Vec<Reg> = stage
             .reads()
-            .map(|read| self.row(code, read.source, self.homes[read.source], at, read.offset))
+            .map(|read| self.row(code, read.source, self.homes[read.source], at, offset(read)))
             .collect();
 
         each(
@@ -336,7 +356,8 @@ impl Tile<'_> {
                     if safe { x + shift } else { clamp(x + shift, valid) }
                 };
                 let mut sources = sources.iter();
-                let values = stage.graph.evaluate(&stage.order, |node| {
+                let mut values = Values::new();
+                stage.graph.evaluate(&stage.order, &mut values, |node| {
                     let value = match node {
                         Node::Const(value) => Expr::Const(*value),
                         Node::Param(param, _) => self.params.params[*param].get(),
@@ -353,7 +374,7 @@ impl Tile<'_> {
                         }
                         Node::Read(read) => {
                             let row = *sources.next().expect("there is a row for each read");
-                            let (valid, shift) = (self.field(read.source).cells(), read.offset[X]);
+                            let (valid, shift) = (self.field(read.source).cells(), offset(read)[X]);
                             let x = if self.homes[read.source] == Home::Input {
                                 column(shift, &valid[X])
                             } else {
@@ -386,26 +407,15 @@ impl Tile<'_> {
                         ));
                     }
                 }
-                for (&(slot, term), waiting) in stage.terms.iter().zip(&self.waiting) {
+                for &(slot, term) in &stage.terms {
                     let (sum, term) = (&self.sums[slot], values[&term].clone());
                     match plain {
                         _ if sum.is_idempotent() => sum.add(code, term),
-                        Some(_) if sum.is_binned() => code.push(store(
-                            waiting.clone().offset((x - columns.0) * 8),
-                            term.cast(Ty::F64),
-                            Space::Any,
-                        )),
                         Some(_) => sum.add_if(code, Some(owns_row.get()), term),
-                        None => sum.add_if(code, Some(owns_row & owns(X, x)), term),
+                        None => sum.add_if(code, Some(owns_row & owns(X, x + at.lap.get())), term),
                     }
                 }
             },
         );
-        for (&(slot, _), waiting) in
-            stage.terms.iter().zip(&self.waiting).filter(|_| plain.is_some())
-        {
-            let count = code.var(columns.1 - columns.0);
-            code.when(owns_row, |code| self.sums[slot].add_all(code, waiting, count));
-        }
     }
 }

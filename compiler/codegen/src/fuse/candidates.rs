@@ -2,8 +2,8 @@
 //!
 //! Times are in the cycles of one GPU processor, or of one core.
 
-use super::{Block, Candidate, Flow, Pipeline, Schedule, Tiling, TimeLoop, X, Y, Z};
-use crate::gpu::{published_rows, rows_ahead};
+use super::{Block, Candidate, Flow, Pipeline, Schedule, TimeLoop, X, Y, Z};
+use crate::gpu::{self, most_registers, published_rows, registers};
 use crate::specialise::volume;
 
 /// What code is generated for.
@@ -48,7 +48,7 @@ impl TimeLoop {
         // A launch alone is better off as a plain kernel.
         for &launches in counts.iter().filter(|launches| (2..=MAX_LAUNCHES).contains(launches)) {
             let pipeline = self.pipeline(launches, complete);
-            if pipeline.params.len() > MAX_PARAMS {
+            if pipeline.params.len() + 2 * pipeline.slots.len() > MAX_PARAMS {
                 break;
             }
             let bytes = self.unfused_bytes() * launches as f64 / self.launches() as f64;
@@ -107,7 +107,7 @@ fn operations(pipeline: &Pipeline) -> f64 {
         let terms = stage
             .terms
             .iter()
-            .map(|term| if pipeline.slots[term.0].is_binned() { 26.0 } else { 4.0 });
+            .map(|term| if pipeline.slots[term.0].is_binned() { 12.0 } else { 4.0 });
         stage.graph.cost(stage.order.iter().copied()) + terms.sum::<f64>()
     };
     pipeline.core_flow.live_stages().map(of).sum()
@@ -137,35 +137,24 @@ fn time(pipeline: &Pipeline, block: Block, machine: Machine) -> Option<f64> {
     let cells = volume(&pipeline.bounds) as f64;
     match (block, machine) {
         (Block::Gpu { columns, rows, warps }, Machine::Gpu { processors, shared_bytes }) => {
-            let tiling = Tiling::new(pipeline, [rows * warps, 32 * columns], columns, true)?;
+            let tiling = gpu::tiling(pipeline, columns, rows, warps)?;
             let (flow, held) = (&pipeline.flow, (rows * columns) as f64);
             let schedule = Schedule::of(flow, 1);
-            let words = |plane: usize| (size_of(flow, plane) / 4.0).ceil() * held;
-            let kept: f64 = (0..flow.planes.len())
-                .map(|plane| (schedule.windows[plane] - 1).max(0) as f64 * words(plane))
-                .sum();
-            let loading: f64 = flow
-                .inputs()
-                .into_iter()
-                .map(|plane| (rows_ahead(pipeline.dims) + 1) as f64 * words(plane))
-                .sum();
-            let sums: f64 = pipeline
-                .slots
-                .iter()
-                .map(|slot| if slot.is_binned() { 10.0 } else { f64::from(slot.ty.bytes()) / 4.0 })
-                .sum();
-            let registers = kept + loading + sums + 24.0 + 2.0 * held;
+            let [needed, wanted] =
+                [core, flow].map(|flow| registers(pipeline, flow, rows * columns));
+
             let published: f64 =
                 published_rows(flow, &schedule, rows).iter().map(|row| size_of(flow, row.0)).sum();
             let shared = 2.0 * published * (32 * warps * columns) as f64;
             let code = operations(pipeline) * held;
-            if registers > (2048 / warps).min(255) as f64
+            if needed > most_registers(warps)
                 || shared + 4096.0 > f64::from(shared_bytes)
                 || code > MAX_CODE
             {
                 return None;
             }
 
+            let registers = wanted.min(most_registers(warps)) as f64;
             let resident =
                 ((2048.0 / registers / warps as f64).floor().max(1.0) * warps as f64).min(32.0);
             let tiles_across =
@@ -182,7 +171,7 @@ fn time(pipeline: &Pipeline, block: Block, machine: Machine) -> Option<f64> {
                 + neighbours.sum::<f64>()
                 + (20.0 + 4.0 * core.stages.len() as f64) / held;
             let busy = (0.45 + resident / 30.0).min(1.0);
-            let compute = per_cell * redundancy / GPU_OPERATIONS / busy;
+            let compute = per_cell * redundancy * tiling.drag() / GPU_OPERATIONS / busy;
             let memory = (read * redundancy.sqrt() + written) / GPU_BYTES;
             Some(cells * overlapped(compute, memory) / f64::from(processors) + GPU_LATENCY)
         }

@@ -7,7 +7,8 @@ use crate::code::{Code, Reg, load};
 use crate::reduce::{Accumulator, Style};
 
 /// `tiles` is the address of [`Tile::words`]: of the one tile on a CPU, and of each block's on a
-/// GPU. `buffers` are the addresses of the inputs and then the outputs.
+/// GPU. `buffers` are the addresses of the inputs and then the outputs. `params` are the
+/// pipeline's, and then what is foreseen of its floating sums.
 pub fn pass_words(results: u64, tiles: u64, buffers: &[u64], params: &[u64]) -> Vec<u64> {
     [&[results, tiles], buffers, params].concat()
 }
@@ -51,7 +52,7 @@ impl PassParams {
     }
 }
 
-/// One for each slot of the pipeline.
+/// One for each slot of the pipeline. They declare the last parameters.
 pub(crate) fn accumulators(code: &mut Code, pipeline: &Pipeline, style: Style) -> Vec<Accumulator> {
     let magnitudes = |slot: usize| {
         let mut terms = pipeline
@@ -65,7 +66,7 @@ pub(crate) fn accumulators(code: &mut Code, pipeline: &Pipeline, style: Style) -
         .slots
         .iter()
         .enumerate()
-        .map(|(number, &slot)| Accumulator::new(code, slot, style, magnitudes(number)))
+        .map(|(number, &slot)| Accumulator::foreseen(code, slot, style, magnitudes(number)))
         .collect()
 }
 

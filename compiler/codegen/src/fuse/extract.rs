@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use halocline_ir::{Expr, Label, Span, Stmt, Ty, Value, VarId};
 
 use super::graph::{Gather, Graph, Node, NodeId};
-use super::grid::{Grid, X, Y, Z, moving_axes};
+use super::grid::{Field, Grid, X, Y, Z, moving_axes};
 use super::{Obstacle, Read, Stage, Step};
 use crate::access::Access;
 use crate::specialise::{Affine, IndexBox, contains, intersect, volume};
@@ -350,19 +350,16 @@ impl Extraction<'_> {
         if let Some(store) = self.stored.iter().find(|store| store.0 == (field, offset)) {
             return store.1;
         }
-        let id = self.graph.add(Node::Read(Read {
-            source: field,
-            offset,
-            within,
-            ty: self.grid.fields[field].ty,
-        }));
+        let Field { ty, extents, .. } = self.grid.fields[field];
+        let laps = [Z, Y, X].map(|dim| {
+            if offset[dim].abs() > MAX_OFFSET { offset[dim].signum() * extents[dim] } else { 0 }
+        });
+        let offset = [Z, Y, X].map(|dim| offset[dim] - laps[dim]);
+        let id = self.graph.add(Node::Read(Read { source: field, offset, laps, within, ty }));
         if offset.iter().any(|offset| offset.abs() > MAX_OFFSET) {
             self.doubts.insert(
                 id,
-                Obstacle::new(
-                    at,
-                    "this reads the far side of the grid, as a periodic boundary does",
-                ),
+                Obstacle::new(at, "this reads a changing array far from the cell that is computed"),
             );
         }
         id

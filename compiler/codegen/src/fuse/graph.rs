@@ -8,6 +8,7 @@ use super::Read;
 use crate::specialise::IndexBox;
 
 pub type NodeId = usize;
+pub type Values = HashMap<NodeId, Expr>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
@@ -69,6 +70,11 @@ impl Graph {
             let id = self.build(std::mem::replace(operand, Expr::i64(0)));
             *operand = self.operand(id);
         }
+        if let Expr::Binary(op @ BinOp::Div, _, divisor) = &mut expr
+            && let Some(reciprocal) = divisor.as_const().and_then(exact_reciprocal)
+        {
+            (*op, **divisor) = (BinOp::Mul, reciprocal.into());
+        }
         let truth = |expr: &Expr| {
             expr.as_const().filter(|value| value.ty() == Ty::Bool).map(Value::is_true)
         };
@@ -124,10 +130,27 @@ impl Graph {
         (graph, ids)
     }
 
+    /// The dividend and divisor, if this node divides a float by one that is the same for all cells.
+    pub fn uniform_division(&self, id: NodeId) -> Option<[&Expr; 2]> {
+        let Node::Op(Expr::Binary(BinOp::Div, dividend, divisor)) = &self.nodes[id] else {
+            return None;
+        };
+        let is_uniform = |operand: &Expr| {
+            let Expr::Var(var, _) = operand else { return true };
+            let mut nodes = self.needed([var.index()]).into_iter().map(|id| &self.nodes[id]);
+            nodes.all(|node| matches!(node, Node::Const(_) | Node::Param(..) | Node::Op(_)))
+        };
+        (divisor.ty().is_float() && is_uniform(divisor) && !is_uniform(dividend))
+            .then_some([dividend, divisor])
+    }
+
     /// Roughly the instructions that `roots` take for one cell.
     pub fn cost(&self, roots: impl IntoIterator<Item = NodeId>) -> f64 {
         let of = |id: NodeId| match &self.nodes[id] {
             Node::Op(Expr::Unary(UnOp::Abs | UnOp::Neg, _)) => 0.0,
+            Node::Op(expr) if self.uniform_division(id).is_some() => {
+                4.0 + f64::from(expr.ty().bytes())
+            }
             Node::Op(Expr::Unary(UnOp::Sqrt, _) | Expr::Binary(BinOp::Div | BinOp::Rem, ..)) => {
                 20.0
             }
@@ -139,14 +162,14 @@ impl Graph {
         self.needed(roots).into_iter().map(of).sum()
     }
 
-    /// Computes `roots` for one cell. `emit` gets each node, an operation with its operands
+    /// Computes more `values` of one cell. `emit` gets each node, an operation with its operands
     /// filled in, and returns what holds its value.
     pub fn evaluate(
         &self,
         order: &[NodeId],
+        values: &mut Values,
         mut emit: impl FnMut(&Node) -> Expr,
-    ) -> HashMap<NodeId, Expr> {
-        let mut values: HashMap<NodeId, Expr> = HashMap::new();
+    ) {
         for &id in order {
             let value = match &self.nodes[id] {
                 Node::Const(value) => Expr::Const(*value),
@@ -155,8 +178,14 @@ impl Graph {
             };
             values.insert(id, value);
         }
-        values
     }
+}
+
+/// Of a floating power of two, well within the range of any float.
+fn exact_reciprocal(value: Value) -> Option<Value> {
+    let number = value.ty().is_float().then(|| value.as_f64())?;
+    let is_power = number.to_bits() << 12 == 0 && (1e-30..1e30).contains(&number.abs());
+    is_power.then(|| Value::float(value.ty(), 1.0 / number))
 }
 
 fn substitute(expr: &Expr, value: impl Fn(NodeId) -> Expr) -> Expr {

@@ -4,7 +4,7 @@ use halocline_ir::Ty;
 
 use super::{Obstacle, Step};
 use crate::access::Access;
-use crate::specialise::{IndexBox, volume};
+use crate::specialise::{IndexBox, Specialised, volume, widen};
 
 pub const Z: usize = 0;
 pub const Y: usize = 1;
@@ -102,8 +102,8 @@ impl Grid {
         Ok(grid)
     }
 
-    /// The outermost dimension, along which ranks and components lie.
-    pub fn outermost(dims: usize) -> usize {
+    /// The outermost dimension, along which components lie.
+    fn outermost(dims: usize) -> usize {
         if dims == 1 { X } else { Z }
     }
 
@@ -120,6 +120,24 @@ impl Grid {
         });
         (rest == 0 && ty == field.ty).then_some((number, cell))
     }
+}
+
+/// A boundary kernel often has a loop over the components that the main one unrolls. This is the
+/// kernel with that loop unrolled too, if it has one.
+pub fn without_components(kernel: &Specialised, main: &Specialised) -> Option<Specialised> {
+    let strides = main
+        .accesses
+        .iter()
+        .flat_map(|access| moving_axes(access).map(|axis| access.strides[axis]));
+    let widest = strides.max()?;
+    let counts_components = |&axis: &usize| {
+        (2..=MAX_COMPONENTS).contains(&kernel.extents[axis])
+            && kernel.accesses.iter().any(|access| access.writes && access.strides[axis] > widest)
+    };
+    let is_plain = kernel.kernel.reductions.is_empty()
+        && (0..kernel.extents.len()).all(|axis| !kernel.is_ragged(axis));
+    let axis = (0..kernel.extents.len()).find(counts_components).filter(|_| is_plain)?;
+    Some(widen(kernel, axis, kernel.extents[axis], 1))
 }
 
 /// The buffer as one field, if this access walks it along all `dims` dimensions.

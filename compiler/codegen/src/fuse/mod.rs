@@ -8,8 +8,10 @@
 mod candidates;
 mod convention;
 mod extract;
+mod footprint;
 mod graph;
 mod grid;
+mod periodic;
 mod pipeline;
 mod schedule;
 mod tiling;
@@ -19,11 +21,13 @@ use halocline_ir::Span;
 pub use candidates::Machine;
 pub use convention::pass_words;
 pub(crate) use convention::{PassParams, accumulators};
-pub(crate) use graph::{Gather, Node};
+pub use footprint::{Footprint, GRAIN};
+pub(crate) use graph::{Gather, Node, Values};
 use graph::{Graph, NodeId};
 pub(crate) use grid::{Field, X, Y, Z};
+pub use periodic::Periods;
+pub use pipeline::Pipeline;
 pub(crate) use pipeline::{Flow, Origin, Pass, Read};
-pub use pipeline::{Footprint, Pipeline};
 pub(crate) use schedule::Schedule;
 pub use tiling::{Capacity, Tile, Tiling};
 
@@ -63,11 +67,22 @@ struct Stage {
     terms: Vec<NodeId>,
 }
 
+impl Stage {
+    fn roots(&self) -> impl Iterator<Item = NodeId> {
+        self.stores.iter().map(|store| store.1).chain(self.terms.iter().copied())
+    }
+
+    fn reads(&self) -> impl Iterator<Item = &Read> {
+        self.graph.reads(self.roots())
+    }
+}
+
 /// One period of a time loop.
 pub struct TimeLoop {
     /// How many of z, y and x the grid has. A 2-D grid has z and x.
     pub dims: usize,
     fields: Vec<Field>,
+    periods: Periods,
     /// By launch.
     stages: Vec<Vec<Stage>>,
     slots: Vec<Vec<Slot>>,
@@ -77,13 +92,27 @@ pub struct TimeLoop {
 impl TimeLoop {
     /// `sizes` has the bytes of each buffer. Every axis of every step must be parallel.
     pub fn analyse(steps: &[Step], sizes: &[u64]) -> Result<TimeLoop, Obstacle> {
-        let grid = grid::Grid::infer(steps, sizes)?;
-        let stages =
-            steps.iter().map(|step| extract::stages(&grid, step)).collect::<Result<_, _>>()?;
-        let slots = steps.iter().map(|step| slots(&step.specialised.kernel)).collect();
         let largest = steps.iter().rev().max_by_key(|step| volume(&step.specialised.domain()));
-        let name = format!("fused_{}", largest.map_or("", |step| &step.specialised.kernel.name));
-        Ok(TimeLoop { dims: grid.dims, fields: grid.fields, stages, slots, name })
+        let largest = largest.expect("a loop has a launch").specialised;
+        let unrolled: Vec<_> =
+            steps.iter().map(|step| grid::without_components(step.specialised, largest)).collect();
+        let steps: Vec<Step> = (steps.iter().zip(&unrolled))
+            .map(|(step, unrolled)| Step {
+                specialised: unrolled.as_ref().unwrap_or(step.specialised),
+                ..*step
+            })
+            .collect();
+        let grid = grid::Grid::infer(&steps, sizes)?;
+        let stages: Vec<_> =
+            steps.iter().map(|step| extract::stages(&grid, step)).collect::<Result<_, _>>()?;
+        Ok(TimeLoop {
+            dims: grid.dims,
+            periods: periodic::periods(&steps, &stages, &grid.fields)?,
+            fields: grid.fields,
+            stages,
+            slots: steps.iter().map(|step| slots(&step.specialised.kernel)).collect(),
+            name: format!("fused_{}", largest.kernel.name),
+        })
     }
 
     pub fn launches(&self) -> usize {
@@ -93,8 +122,8 @@ impl TimeLoop {
     /// The bytes that a period moves when each launch runs on its own.
     pub fn unfused_bytes(&self) -> f64 {
         let of = |stage: &Stage| {
-            let roots = stage.stores.iter().map(|store| store.1).chain(stage.terms.iter().copied());
-            let mut read: Vec<usize> = stage.graph.reads(roots).map(|read| read.source).collect();
+            let mut read: Vec<usize> = stage.reads().map(|read| read.source).collect();
+
             read.sort();
             read.dedup();
             let fields = read.into_iter().chain(stage.stores.iter().map(|store| store.0));
@@ -128,31 +157,40 @@ pub struct Fused {
     pub entry: String,
     pub source: String,
     pub tiling: Tiling,
-    /// The rows along the outermost dimension, which the ranks share out.
-    pub rows: std::ops::Range<i64>,
+    /// The cells that the ranks share out.
+    pub bounds: IndexBox,
+    pub periods: Periods,
+
     pub footprints: Vec<Footprint>,
+}
+
+impl Fused {
+    /// How far beyond its own cells a part of a pass reads, along each axis.
+    pub fn reach(&self) -> [i64; 3] {
+        let reaches = |dim: usize| {
+            self.footprints.iter().map(move |it| (-it.reach[dim].0).max(it.reach[dim].1))
+        };
+        let [z, y, x] = [Z, Y, X].map(|dim| reaches(dim).max().unwrap_or(0));
+        [z, y, (x + GRAIN - 1) / GRAIN * GRAIN]
+    }
 }
 
 impl Pipeline {
     /// `None` if a block is too small for so deep a pipeline.
     pub fn generate(&self, block: Block) -> Option<Fused> {
-        let (source, tiling, slack) = match block {
+        let (source, tiling) = match block {
             Block::Gpu { columns, rows, warps } => {
-                let (source, tiling) = crate::gpu::fused_ptx(self, columns, rows, warps)?;
-                // In one dimension, a vector load can run past the cells that are needed.
-                (source, tiling, if self.dims == 1 { columns } else { 0 })
+                crate::gpu::fused_ptx(self, columns, rows, warps)?
             }
-            Block::Cpu { columns, rows } => {
-                let (source, tiling) = crate::cpu::fused_c(self, columns, rows)?;
-                (source, tiling, 0)
-            }
+            Block::Cpu { columns, rows } => crate::cpu::fused_c(self, columns, rows)?,
         };
         Some(Fused {
             entry: self.name.clone(),
             source,
             tiling,
-            rows: self.rows(),
-            footprints: self.footprints(slack),
+            bounds: self.bounds.clone(),
+            periods: self.periods,
+            footprints: self.footprints(matches!(block, Block::Gpu { .. })),
         })
     }
 }

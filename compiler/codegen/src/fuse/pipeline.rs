@@ -3,34 +3,35 @@
 //! A plane is a field as it is after some stage. On the stage's domain it is the stage's value.
 //! Elsewhere it is still the *same field's* earlier plane, so each buffer keeps its own rim.
 
-use std::ops::Range;
+use halocline_ir::{Expr, Ty, Value};
 
-use halocline_ir::{Ty, Value};
-use serde::{Deserialize, Serialize};
-
-use super::TimeLoop;
 use super::graph::{Graph, Node, NodeId};
-use super::grid::{Field, Grid};
+use super::grid::Field;
+use super::{Periods, TimeLoop};
 use crate::reduce::{Slot, words_of};
-use crate::specialise::{IndexBox, contains, hull, intersect, volume};
+use crate::specialise::{IndexBox, contains, hull, intersect, shifted, volume};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Read {
     /// A field in a time loop's stage, and a plane in a flow's.
     pub source: usize,
     pub offset: [i64; 3],
+    /// A read of the far side of the grid is one of a near cell on a torus. This is what its
+    /// offset lacks: a whole extent, along an axis where it wraps.
+    pub laps: [i64; 3],
     /// The cells that really make this read. For the others its value does not matter.
     pub within: IndexBox,
     pub ty: Ty,
 }
 
 impl Read {
+    /// The offset in the array.
+    pub fn distance(&self) -> [i64; 3] {
+        [0, 1, 2].map(|dim| self.offset[dim] + self.laps[dim])
+    }
+
     pub fn cells(&self) -> IndexBox {
-        self.within
-            .iter()
-            .zip(self.offset)
-            .map(|(range, by)| range.start + by..range.end + by)
-            .collect()
+        shifted(&self.within, self.distance())
     }
 }
 
@@ -86,18 +87,6 @@ pub struct Flow {
     pub outputs: Vec<usize>,
 }
 
-/// The rows of a buffer that a pass touches, for each row `i` of `rows` along the outermost
-/// dimension that it computes: `bytes`, moved by `stride × i`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Footprint {
-    /// An index into the pipeline's inputs followed by its outputs.
-    pub buffer: usize,
-    pub writes: bool,
-    pub rows: Range<i64>,
-    pub stride: i64,
-    pub bytes: Range<i64>,
-}
-
 /// Its code takes the address of the results, a word for the schedule, the addresses of the
 /// inputs and of the outputs, and the parameters.
 pub struct Pipeline {
@@ -117,6 +106,7 @@ pub struct Pipeline {
     pub cells: u64,
     pub(crate) fields: Vec<Field>,
     pub(crate) bounds: IndexBox,
+    pub(crate) periods: Periods,
     pub(crate) flow: Flow,
     /// The flow where no edge, boundary stage or source has a say: within `core`, and not in a hole.
     pub(crate) core_flow: Flow,
@@ -165,6 +155,7 @@ impl TimeLoop {
             cells: launches.iter().map(|&launch| volume(&self.stages[launch][0].domain)).sum(),
             fields: self.fields.clone(),
             bounds: Vec::new(),
+            periods: self.periods,
             flow: Flow::default(),
             core_flow: Flow::default(),
             core: Vec::new(),
@@ -193,10 +184,7 @@ impl TimeLoop {
         for count in 1..=self.launches() {
             let stages = &self.stages[(phase + count - 1) % self.launches()];
             for stage in stages {
-                let mut reads = stage.graph.reads(
-                    stage.stores.iter().map(|store| store.1).chain(stage.terms.iter().copied()),
-                );
-                if reads.any(|read| {
+                if stage.reads().any(|read| {
                     read.source == field
                         && boxes.iter().any(|stale| intersect(stale, &read.cells()).is_some())
                 }) {
@@ -228,9 +216,8 @@ impl TimeLoop {
                 .iter()
                 .filter(|stage| !in_core || contains(&stage.domain, &core))
             {
-                let used = stage.graph.needed(
-                    stage.stores.iter().map(|store| store.1).chain(stage.terms.iter().copied()),
-                );
+                let used = stage.graph.needed(stage.roots());
+
                 let (graph, ids) = stage.graph.map_leaves(|node| match node {
                     Node::Param(word, ty)
                         if used.iter().any(|&id| stage.graph.nodes[id] == *node) =>
@@ -417,7 +404,7 @@ impl Pipeline {
         &self.param_types
     }
 
-    fn leaves(&self) -> impl Iterator<Item = (&Pass, &Node)> {
+    pub(super) fn leaves(&self) -> impl Iterator<Item = (&Pass, &Node)> {
         self.flow
             .stages
             .iter()
@@ -483,83 +470,23 @@ impl Pipeline {
                 .expect("every buffer stored is an output")
     }
 
-    /// The cells that any stage computes or any field has.
+    /// The cells that any stage computes or any field has. An axis that wraps has no end.
     pub(crate) fn limits(&self) -> IndexBox {
-        self.fields.iter().fold(self.bounds.clone(), |limits, field| hull(&limits, &field.cells()))
+        let mut limits = self
+            .fields
+            .iter()
+            .fold(self.bounds.clone(), |limits, field| hull(&limits, &field.cells()));
+        (0..3)
+            .filter(|&dim| self.periods[dim].is_some())
+            .for_each(|dim| limits[dim] = -1 << 40..1 << 40);
+        limits
     }
 
-    /// The rows along the outermost dimension, which the ranks share out.
-    pub fn rows(&self) -> Range<i64> {
-        self.bounds[Grid::outermost(self.dims)].clone()
-    }
-
-    /// `slack` is how many more rows than it needs the code may load.
-    pub fn footprints(&self, slack: i64) -> Vec<Footprint> {
-        let dim = Grid::outermost(self.dims);
-        let mut footprints = Vec::new();
-        for &plane in &self.flow.outputs {
-            let Field { buffer, offset, strides, extents, .. } =
-                self.fields[self.flow.planes[plane].field];
-            let (rows, stride) = (0..extents[dim], strides[dim]);
-            footprints.push(Footprint {
-                buffer: self.output_of(buffer),
-                writes: true,
-                rows,
-                stride,
-                bytes: offset..offset + stride,
-            });
-        }
-        // Loads are clamped to the rows that exist, so each row of the reach counts by itself,
-        // and a tile beyond those rows loads the nearest.
-        let mut read = |buffer,
-                        valid: Range<i64>,
-                        stride: i64,
-                        bytes: Range<i64>,
-                        (least, most): (i64, i64)| {
-            let (buffer, all) = (self.input_of(buffer), self.rows());
-            let mut add = |rows: Range<i64>, stride_of_rows, shift: i64| {
-                let (rows, bytes) = (
-                    rows.start.max(all.start)..rows.end.min(all.end),
-                    bytes.start + shift * stride..bytes.end + shift * stride,
-                );
-                if !rows.is_empty() {
-                    footprints.push(Footprint {
-                        buffer,
-                        writes: false,
-                        rows,
-                        stride: stride_of_rows,
-                        bytes,
-                    });
-                }
-            };
-            (least - slack..=most + slack)
-                .for_each(|shift| add(valid.start - shift..valid.end - shift, stride, shift));
-            add(all.start..valid.start - most, 0, valid.start);
-            add(valid.end - least..all.end, 0, valid.end - 1);
-        };
-        for plane in self.flow.inputs() {
-            let Field { buffer, offset, strides, extents, .. } = self.fields[plane];
-            let reach = self.flow.planes[plane].reach.unwrap_or_default()[dim];
-            read(buffer, 0..extents[dim], strides[dim], offset..offset + strides[dim], reach);
-        }
-        for (stage, node) in self.leaves() {
-            let Node::Gather(gather) = node else { continue };
-            let bytes = (0..3).filter(|&other| other != dim).fold(
-                gather.offset..gather.offset + i64::from(gather.ty.bytes()),
-                |bytes, other| {
-                    let ends = [gather.within[other].start, gather.within[other].end - 1]
-                        .map(|end| end * gather.strides[other]);
-                    bytes.start + ends[0].min(ends[1])..bytes.end + ends[0].max(ends[1])
-                },
-            );
-            read(
-                gather.buffer,
-                gather.within[dim].clone(),
-                gather.strides[dim],
-                bytes,
-                stage.reach[dim],
-            );
-        }
-        footprints
+    /// The coordinate on the grid of a cell that may lie beyond its edge.
+    pub(crate) fn wrapped(&self, dim: usize, coordinate: Expr) -> Expr {
+        let Some(period) = self.periods[dim] else { return coordinate };
+        // Unsigned, the remainder is cheaper. No tile strays as far as is added.
+        let (ty, ahead) = (coordinate.ty(), (1u64 << 16).next_multiple_of(period as u64) as i64);
+        ((coordinate + ahead).cast(Ty::U32) % period).cast(ty)
     }
 }

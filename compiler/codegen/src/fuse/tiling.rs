@@ -1,22 +1,23 @@
 //! Cuts the grid into tiles, each of which runs a whole pipeline for its own cells.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::grid::Grid;
 use super::{Pipeline, X, Y, Z};
 use crate::specialise::{IndexBox, contains, intersect};
 
-/// A guarded row takes about this much longer, in tenths.
-const GUARDED_COST: i64 = 17;
-/// With this, a thread's terms stay within what a floating sum takes between flushes.
+/// With this, a thread's terms stay within what a floating sum takes between carries.
 const MAX_ROWS: i64 = 1000;
+
+/// A line of a billion cells has millions of tiles, so these are kept off the heap.
+type Cells = [Range<i64>; 3];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tile {
     /// The cells that it stores, and counts in reductions.
-    pub own: IndexBox,
+    pub own: Cells,
     /// The first y and x of the cells that it holds.
     pub corner: [i64; 2],
     /// Whether an edge, a boundary stage or a source has a say in its cells.
@@ -32,7 +33,6 @@ pub struct Capacity {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tiling {
-    dims: usize,
     bounds: IndexBox,
     limits: IndexBox,
     core: IndexBox,
@@ -45,36 +45,39 @@ pub struct Tiling {
     margins: [[(i64, i64); 3]; 2],
     /// Whether the code has a faster form for core tiles.
     has_core: bool,
+    /// Of a guarded row, in tenths of a core tile's.
+    guarded_cost: i64,
     pub threads: u32,
     pub shared_bytes: u32,
 }
 
 impl Tiling {
-    /// `None` if the margins leave a tile no cells of its own.
+    /// `None` if the margins leave a tile no cells of its own. Code with one form for all tiles
+    /// has no `guarded_cost`.
     pub(crate) fn new(
         pipeline: &Pipeline,
         size: [i64; 2],
         align: i64,
-        has_core: bool,
+        guarded_cost: Option<i64>,
     ) -> Option<Tiling> {
+        let has_core = guarded_cost.is_some();
         let core_flow = if has_core { &pipeline.core_flow } else { &pipeline.flow };
         let margins = [core_flow, &pipeline.flow].map(|flow| {
             let mut margins = flow.reach().map(|(least, most)| (-least, most));
             margins[X] = (round_up(margins[X].0, align), round_up(margins[X].1, align));
             margins
         });
-        let (dims, bounds, core, holes) =
-            (pipeline.dims, pipeline.bounds.clone(), pipeline.core.clone(), pipeline.holes.clone());
         let tiling = Tiling {
-            dims,
-            bounds,
+            bounds: pipeline.bounds.clone(),
             limits: pipeline.limits(),
-            core,
-            holes,
+            core: pipeline.core.clone(),
+            holes: pipeline.holes.clone(),
+
             size,
             align,
             margins,
             has_core,
+            guarded_cost: guarded_cost.unwrap_or(10),
             threads: 0,
             shared_bytes: 0,
         };
@@ -89,14 +92,31 @@ impl Tiling {
         self.size[dim - 1] - before - after
     }
 
+    /// The tiles along an axis, and how many of them meet no edge.
+    fn count(&self, dim: usize) -> (f64, f64) {
+        let Range { start, end } = self.bounds[dim];
+        // The middle of a long axis is all alike.
+        let alike = ((end - start) / self.capacity(dim, !self.has_core) - 100).max(0);
+        let cuts =
+            self.cuts(dim, start + alike * self.capacity(dim, !self.has_core)..end, !self.has_core);
+        let clear =
+            cuts.iter().filter(|own| contains(&self.core[dim..=dim], &[self.widened(dim, own)]));
+        ((alike + cuts.len() as i64) as f64, (alike + clear.count() as i64) as f64)
+    }
+
     /// The cells that tiles hold for each that the grid has, in a plane.
     pub(crate) fn overhead(&self) -> f64 {
         let along = |dim: usize| {
-            let held = self.cuts(dim, self.bounds[dim].clone(), !self.has_core).len() as i64
-                * self.size[dim - 1];
-            held as f64 / (self.bounds[dim].end - self.bounds[dim].start) as f64
+            self.count(dim).0 * self.size[dim - 1] as f64
+                / (self.bounds[dim].end - self.bounds[dim].start) as f64
         };
         along(Y) * along(X)
+    }
+
+    /// How much longer a plane takes than if no tile were guarded.
+    pub(crate) fn drag(&self) -> f64 {
+        let [y, x] = [Y, X].map(|dim| self.count(dim));
+        1.0 + (1.0 - y.1 / y.0 * x.1 / x.0) * (self.guarded_cost - 10) as f64 / 10.0
     }
 
     /// The rows that a tile runs through besides its own.
@@ -136,8 +156,8 @@ impl Tiling {
         own.start - self.margins[0][dim].0..own.end + self.margins[0][dim].1
     }
 
-    fn is_core(&self, own: &IndexBox) -> bool {
-        let needed: IndexBox = (0..3).map(|dim| self.widened(dim, &own[dim])).collect();
+    fn is_core(&self, own: &Cells) -> bool {
+        let needed = [Z, Y, X].map(|dim| self.widened(dim, &own[dim]));
         self.has_core
             && own[X].start % self.align == 0
             && own[X].end % self.align == 0
@@ -145,26 +165,24 @@ impl Tiling {
             && self.holes.iter().all(|hole| intersect(hole, &needed).is_none())
     }
 
-    /// The tiles for these rows along the outermost dimension, the slowest first.
-    pub fn tiles(&self, rows: Range<i64>, capacity: Capacity) -> Vec<Tile> {
-        let mut part = self.bounds.clone();
-        part[Grid::outermost(self.dims)] = rows;
-        let across = |part: &IndexBox, guarded| -> Vec<IndexBox> {
+    /// The columns through all the rows of `part`, cut where they enter and leave the core. Each
+    /// comes with whether it is guarded.
+    fn columns(&self, part: &IndexBox) -> Vec<(Cells, bool)> {
+        let across = |part: &[Range<i64>], guarded| -> Vec<Cells> {
             let (ys, xs) =
                 (self.cuts(Y, part[Y].clone(), guarded), self.cuts(X, part[X].clone(), guarded));
             ys.iter()
-                .flat_map(|y| xs.iter().map(|x| vec![part[Z].clone(), y.clone(), x.clone()]))
+                .flat_map(|y| xs.iter().map(|x| [part[Z].clone(), y.clone(), x.clone()]))
                 .collect()
         };
 
-        // Columns through all the rows, cut where they enter and leave the core.
-        let mut columns: Vec<(IndexBox, bool)> = Vec::new();
-        let (before, after) = self.margins[0][Z];
-        for column in across(&part, !self.has_core) {
+        let mut columns: Vec<(Cells, bool)> = Vec::new();
+        let ((before, after), mut cuts) = (self.margins[0][Z], Vec::new());
+        for column in across(part, !self.has_core) {
             let mut plane = column.clone();
             plane[Z] = self.core[Z].clone();
-            let needed: IndexBox = (0..3).map(|dim| self.widened(dim, &plane[dim])).collect();
-            let mut cuts = vec![part[Z].start, part[Z].end];
+            let needed = [Z, Y, X].map(|dim| self.widened(dim, &plane[dim]));
+            cuts.splice(.., [part[Z].start, part[Z].end]);
             if self.has_core && contains(&self.core[Y..], &needed[Y..]) {
                 cuts.extend([self.core[Z].start + before, self.core[Z].end - after]);
                 let holes = self.holes.iter().filter(|hole| intersect(hole, &needed).is_some());
@@ -183,24 +201,36 @@ impl Tiling {
             }
         }
 
+        columns
+    }
+
+    /// The tiles for these cells, the slowest first.
+    pub fn tiles(&self, parts: &[IndexBox], capacity: Capacity) -> Vec<Tile> {
+        let columns: Vec<_> = parts.iter().flat_map(|part| self.columns(part)).collect();
         let cost = |rows: i64, guarded: bool| {
-            (rows + self.warm_up() + 2) * if guarded && self.has_core { GUARDED_COST } else { 10 }
+            let (before, after) = self.margins[usize::from(guarded)][Z];
+            (rows + before + after + 2) * if guarded { self.guarded_cost } else { 10 }
         };
-        let length = |column: &IndexBox| column[Z].end - column[Z].start;
-        let bands = |(column, guarded): &(IndexBox, bool), budget: i64| {
-            let rows = ((budget - cost(0, *guarded)) / (cost(1, *guarded) - cost(0, *guarded)))
-                .clamp(1, MAX_ROWS);
-            (length(column) + rows - 1) / rows
+        let length = |column: &Cells| column[Z].end - column[Z].start;
+        let bands = |length: i64, guarded: bool, budget: i64| {
+            let rows = (budget - cost(0, guarded)) / (cost(1, guarded) - cost(0, guarded));
+            let rows = rows.clamp(1, MAX_ROWS);
+            (length + rows - 1) / rows
         };
+        let mut kinds: BTreeMap<(i64, bool), i64> = BTreeMap::new();
+        for (column, guarded) in &columns {
+            *kinds.entry((length(column), *guarded)).or_default() += 1;
+        }
         // Tall tiles waste the least on warming up, and short ones on waiting for the last.
         let time = |&budget: &i64| {
             let (mut work, mut long_tiles, mut longest) = (0, 0, 0);
-            for column in &columns {
-                let count = bands(column, budget);
-                let each = cost((length(&column.0) + count - 1) / count, column.1);
-                (work, longest) = (work + count * each, longest.max(each));
-                long_tiles += if 2 * each > budget { count } else { 0 };
+            for (&(length, guarded), alike) in &kinds {
+                let count = bands(length, guarded, budget);
+                let each = cost((length + count - 1) / count, guarded);
+                (work, longest) = (work + alike * count * each, longest.max(each));
+                long_tiles += if 2 * each > budget { alike * count } else { 0 };
             }
+
             let Capacity { resident, saturating } = capacity;
             let last_round = long_tiles % resident;
             let idle = if last_round > 0 { (saturating - last_round).max(0) } else { 0 };
@@ -214,13 +244,13 @@ impl Tiling {
             .unwrap_or(1);
 
         let mut tiles = Vec::new();
-        for entry @ (column, guarded) in &columns {
+        for (column, guarded) in &columns {
             let (count, corner) = (
-                bands(entry, budget),
+                bands(length(column), *guarded, budget),
                 [Y, X].map(|dim| self.corner(dim, column[dim].start, *guarded)),
             );
             let cut = |band: i64| column[Z].start + length(column) * band / count;
-            let own = |band| vec![cut(band)..cut(band + 1), column[Y].clone(), column[X].clone()];
+            let own = |band| [cut(band)..cut(band + 1), column[Y].clone(), column[X].clone()];
             tiles.extend((0..count).map(|band| Tile { own: own(band), corner, guarded: *guarded }));
         }
         // Tiles that run together lie side by side, and so find each other's margins in the cache.

@@ -1,7 +1,9 @@
 //! PTX for the GPU.
 
 mod block;
+mod division;
 mod nest;
+mod packing;
 mod ptx;
 mod stream;
 mod strip;
@@ -9,10 +11,15 @@ mod strip;
 use halocline_ir::{Expr, Kernel, Stmt, walk, walk_exprs};
 
 pub use nest::Mapping;
-pub(crate) use stream::{published_rows, rows_ahead};
+pub use packing::Packing;
+pub(crate) use stream::{most_registers, published_rows, registers};
 
 use crate::fuse::{Pipeline, Tiling};
 use crate::specialise::Specialised;
+
+/// A guarded row takes about this long, in tenths of a core tile's.
+const GUARDED_COST: i64 = 17;
+const MAX_SPILT: i64 = 300;
 
 /// The size of a launch. Blocks are one-dimensional.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,13 +111,22 @@ pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<S
     ptx::write(&function, nest::THREADS, mapping.blocks)
 }
 
+/// `None` if the block is too small for so deep a pipeline.
+pub(crate) fn tiling(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -> Option<Tiling> {
+    // A guarded tile may want more registers than there are. It then spills, and is slower still.
+    let spilt =
+        (registers(pipeline, &pipeline.flow, rows * columns) - most_registers(warps)).max(0);
+    let cost = (spilt <= MAX_SPILT).then_some(GUARDED_COST + spilt / 6)?;
+    Tiling::new(pipeline, [rows * warps, 32 * columns], columns, Some(cost))
+}
+
 pub(crate) fn fused_ptx(
     pipeline: &Pipeline,
     columns: i64,
     rows: i64,
     warps: i64,
 ) -> Option<(String, Tiling)> {
-    let mut tiling = Tiling::new(pipeline, [rows * warps, 32 * columns], columns, true)?;
+    let mut tiling = tiling(pipeline, columns, rows, warps)?;
     let (function, shared_bytes) = stream::schedule(pipeline, columns, rows, warps);
     (tiling.threads, tiling.shared_bytes) = (32 * warps as u32, shared_bytes);
     Some((ptx::write(&function, tiling.threads, 1)?, tiling))

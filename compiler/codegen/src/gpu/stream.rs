@@ -11,9 +11,11 @@ use std::ops::Range;
 
 use halocline_ir::{Expr, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId};
 
+use super::division;
 use crate::code::{Code, Function, Reg, all, ge, load, lt, max, min, ne, store};
 use crate::fuse::{
-    Field, Flow, Gather, Node, Origin, Pass, PassParams, Pipeline, Schedule, X, Y, Z, accumulators,
+    Field, Flow, Gather, Node, Origin, Pass, PassParams, Pipeline, Schedule, Values, X, Y, Z,
+    accumulators,
 };
 use crate::reduce::{Accumulator, Style};
 use crate::specialise::{IndexBox, intersect};
@@ -24,9 +26,35 @@ const UNROLL: i64 = 3;
 /// In two dimensions, rows are brought to the second cache this many before they are loaded.
 const PREFETCHED: i64 = 3;
 
-/// How many rows ahead of the front the fields are loaded.
-pub fn rows_ahead(dims: usize) -> i64 {
-    if dims == 2 { UNROLL } else { 1 }
+/// How many rows ahead of the front the fields are loaded. Many fields are enough to keep memory busy.
+fn rows_ahead(pipeline: &Pipeline) -> i64 {
+    if pipeline.dims == 2 && pipeline.core_flow.inputs().len() <= 3 { UNROLL } else { 1 }
+}
+
+/// Roughly the registers that a flow wants in a thread that holds so many cells of a row.
+pub fn registers(pipeline: &Pipeline, flow: &Flow, held: i64) -> i64 {
+    let words = |plane: usize| {
+        i64::from(pipeline.fields[flow.planes[plane].field].ty.bytes().div_ceil(4)) * held
+    };
+    let windows = Schedule::of(flow, 1).windows.into_iter().enumerate();
+    let kept: i64 = windows.map(|(plane, window)| (window - 1).max(0) * words(plane)).sum();
+    let loading: i64 =
+        flow.inputs().into_iter().map(|plane| (rows_ahead(pipeline) + 1) * words(plane)).sum();
+    let sums: u32 = pipeline
+        .slots
+        .iter()
+        .map(|slot| if slot.is_binned() { 5 } else { slot.ty.bytes().div_ceil(4) })
+        .sum();
+    let divides = |(_, stage): &(usize, &Pass)| {
+        stage.order.iter().any(|&id| stage.graph.uniform_division(id).is_some())
+    };
+    let reciprocals = 2 * flow.live_stages().filter(divides).count() as i64;
+    kept + loading + reciprocals + i64::from(sums) + 24 + 2 * held
+}
+
+/// What each thread of a block can have.
+pub fn most_registers(warps: i64) -> i64 {
+    (2048 / warps).min(255)
 }
 
 /// The plane, age and row of all that a thread with `rows` rows shows to other warps.
@@ -169,7 +197,7 @@ impl Stream<'_> {
         let carried: Vec<Vec<Cells>> = (0..self.flow.planes.len())
             .map(|plane| (1..self.schedule.windows[plane]).map(|_| self.zeros(plane)).collect())
             .collect();
-        let ahead = rows_ahead(self.pipeline.dims);
+        let ahead = rows_ahead(self.pipeline);
         let pending: Vec<(usize, Vec<Cells>)> = self
             .flow
             .inputs()
@@ -243,44 +271,78 @@ impl Stream<'_> {
         self.flow.outputs.iter().for_each(|&plane| self.store_row(plane));
     }
 
+    fn evaluate(&mut self, stage: &Pass, order: &[usize], at: [i64; 3], values: &mut Values) {
+        stage.graph.evaluate(order, values, |node| match node {
+            Node::Const(value) => Expr::Const(*value),
+            Node::Param(param, _) => self.params.params[*param].get(),
+            Node::Coord(dim) => {
+                let coordinate = self.on_grid(*dim, self.coordinate(*dim, at[*dim]));
+                self.value(coordinate.cast(Ty::I64))
+            }
+            Node::Inside(cells) => self.inside(cells, at),
+            Node::Read(read) => {
+                self.cell(read.source, [0, 1, 2].map(|dim| at[dim] + read.offset[dim])).get()
+            }
+            Node::Gather(gather) => self.gather(gather, stage, at),
+            Node::Op(expr) => self.value(expr.clone()),
+        });
+    }
+
     fn run_stage(&mut self, stage: &Pass, lag: i64) {
-        let mut made = vec![vec![Vec::new(); self.shape.rows as usize]; stage.planes.len()];
-        for row in 0..self.shape.rows {
-            for column in 0..self.shape.columns {
-                let at = [-lag, row, column];
-                let values = stage.graph.evaluate(&stage.order, |node| match node {
-                    Node::Const(value) => Expr::Const(*value),
-                    Node::Param(param, _) => self.params.params[*param].get(),
-                    Node::Coord(dim) => self.value(self.coordinate(*dim, at[*dim]).cast(Ty::I64)),
-                    Node::Inside(cells) => self.inside(cells, at),
-                    Node::Read(read) => self
-                        .cell(read.source, [0, 1, 2].map(|dim| at[dim] + read.offset[dim]))
-                        .get(),
-                    Node::Gather(gather) => self.gather(gather, stage, at),
-                    Node::Op(expr) => self.value(expr.clone()),
-                });
-                for (&plane, made) in stage.planes.iter().zip(&mut made) {
-                    let Origin::Stage { value, outside, .. } = self.flow.planes[plane].origin
-                    else {
-                        continue;
-                    };
-                    let value = match outside {
-                        Some(earlier) => self
-                            .inside(&stage.domain, at)
-                            .select(values[&value].clone(), self.cell(earlier, at).get()),
-                        None => values[&value].clone(),
-                    };
-                    made[row as usize].push(self.code.var(value));
+        let Shape { rows, columns, .. } = self.shape;
+        let mut cells: Vec<([i64; 3], Values)> = (0..rows * columns)
+            .map(|cell| ([-lag, cell / columns, cell % columns], Values::new()))
+            .collect();
+        // All cells come to a division together, and otherwise go one after the other.
+        let mut done = 0;
+        for (position, &id) in stage.order.iter().enumerate() {
+            let Some(operands) = stage.graph.uniform_division(id) else { continue };
+            let [mut dividends, mut divisors] = [Vec::new(), Vec::new()];
+            for (at, values) in &mut cells {
+                self.evaluate(stage, &stage.order[done..position], *at, values);
+                for (list, operand) in [&mut dividends, &mut divisors].into_iter().zip(operands) {
+                    list.push(
+                        if let Expr::Var(var, _) = operand {
+                            &values[&var.index()]
+                        } else {
+                            operand
+                        }
+                        .clone(),
+                    );
                 }
-                for &(slot, term) in &stage.terms {
-                    // In a core tile, a lane's columns are all its own or none, which is settled at the end.
-                    let mut counts = vec![self.owns(Z, -lag), self.owns(Y, row)];
-                    if self.guarded {
-                        counts.extend([self.owns(X, column), self.inside(&stage.domain, at)]);
-                    }
-                    let counts = self.conjunction(counts);
-                    self.sums[slot].add_if(self.code, Some(counts), values[&term].clone());
+            }
+            let reciprocal = self.value(division::reciprocal(divisors[0].clone()));
+            let quotients = division::divide(self.code, &dividends, &divisors[0], &reciprocal);
+            for ((_, values), quotient) in cells.iter_mut().zip(quotients) {
+                values.insert(id, quotient.get());
+            }
+            done = position + 1;
+        }
+
+        let mut made = vec![vec![Vec::new(); rows as usize]; stage.planes.len()];
+        for (at @ [_, row, column], mut values) in cells {
+            self.evaluate(stage, &stage.order[done..], at, &mut values);
+
+            for (&plane, made) in stage.planes.iter().zip(&mut made) {
+                let Origin::Stage { value, outside, .. } = self.flow.planes[plane].origin else {
+                    continue;
+                };
+                let value = match outside {
+                    Some(earlier) => self
+                        .inside(&stage.domain, at)
+                        .select(values[&value].clone(), self.cell(earlier, at).get()),
+                    None => values[&value].clone(),
+                };
+                made[row as usize].push(self.code.var(value));
+            }
+            for &(slot, term) in &stage.terms {
+                // In a core tile, a lane's columns are all its own or none, which is settled at the end.
+                let mut counts = vec![self.owns(Z, -lag), self.owns(Y, row)];
+                if self.guarded {
+                    counts.extend([self.owns(X, column), self.inside(&stage.domain, at)]);
                 }
+                let counts = self.conjunction(counts);
+                self.sums[slot].add_if(self.code, Some(counts), values[&term].clone());
             }
         }
         stage.planes.iter().zip(made).for_each(|(&plane, cells)| self.windows[plane][0] = cells);
@@ -391,9 +453,8 @@ impl Stream<'_> {
 
     fn store_row(&mut self, plane: usize) {
         let (field, z) = (self.field(plane).clone(), -self.schedule.lags[plane]);
-        // In one dimension the ranks' shares, and so the tiles, may end within a vector.
-        let width =
-            if self.guarded && self.pipeline.dims == 1 { 1 } else { self.vector_width(&field) };
+        let width = self.vector_width(&field);
+
         let base = self.params.buffers[self.pipeline.output_of(field.buffer)];
         for (row, cells) in (0..).zip(self.windows[plane][0].clone()) {
             let first = [Z, Y, X].map(|dim| self.coordinate(dim, [z, row, 0][dim]));
@@ -433,7 +494,7 @@ impl Stream<'_> {
         })
     }
 
-    /// A coordinate, kept within `valid`, and within the rows that this rank is sure to hold.
+    /// A coordinate, kept within `valid`, and within the cells that this rank is sure to hold.
     fn clamped(
         &mut self,
         dim: usize,
@@ -441,14 +502,23 @@ impl Stream<'_> {
         (before, after): (i64, i64),
         valid: &Range<i64>,
     ) -> Expr {
-        let (mut least, mut most) =
-            (Expr::int(Ty::I32, valid.start), Expr::int(Ty::I32, valid.end - 1));
-        if dim == Z || self.pipeline.dims == 1 {
-            let (start, end) = self.params.own[dim];
-            [least, most] = [start + before, end + (after - 1)]
-                .map(|row| self.value(min(max(row, valid.start), valid.end - 1)));
+        let (start, end) = self.params.own[dim];
+        let ends = [start + before, end + (after - 1)];
+        let valid = |cell: Expr| min(max(cell, valid.start), valid.end - 1);
+        if self.guarded && self.pipeline.periods[dim].is_some() {
+            let [least, most] = ends.map(|cell| self.value(cell));
+            return valid(self.on_grid(dim, min(max(self.coordinate(dim, at), least), most)));
         }
+        let [least, most] = ends.map(|cell| self.value(valid(cell)));
         min(max(self.coordinate(dim, at), least), most)
+    }
+
+    /// A core tile does not reach the edge.
+    fn on_grid(&mut self, dim: usize, coordinate: Expr) -> Expr {
+        match self.pipeline.periods[dim] {
+            Some(_) if self.guarded => self.value(self.pipeline.wrapped(dim, coordinate)),
+            _ => coordinate,
+        }
     }
 
     fn coordinate(&self, dim: usize, at: i64) -> Expr {
@@ -471,7 +541,7 @@ impl Stream<'_> {
             .filter(|&dim| dim != Y || self.pipeline.dims == 3)
             .collect::<Vec<_>>();
         let tests = dims.into_iter().map(|dim| {
-            let coordinate = self.coordinate(dim, at[dim]);
+            let coordinate = self.on_grid(dim, self.coordinate(dim, at[dim]));
             self.value(ge(coordinate.clone(), cells[dim].start) & lt(coordinate, cells[dim].end))
         });
         let tests = tests.collect();
@@ -532,7 +602,8 @@ impl Stream<'_> {
     /// The most cells of a field that every thread can move at once.
     fn vector_width(&self, field: &Field) -> i64 {
         let aligned = |width: &i64| {
-            field.extents[X] % width == 0 && field.offset % (width * field.strides[X]) == 0
+            (field.extents[X] | self.pipeline.periods[X].unwrap_or(0)) % width == 0
+                && field.offset % (width * field.strides[X]) == 0
         };
         let widest = widest_vector(field.ty, self.shape.columns);
         [4, 2].into_iter().filter(|&width| width <= widest).find(aligned).unwrap_or(1)

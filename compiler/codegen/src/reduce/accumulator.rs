@@ -6,6 +6,7 @@ use halocline_ir::{
 };
 
 use super::binned::Bins;
+use super::foreseen::Foreseen;
 use super::{Slot, reflect_negatives, signed_twin};
 use crate::code::{Code, Reg, eq, gt, load, lt, ne, store};
 
@@ -31,6 +32,7 @@ enum State {
     /// A float as a signed integer of the same order.
     Ordered(Reg),
     Binned(Bins),
+    Foreseen(Foreseen),
 }
 
 /// Whether `var` only ever holds an absolute value, the identity of a maximum, or a NaN.
@@ -78,9 +80,23 @@ impl Accumulator {
         Accumulator { slot, magnitudes: magnitudes && extreme && slot.op == ReduceOp::Max, state }
     }
 
-    /// Whether a term may be added twice.
+    /// As `new`, but a floating sum declares the parameters that [`super::foresee`] gives.
+    pub fn foreseen(code: &mut Code, slot: Slot, style: Style, magnitudes: bool) -> Accumulator {
+        if !slot.is_binned() {
+            return Accumulator::new(code, slot, style, magnitudes);
+        }
+        Accumulator { slot, magnitudes: false, state: State::Foreseen(Foreseen::new(code, style)) }
+    }
+
+    /// A foreseen sum needs this after 2^16 terms at the latest.
+    pub fn carry(&self, code: &mut Code) {
+        if let State::Foreseen(sum) = self.state {
+            sum.carry(code);
+        }
+    }
+
     pub fn is_idempotent(&self) -> bool {
-        !matches!(self.slot.op, ReduceOp::Sum | ReduceOp::Product | ReduceOp::BitXor)
+        self.slot.is_idempotent()
     }
 
     pub fn is_binned(&self) -> bool {
@@ -117,6 +133,7 @@ impl Accumulator {
                 code.set(so_far, op.combine(so_far.get(), key));
             }
             State::Binned(bins) => bins.add(code, term.get()),
+            State::Foreseen(sum) => sum.add(code, term.get()),
         }
     }
 
@@ -141,6 +158,7 @@ impl Accumulator {
                 }
                 bins.raise(code, bins.top.get());
             }
+            State::Foreseen(sum) => sum.clear(code),
         }
     }
 
@@ -150,6 +168,7 @@ impl Accumulator {
         let addr = results.get().offset(Expr::i64(8 * word as i64));
         let value = match self.state {
             State::Binned(bins) => return bins.flush(code, addr),
+            State::Foreseen(sum) => return sum.flush(code, addr),
             State::Plain(value) => value.get(),
             State::Ordered(key) if self.magnitudes => {
                 lt(key, 0).select(op.identity(ty).into(), key.get().bitcast(ty))
@@ -183,6 +202,7 @@ impl Accumulator {
     /// must come here. `shared` is an offset that no other call uses.
     pub fn flush_block(&self, code: &mut Code, results: Reg, warps: u32, shared: u32) {
         let thread = code.var(Expr::Thread(ThreadIndex::Thread, 0));
+        self.carry(code);
         self.merge_lanes(code, 32);
         if warps > 1 {
             let regs = match self.state {
@@ -190,6 +210,7 @@ impl Accumulator {
                 State::Binned(bins) => {
                     bins.counts.into_iter().chain([bins.top, bins.flags]).collect()
                 }
+                State::Foreseen(sum) => sum.counts.into_iter().chain([sum.largest]).collect(),
             };
             let place = |warp: Expr, part: i64| {
                 warp * i64::from(Self::SHARED_BYTES_PER_WARP) + (i64::from(shared) + 8 * part)
@@ -236,6 +257,10 @@ impl Accumulator {
                 bins.raise(code, top.get());
                 butterfly(code, bins.flags, ReduceOp::BitOr);
                 bins.counts.into_iter().for_each(|count| butterfly(code, count, ReduceOp::Sum));
+            }
+            State::Foreseen(sum) => {
+                butterfly(code, sum.largest, ReduceOp::Max);
+                sum.counts.into_iter().for_each(|count| butterfly(code, count, ReduceOp::Sum));
             }
         }
     }

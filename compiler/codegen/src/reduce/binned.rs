@@ -1,8 +1,8 @@
 //! A floating sum that does not depend on the order of its terms.
 //!
-//! The exponent range is cut into bins of 40 bits at fixed places. A term is sliced along those
+//! The exponent range is cut into bins of 32 bits at fixed places. A term is sliced along those
 //! places, and each slice is added to its bin as an integer, exactly. The sum keeps the three
-//! bins from the highest that any term reached: at least 80 bits below the largest term. A thread
+//! bins from the highest that any term reached: at least 64 bits below the largest term. A thread
 //! keeps the three below its own highest, which is never above the overall one, so it has dropped
 //! nothing that counts. (The idea is that of Demmel and Nguyen's reproducible summation.)
 
@@ -10,10 +10,10 @@ use halocline_ir::{AtomicOp, Expr, Schedule, Space, Span, Stmt, Ty, UnOp, Value}
 
 use crate::code::{Code, Reg, eq, gt, load, lt, max, ne};
 
-const BIN_BITS: i64 = 40;
-/// With `top` at 0 the highest bin counts units of 2^-1000, and the lowest holds every subnormal.
-const LOWEST_TOP_EXPONENT: i64 = -1000;
-const BINS: usize = 53;
+pub const BIN_BITS: i64 = 32;
+/// With `top` at 0 the highest bin counts units of 2^-1010, and the lowest those of a subnormal.
+const LOWEST_TOP_EXPONENT: i64 = -1010;
+const BINS: usize = 66;
 
 const TOP_WORD: usize = 0;
 const FLAGS_WORD: usize = 1;
@@ -25,8 +25,8 @@ const PLUS_INFINITY: i64 = 1;
 const MINUS_INFINITY: i64 = 2;
 const NOT_A_NUMBER: i64 = PLUS_INFINITY | MINUS_INFINITY;
 
-/// A slice is at most 2^39, so the 512 threads of a block can merge this many terms each.
-pub const TERMS_BETWEEN_FLUSHES: i64 = 1 << 14;
+/// A slice is at most 2^31, so the 512 threads of a block can merge this many terms each.
+pub const TERMS_BETWEEN_FLUSHES: i64 = 1 << 22;
 
 /// One thread's part of the sum.
 #[derive(Clone, Copy)]
@@ -39,7 +39,12 @@ pub struct Bins {
     pub counts: [Reg; 3],
 }
 
-fn power_of_two(exponent: i64) -> f64 {
+/// The exponent of the unit of the lowest bin that is kept.
+pub fn lowest_unit(top: i64) -> i64 {
+    LOWEST_TOP_EXPONENT + BIN_BITS * (top - 2)
+}
+
+pub fn power_of_two(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
@@ -127,30 +132,36 @@ impl Bins {
 
     /// Moves the counts into the words at `words`.
     pub fn flush(&self, code: &mut Code, words: Expr) {
-        let words = code.var(words);
-        let atomic = |code: &mut Code, op, word: Expr, value: Expr| {
-            let (addr, value) = (words.get().offset(word * 8), value.cast(Ty::U64));
-            code.push(Stmt::Atomic { op, addr, value, old: None, at: Span::default() });
-        };
-        atomic(code, AtomicOp::Max, Expr::i64(TOP_WORD as i64), self.top.get());
         code.when(ne(self.flags, 0), |code| {
-            atomic(code, AtomicOp::Or, Expr::i64(FLAGS_WORD as i64), self.flags.get());
+            atomic(code, AtomicOp::Or, &words, Expr::i64(FLAGS_WORD as i64), self.flags.get());
         });
-        for (bin, &count) in (0..).zip(&self.counts) {
-            let low = code.var((self.top.cast(Ty::I64) + (2 - bin)) * 2 + FIRST_BIN_WORD as i64);
-            atomic(code, AtomicOp::Add, low.get(), count & 0xffff_ffff);
-            atomic(code, AtomicOp::Add, low + 1, count >> 32);
+        Bins::flush_counts(code, words, self.top.get(), self.top.cast(Ty::I64), self.counts);
+    }
+
+    /// The terms have `reached` one bin, and `counts` are those from `top` down.
+    pub fn flush_counts(code: &mut Code, words: Expr, reached: Expr, top: Expr, counts: [Reg; 3]) {
+        let words = code.var(words).get();
+        atomic(code, AtomicOp::Max, &words, Expr::i64(TOP_WORD as i64), reached);
+        for (bin, count) in (0..).zip(counts) {
+            let low = code.var((top.clone() + (2 - bin)) * 2 + FIRST_BIN_WORD as i64);
+            atomic(code, AtomicOp::Add, &words, low.get(), count & 0xffff_ffff);
+            atomic(code, AtomicOp::Add, &words, low + 1, count >> 32);
             code.set(count, 0);
         }
     }
+}
+
+fn atomic(code: &mut Code, op: AtomicOp, words: &Expr, word: Expr, value: Expr) {
+    let (addr, value) = (words.clone().offset(word * 8), value.cast(Ty::U64));
+    code.push(Stmt::Atomic { op, addr, value, old: None, at: Span::default() });
 }
 
 fn exponent_of(bits: Expr) -> Expr {
     (bits.cast(Ty::U64) >> 52).cast(Ty::I32) & 0x7ff
 }
 
-/// The least `top` at which a double with this biased exponent is under 2^39 units.
-fn top_for(exponent: Expr) -> Expr {
+/// The least `top` at which a double with this biased exponent is under 2^31 units.
+pub fn top_for(exponent: Expr) -> Expr {
     (exponent - (1022 + LOWEST_TOP_EXPONENT)) / BIN_BITS
 }
 
@@ -160,6 +171,11 @@ pub fn merge(into: &mut [u64], from: &[u64]) {
     for word in FIRST_BIN_WORD..WORDS {
         into[word] = into[word].wrapping_add(from[word]);
     }
+}
+
+/// The highest bin that any term reached, or more than any if one was not finite.
+pub fn top(words: &[u64]) -> i64 {
+    if words[FLAGS_WORD] == 0 { words[TOP_WORD] as i64 } else { BINS as i64 }
 }
 
 pub fn total(words: &[u64]) -> f64 {
@@ -175,10 +191,12 @@ pub fn total(words: &[u64]) -> f64 {
         i128::from(words[word]) + (i128::from(words[word + 1] as i64) << 32)
     });
     // All three bins fit an i128 unless the sum is so large that the lowest cannot matter.
-    let upper = (high << BIN_BITS) + middle;
-    let units = match upper.checked_mul(1 << BIN_BITS).and_then(|upper| upper.checked_add(low)) {
-        Some(whole) => whole as f64 * power_of_two(-2 * BIN_BITS),
-        None => (upper + (low >> BIN_BITS)) as f64 * power_of_two(-BIN_BITS),
+    let (upper, low) =
+        ((high << BIN_BITS) + middle + (low >> BIN_BITS), low.rem_euclid(1 << BIN_BITS));
+    let units = match upper.checked_mul(1 << BIN_BITS) {
+        Some(whole) => (whole + low) as f64 * power_of_two(-2 * BIN_BITS),
+        None => upper as f64 * power_of_two(-BIN_BITS),
     };
+
     units * power_of_two(LOWEST_TOP_EXPONENT + BIN_BITS * top as i64)
 }

@@ -6,6 +6,7 @@
 
 mod accumulator;
 mod binned;
+mod foreseen;
 
 use halocline_ir::{AtomicOp, Expr, Kernel, ReduceOp, Ty, Value};
 
@@ -34,6 +35,13 @@ pub fn words_of(slots: &[Slot]) -> usize {
     slots.last().map_or(0, |slot| slot.word + slot.words())
 }
 
+/// What a fused pass must be told of each floating sum, for sums of the size of these results.
+/// `None` if one is too large for it. A pass's own results hold only if they give what it was told.
+pub fn foresee(slots: &[Slot], words: &[u64]) -> Option<Vec<[u64; 2]>> {
+    let sums = slots.iter().filter(|slot| slot.is_binned());
+    sums.map(|slot| foreseen::rounders(binned::top(&words[slot.word..]))).collect()
+}
+
 impl Slot {
     pub fn new(op: ReduceOp, ty: Ty, word: usize) -> Slot {
         let op = match op {
@@ -46,6 +54,11 @@ impl Slot {
 
     pub fn is_binned(self) -> bool {
         self.op == ReduceOp::Sum && self.ty.is_float()
+    }
+
+    /// Whether a term may be added twice.
+    pub fn is_idempotent(self) -> bool {
+        !matches!(self.op, ReduceOp::Sum | ReduceOp::Product | ReduceOp::BitXor)
     }
 
     /// A floating product rounds differently in any other order.

@@ -72,6 +72,10 @@ pub fn hull(a: &[Range<i64>], b: &[Range<i64>]) -> IndexBox {
     a.iter().zip(b).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect()
 }
 
+pub fn shifted(cells: &[Range<i64>], by: [i64; 3]) -> IndexBox {
+    cells.iter().zip(by).map(|(range, by)| range.start + by..range.end + by).collect()
+}
+
 pub fn volume(range: &[Range<i64>]) -> u64 {
     range.iter().fold(1, |cells, axis| cells.saturating_mul((axis.end - axis.start).max(0) as u64))
 }

@@ -13,14 +13,16 @@ mod memory;
 mod roles;
 mod symbolic;
 mod tidy;
+mod widen;
 
 use std::collections::BTreeSet;
 
 use halocline_ir::{Kernel, Ty, Value};
 
-pub use affine::{Affine, IndexBox, coalesce, contains, hull, intersect, volume};
+pub use affine::{Affine, IndexBox, coalesce, contains, hull, intersect, shifted, volume};
 pub use facts::Facts;
 pub use roles::{Role, roles};
+pub(crate) use widen::{copy_into, inputs, widen};
 
 use crate::access::Access;
 

@@ -13,7 +13,7 @@ use halocline_codegen::fuse::Machine;
 use libloading::os::unix::Library;
 
 use super::pages::{self, PAGE};
-use super::{Call, Code, Device, Loader, Stream};
+use super::{Call, Code, Device, Loader, Mailbox, Stream};
 
 pub type Function = unsafe extern "C" fn(*const u64);
 
@@ -34,9 +34,15 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    pub fn open(generic: &[u8], local_ranks: usize, threads: Option<usize>) -> Result<Cpu> {
+    pub fn open(
+        generic: &[u8],
+        local_rank: usize,
+        local_ranks: usize,
+        threads: Option<usize>,
+    ) -> Result<Cpu> {
         let cores = std::thread::available_parallelism()?.get();
         let threads = threads.unwrap_or(cores / local_ranks).max(1);
+        super::affinity::bind_in_turn(local_rank, local_ranks);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads - 1).stack_size(STACK_BYTES);
         let pool = (threads > 1).then(|| pool.build()).transpose()?;
         let generic = crate::object::load(generic).context("cannot load the bundle's CPU code")?;
@@ -122,6 +128,14 @@ impl Device for Cpu {
         pages::clear(&(range.start..whole.start));
         pages::clear(&(whole.end..range.end));
         pages::unback(&whole)
+    }
+
+    fn mailbox(&self, bytes: u64) -> Result<Mailbox> {
+        pages::mailbox(bytes)
+    }
+
+    fn open_mailbox(&self, handle: &[u8]) -> Result<u64> {
+        Ok(pages::open_mailbox(handle)?.start)
     }
 
     pages::host_side_copies!();

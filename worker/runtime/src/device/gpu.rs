@@ -11,7 +11,7 @@ use halocline_codegen::fuse::Machine;
 use halocline_codegen::gpu::Geometry;
 
 use super::cuda::{Assembler, Context, Event, Handle, check, obtain};
-use super::{Call, Code, Device, Loader, Mark, Stream};
+use super::{Call, Code, Device, Loader, Mailbox, Mark, Stream};
 
 /// The driver takes PTX as it takes its own output, if a zero ends it.
 const DELIVER: &str = concat!(include_str!("deliver.ptx"), "\0");
@@ -90,6 +90,10 @@ impl Card {
         // SAFETY: the driver is loaded, and each call sets its value.
         unsafe {
             let device = obtain(|device| sys::cuDeviceGet(device, gpu.index as i32))?;
+            let mut address = [0u8; 32];
+            if check(sys::cuDeviceGetPCIBusId(address.as_mut_ptr().cast(), 31, device)).is_ok() {
+                super::affinity::bind_near(CStr::from_bytes_until_nul(&address)?.to_str()?);
+            }
             let context = Handle(obtain(|context| sys::cuDevicePrimaryCtxRetain(context, device))?);
             context.enter()?;
             let attribute = |which| obtain(|value| sys::cuDeviceGetAttribute(value, which, device));
@@ -171,6 +175,10 @@ impl Device for Card {
         self.context.enter()
     }
 
+    fn is_shared(&self) -> bool {
+        self.sharers > 1
+    }
+
     fn tiles_at_once(&self, code: &Code, threads: u32, shared_bytes: u32) -> Result<i64> {
         let Code::Cuda(function) = code else { bail!("the code is for another device") };
         let (threads, shared_bytes) = (threads as i32, shared_bytes as usize);
@@ -190,10 +198,8 @@ impl Device for Card {
 
     fn copy_rate(&self, to: u64, from: u64, bytes: u64) -> Result<Option<f64>> {
         let start = self.mark(Stream::Main)?;
-        // SAFETY: both ranges are backed.
-        check(unsafe {
-            sys::cuMemcpyDtoDAsync_v2(to, from, bytes as usize, self.stream(Stream::Main))
-        })?;
+        self.copy_across(Stream::Main, to, from, bytes)?;
+
         let end = self.mark(Stream::Main)?;
         end.wait()?;
         Ok(Some(2.0 * bytes as f64 / end.seconds_since(&start)? / self.sharers as f64))
@@ -286,6 +292,30 @@ impl Device for Card {
     unsafe fn copy_out(&self, stream: Stream, to: *mut [u8], from: u64) -> Result<()> {
         // SAFETY: as the caller promises.
         check(unsafe { sys::cuMemcpyDtoHAsync_v2(to.cast(), from, to.len(), self.stream(stream)) })
+    }
+
+    fn mailbox(&self, bytes: u64) -> Result<Mailbox> {
+        // SAFETY: each call sets its value.
+        let (start, handle) = unsafe {
+            let start = obtain(|start| sys::cuMemAlloc_v2(start, bytes as usize))?;
+            (start, obtain(|handle| sys::cuIpcGetMemHandle(handle, start)))
+        };
+        let handle =
+            handle.map_or(Vec::new(), |handle| handle.reserved.map(|byte| byte as u8).into());
+        Ok(Mailbox { start, bytes, handle })
+    }
+
+    fn open_mailbox(&self, handle: &[u8]) -> Result<u64> {
+        let handle =
+            sys::CUipcMemHandle { reserved: <[u8; 64]>::try_from(handle)?.map(|byte| byte as _) };
+        let flags = sys::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
+        // SAFETY: the call sets the address.
+        unsafe { obtain(|start| sys::cuIpcOpenMemHandle_v2(start, handle, flags)) }
+    }
+
+    fn copy_across(&self, stream: Stream, to: u64, from: u64, bytes: u64) -> Result<()> {
+        // SAFETY: the driver checks both addresses.
+        check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes as usize, self.stream(stream)) })
     }
 
     unsafe fn deliver(&self, from: u64, to: *mut u64, count: usize, ticket: u64) -> Result<()> {

@@ -1,10 +1,12 @@
 //! The three devices behind one interface. Each keeps its memory apart from the host's.
 
+mod affinity;
 mod cpu;
 mod cuda;
 mod gpu;
 mod pages;
 mod sim;
+mod staging;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +17,7 @@ use halocline_codegen::fuse::Machine;
 use halocline_codegen::gpu::Geometry;
 
 pub use gpu::{Gpu, list_gpus};
+pub use staging::Staging;
 
 use crate::comm::Comm;
 use crate::config::{DeviceKind, Switches};
@@ -49,6 +52,14 @@ pub enum Mark {
     Cuda(Arc<cuda::Event>),
 }
 
+/// Device memory that the other ranks of the node may be able to open. It is never freed.
+pub struct Mailbox {
+    pub start: u64,
+    pub bytes: u64,
+    /// Empty if none can.
+    pub handle: Vec<u8>,
+}
+
 /// Turns generated source into code, on any thread.
 pub trait Loader: Send + Sync {
     /// All that the output of `assemble` depends on besides the source.
@@ -69,6 +80,11 @@ pub trait Device: Send {
     /// Makes the calling thread ready to use the device.
     fn enter(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether other ranks use this very device. They then take turns, at a cost for each turn.
+    fn is_shared(&self) -> bool {
+        false
     }
 
     /// How many blocks of this size, or tasks, run at a time.
@@ -102,6 +118,12 @@ pub trait Device: Send {
     /// # Safety
     /// As for `copy_in`.
     unsafe fn copy_out(&self, stream: Stream, to: *mut [u8], from: u64) -> Result<()>;
+
+    fn mailbox(&self, bytes: u64) -> Result<Mailbox>;
+    /// The address here of another rank's mailbox.
+    fn open_mailbox(&self, handle: &[u8]) -> Result<u64>;
+    /// From device memory to device memory. Both must be backed.
+    fn copy_across(&self, stream: Stream, to: u64, from: u64, bytes: u64) -> Result<()>;
 
     /// On the main stream, moves `count` words to pinned memory and zeroes them, and then writes
     /// `ticket` to the word before `to`.
@@ -164,11 +186,14 @@ pub fn open(
 ) -> Result<Box<dyn Device>> {
     Ok(match kind {
         DeviceKind::Gpu => {
-            Box::new(gpu::Card::open(switches.first_gpu + comm.local_rank, comm.local_ranks)?)
+            Box::new(gpu::Card::open(switches.first_gpu + comm.local_rank, comm.neighbours.len())?)
         }
-        DeviceKind::PtxSim => Box::new(sim::Simulator::new(comm.local_ranks)),
-        DeviceKind::Cpu | DeviceKind::Auto => {
-            Box::new(cpu::Cpu::open(cpu_object, comm.local_ranks, switches.threads)?)
-        }
+        DeviceKind::PtxSim => Box::new(sim::Simulator::new(comm.neighbours.len())),
+        DeviceKind::Cpu | DeviceKind::Auto => Box::new(cpu::Cpu::open(
+            cpu_object,
+            comm.local_rank,
+            comm.neighbours.len(),
+            switches.threads,
+        )?),
     })
 }

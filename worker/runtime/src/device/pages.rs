@@ -1,8 +1,12 @@
 //! Device memory for the devices that run on the host: pages of an address range of its own.
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::fd::{AsRawFd, IntoRawFd};
 
 use anyhow::{Result, ensure};
+
+use super::Mailbox;
 
 pub const PAGE: u64 = 4096;
 /// Inaccessible addresses on both sides of a buffer, so that a stray subscript faults.
@@ -61,6 +65,36 @@ pub fn free_bytes(local_ranks: usize) -> u64 {
     kibibytes.map_or(u64::MAX, |kibibytes| kibibytes * 1024 / local_ranks as u64)
 }
 
+/// A file in memory, which another process opens through `/proc`.
+pub fn mailbox(bytes: u64) -> Result<Mailbox> {
+    let file = crate::object::in_memory(&[], false)?;
+    file.set_len(bytes)?;
+    let start = map(&file)?.start;
+    let handle = format!("/proc/{}/fd/{}", std::process::id(), file.into_raw_fd()).into_bytes();
+    Ok(Mailbox { start, bytes, handle })
+}
+
+pub fn open_mailbox(handle: &[u8]) -> Result<Range<u64>> {
+    map(&File::options().read(true).write(true).open(str::from_utf8(handle)?)?)
+}
+
+fn map(file: &File) -> Result<Range<u64>> {
+    let (bytes, access) = (file.metadata()?.len(), libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+    let start = unsafe {
+        libc::mmap(
+            std::ptr::null_mut(),
+            bytes as usize,
+            access,
+            libc::MAP_SHARED,
+            file.as_raw_fd(),
+            0,
+        )
+    };
+    check(start != libc::MAP_FAILED, "map a mailbox")?;
+    Ok(start as u64..start as u64 + bytes)
+}
+
 pub fn pin(bytes: usize) -> *mut u8 {
     Box::into_raw(vec![0u64; bytes.div_ceil(8)].into_boxed_slice()).cast()
 }
@@ -88,6 +122,14 @@ macro_rules! host_side_copies {
         unsafe fn unpin(&self, memory: *mut u8, bytes: usize) -> Result<()> {
             // SAFETY: as the caller promises.
             unsafe { pages::unpin(memory, bytes) };
+            Ok(())
+        }
+
+        fn copy_across(&self, _: Stream, to: u64, from: u64, bytes: u64) -> Result<()> {
+            // SAFETY: both are backed, and one is a mailbox that the other is not in.
+            unsafe {
+                std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, bytes as usize)
+            };
             Ok(())
         }
 

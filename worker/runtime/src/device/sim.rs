@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use halocline_codegen::fuse::Machine;
 use halocline_ptx_sim::{Memory, Module};
 
-use super::{Call, Code, Device, Loader, Stream, pages};
+use super::{Call, Code, Device, Loader, Mailbox, Stream, pages};
 
 pub struct Simulator {
     memory: RefCell<Memory>,
@@ -87,6 +87,16 @@ impl Device for Simulator {
     fn unback(&self, range: Range<u64>) -> Result<()> {
         self.memory.borrow_mut().forbid(range);
         Ok(())
+    }
+
+    fn mailbox(&self, bytes: u64) -> Result<Mailbox> {
+        pages::mailbox(bytes)
+            .inspect(|it| self.memory.borrow_mut().allow(it.start..it.start + bytes))
+    }
+
+    /// No kernel may touch it.
+    fn open_mailbox(&self, handle: &[u8]) -> Result<u64> {
+        Ok(pages::open_mailbox(handle)?.start)
     }
 
     pages::host_side_copies!();

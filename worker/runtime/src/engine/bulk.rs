@@ -1,11 +1,9 @@
-//! Transfers that nothing overlaps: to and from the host, and whole slabs between ranks.
-//!
-//! Every rank goes through them in one shared order, so blocking sends cannot deadlock.
+//! Transfers to and from the host, a piece at a time.
 
 use std::ops::Range;
 
-use anyhow::Result;
-use halocline_plan::{BufferId, Transfer};
+use anyhow::{Context, Result};
+use halocline_plan::{BufferId, Piece};
 
 use super::Engine;
 use crate::comm::Tag;
@@ -20,16 +18,17 @@ pub struct HostCopy(pub *mut u8);
 impl HostCopy {
     pub const NONE: HostCopy = HostCopy(std::ptr::null_mut());
 
-    fn part(self, bytes: &Range<u64>) -> *mut [u8] {
-        std::ptr::slice_from_raw_parts_mut(
-            self.0.wrapping_add(bytes.start as usize),
-            (bytes.end - bytes.start) as usize,
-        )
+    /// # Safety
+    /// The host must have these bytes, and leave them alone meanwhile.
+    unsafe fn part<'a>(self, bytes: Range<u64>) -> &'a mut [u8] {
+        // SAFETY: as the caller promises.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                self.0.wrapping_add(bytes.start as usize),
+                (bytes.end - bytes.start) as usize,
+            )
+        }
     }
-}
-
-fn pieces(bytes: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    bytes.clone().step_by(PIECE as usize).map(|start| start..bytes.end.min(start + PIECE))
 }
 
 impl Engine {
@@ -44,24 +43,31 @@ impl Engine {
     ) -> Result<()> {
         let me = self.comm.rank;
         for run in runs {
-            for Transfer { bytes, to, .. } in self.directory.upload(buffer, run.clone(), table) {
-                if to == me {
-                    self.memory.hold(&*self.device, buffer, &bytes)?;
-                }
-                for piece in pieces(&bytes).filter(|_| me == 0 || to == me) {
-                    let from = if me == 0 { host.part(&piece) } else { self.receive(0, &piece)? };
-                    // SAFETY: the bytes are the caller's, or the staging's.
-                    let from = unsafe { &*from };
+            for (to, whole) in self.directory.upload(buffer, run.clone(), table) {
+                for piece in whole.cut(PIECE) {
+                    // SAFETY: as the caller promises.
+                    let packed = unsafe { self.packed(&piece, host) }?;
+                    if me > 0 {
+                        self.comm.world().receive_into(0, Tag::Data, packed);
+                    } else if !piece.is_one_run() {
+                        for (run, packed) in
+                            piece.runs().zip(packed.chunks_mut(piece.counts[0] as usize))
+                        {
+                            // SAFETY: as the caller promises.
+                            packed.copy_from_slice(unsafe { host.part(run) });
+                        }
+                    }
                     if to != me {
-                        self.comm.send(to, Tag::Data, from);
+                        self.comm.world().send(to, Tag::Data, packed);
                         continue;
                     }
-                    self.write(buffer, piece.start, from)?;
-                    self.profile.rank.uploaded_bytes += piece.end - piece.start;
+                    self.copy(buffer, &whole, piece, packed, false)?;
+                    self.profile.rank.uploaded_bytes += piece.bytes();
                     if table {
-                        let copy = self.tables.entry(buffer).or_default();
-                        copy.resize(copy.len().max(piece.end as usize), 0);
-                        copy[piece.start as usize..piece.end as usize].copy_from_slice(from);
+                        let (copy, start) =
+                            (self.tables.entry(buffer).or_default(), piece.start as usize);
+                        copy.resize(copy.len().max(start + packed.len()), 0);
+                        copy[start..][..packed.len()].copy_from_slice(packed);
                     }
                 }
             }
@@ -79,83 +85,94 @@ impl Engine {
     ) -> Result<()> {
         let me = self.comm.rank;
         for run in runs {
-            let mut done = run.start;
-            let zero = |bytes: Range<u64>| {
-                if me == 0 {
+            let (written, pieces) = self.directory.download(buffer, run.clone());
+            for unwritten in
+                [run.start..written.start, written.end..run.end].into_iter().filter(|_| me == 0)
+            {
+                // SAFETY: as the caller promises.
+                unsafe { host.part(unwritten) }.fill(0);
+            }
+            for (from, whole) in pieces {
+                for piece in whole.cut(PIECE) {
                     // SAFETY: as the caller promises.
-                    unsafe { &mut *host.part(&bytes) }.fill(0);
-                }
-            };
-            for Transfer { bytes, from, .. } in self.directory.download(buffer, run.clone()) {
-                zero(std::mem::replace(&mut done, bytes.end)..bytes.start);
-                for piece in pieces(&bytes) {
+                    let packed = unsafe { self.packed(&piece, host) }?;
                     if from == me {
-                        self.profile.rank.downloaded_bytes += piece.end - piece.start;
+                        self.copy(buffer, &whole, piece, packed, true)?;
+                        self.profile.rank.downloaded_bytes += piece.bytes();
+                    } else {
+                        self.comm.world().receive_into(from, Tag::Data, packed);
                     }
-                    match (me == 0, from == me) {
-                        // SAFETY: as the caller promises.
-                        (true, true) => {
-                            self.read(buffer, piece.start, unsafe { &mut *host.part(&piece) })?
+                    if me > 0 {
+                        self.comm.world().send(0, Tag::Data, packed);
+                    } else if !piece.is_one_run() {
+                        for (run, packed) in
+                            piece.runs().zip(packed.chunks(piece.counts[0] as usize))
+                        {
+                            // SAFETY: as the caller promises.
+                            unsafe { host.part(run) }.copy_from_slice(packed);
                         }
-                        // SAFETY: as the caller promises.
-                        (true, false) => self
-                            .comm
-                            .receive_into(from, Tag::Data, unsafe { &mut *host.part(&piece) }),
-                        (false, true) => self.send(buffer, &piece, 0)?,
-                        (false, false) => {}
                     }
                 }
             }
-            zero(done..run.end);
         }
         Ok(())
     }
 
-    pub(super) fn move_slabs(&mut self, transfers: &[Transfer]) -> Result<()> {
-        for Transfer { buffer, bytes, from, to } in transfers {
-            for piece in pieces(bytes) {
-                if *from == self.comm.rank {
-                    self.send(*buffer, &piece, *to)?;
+    /// Room for a piece's bytes in a row: the host's own, if they lie so there, or else the staging.
+    ///
+    /// # Safety
+    /// On rank 0, the host must have the piece. The room is valid until the next call.
+    unsafe fn packed<'a>(&mut self, piece: &Piece, host: HostCopy) -> Result<&'a mut [u8]> {
+        if self.comm.rank == 0 && piece.is_one_run() {
+            // SAFETY: as the caller promises.
+            return Ok(unsafe { host.part(piece.start..piece.start + piece.bytes()) });
+        }
+        self.bulk_staging.reserve(&*self.device, piece.bytes() as usize)?;
+        // SAFETY: nothing else uses the staging.
+        Ok(unsafe { &mut *self.bulk_staging.part(0..piece.bytes() as usize) })
+    }
+
+    /// Copies a piece of `whole` out of the device, or into it.
+    fn copy(
+        &mut self,
+        buffer: BufferId,
+        whole: &Piece,
+        piece: Piece,
+        packed: &mut [u8],
+        outwards: bool,
+    ) -> Result<()> {
+        let device = &*self.device;
+        if piece.start == whole.start {
+            self.memory.hold_piece(device, buffer, whole)?;
+        }
+        let (start, mut stream) = (self.memory.address(buffer), Stream::Main);
+        if let Some(last_use) = self.last_uses.get(&buffer) {
+            stream = Stream::Rim;
+            device.follow(stream, last_use)?;
+        }
+        let mut copy = |address| {
+            // SAFETY: the copy ends before this function returns.
+            unsafe {
+                if outwards {
+                    device.copy_out(stream, packed, address)
                 } else {
-                    let staged = self.receive(*from, &piece)?;
-                    // SAFETY: nothing else uses the staging.
-                    self.write(*buffer, piece.start, unsafe { &*staged })?;
+                    device.copy_in(stream, address, packed)
                 }
             }
+        };
+        if piece.is_one_run() {
+            copy(start + piece.start)?;
+        } else {
+            let links = self.links.as_mut().context("a lone rank has no blocks")?;
+            links.reserve(device, piece.bytes())?;
+            let mailbox = links.mailbox.start;
+            let pack = || links.packer.run(device, stream, &[(piece, start, mailbox)], outwards);
+            if outwards {
+                pack().and_then(|()| copy(mailbox))
+            } else {
+                copy(mailbox).and_then(|()| pack())
+            }?;
         }
-        Ok(())
-    }
-
-    fn stage(&mut self, piece: &Range<u64>) -> Result<*mut [u8]> {
-        let bytes = (piece.end - piece.start) as usize;
-        self.bulk_staging.reserve(&*self.device, bytes)?;
-        Ok(self.bulk_staging.part(0..bytes))
-    }
-
-    fn send(&mut self, buffer: BufferId, piece: &Range<u64>, to: usize) -> Result<()> {
-        // SAFETY: nothing else uses the staging.
-        let staged = unsafe { &mut *self.stage(piece)? };
-        self.read(buffer, piece.start, staged)?;
-        self.comm.send(to, Tag::Data, staged);
-        Ok(())
-    }
-
-    fn receive(&mut self, from: usize, piece: &Range<u64>) -> Result<*mut [u8]> {
-        let staged = self.stage(piece)?;
-        // SAFETY: nothing else uses the staging.
-        self.comm.receive_into(from, Tag::Data, unsafe { &mut *staged });
-        Ok(staged)
-    }
-
-    fn write(&self, buffer: BufferId, offset: u64, bytes: &[u8]) -> Result<()> {
-        // SAFETY: the copy ends before this returns.
-        unsafe { self.device.copy_in(Stream::Main, self.memory.address(buffer) + offset, bytes) }?;
-        self.device.mark(Stream::Main)?.wait()
-    }
-
-    fn read(&self, buffer: BufferId, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: the copy ends before this returns.
-        unsafe { self.device.copy_out(Stream::Main, bytes, self.memory.address(buffer) + offset) }?;
-        self.device.mark(Stream::Main)?.wait()
+        device.mark(stream)?.wait()
     }
 }

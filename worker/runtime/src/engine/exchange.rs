@@ -1,140 +1,176 @@
-//! A halo exchange that runs beside a kernel: out through pinned memory, one message to each
-//! neighbour, and in again, all on the rim's stream.
+//! An exchange that can run beside a kernel: one packed message to each neighbour, for all arrays.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use anyhow::Result;
 use halocline_plan::{Rank, Transfer};
 
-use super::memory::{Memory, Staging};
-use crate::comm::{Comm, Request, Tag, poll};
-use crate::device::{Device, Mark, Stream};
+use super::memory::Memory;
+use super::packer::{Packer, Placed};
+use crate::comm::{Comm, poll};
+use crate::config::{DeviceKind, Switches};
+use crate::device::{Device, Mailbox, Mark, Stream};
+use crate::jit::Jit;
+use crate::transport::{Message, Transit, Transports};
 
-/// One message: where it is staged, and the device addresses of its pieces.
-#[derive(Default)]
-struct Message {
-    staged: Range<usize>,
-    pieces: Vec<Range<u64>>,
+/// The driver shares smaller allocations only together with their neighbours.
+const LEAST_MAILBOX: u64 = 2 << 20;
+
+/// What a rank needs to exchange cells with others.
+pub struct Links {
+    pub packer: Packer,
+    pub mailbox: Mailbox,
+    pub transports: Transports,
 }
 
-enum Phase {
-    Waiting,
-    CopyingOut(Mark),
-    Travelling(Vec<Request>),
-    Arrived(Mark),
-    Failed(anyhow::Error),
+impl Links {
+    /// Every rank calls this.
+    pub fn open(
+        device: &dyn Device,
+        kind: DeviceKind,
+        comm: &Comm,
+        jit: Option<&Jit>,
+        switches: &Switches,
+    ) -> Result<Links> {
+        let (packer, mailbox) = (Packer::new(device, jit)?, device.mailbox(LEAST_MAILBOX)?);
+        let transports = Transports::choose(switches.transport, kind, device, comm, &mailbox)?;
+        Ok(Links { packer, mailbox, transports })
+    }
+
+    /// A mailbox that is outgrown stays, since neighbours have it open.
+    pub fn reserve(&mut self, device: &dyn Device, bytes: u64) -> Result<()> {
+        if bytes > self.mailbox.bytes {
+            self.mailbox = device.mailbox(bytes.next_power_of_two())?;
+        }
+        Ok(())
+    }
+}
+
+/// What goes through the mailbox at one time.
+#[derive(Default)]
+struct Round {
+    /// What is received, and what is sent.
+    pieces: [Vec<Placed>; 2],
+    /// Whether each is sent, the other rank, and its place in the mailbox.
+    messages: Vec<(bool, Rank, Range<u64>)>,
+    bytes: u64,
+}
+
+/// Cuts the transfers between each two ranks into messages of at most `most` bytes.
+fn rounds(transfers: &[Transfer], me: Rank, memory: &Memory, most: u64) -> VecDeque<Round> {
+    let mut routes: BTreeMap<(bool, Rank), Vec<&Transfer>> = BTreeMap::new();
+    for transfer in transfers {
+        let route = if transfer.from == me { (true, transfer.to) } else { (false, transfer.from) };
+        routes.entry(route).or_default().push(transfer);
+    }
+    let mut rounds = VecDeque::from([Round::default()]);
+    for ((sent, peer), transfers) in routes {
+        let (mut number, mut length) = (0, 0);
+        for Transfer { buffer, piece, .. } in transfers {
+            for piece in piece.cut(most) {
+                let bytes = piece.bytes().next_multiple_of(16);
+                if length > 0 && length + bytes > most {
+                    (number, length) = (number + 1, 0);
+                    rounds.resize_with(rounds.len().max(number + 1), Round::default);
+                }
+                let round = &mut rounds[number];
+                round.pieces[usize::from(sent)].push((piece, memory.address(*buffer), round.bytes));
+                round.messages.truncate(round.messages.len() - usize::from(length > 0));
+                round.messages.push((sent, peer, round.bytes - length..round.bytes + bytes));
+                (round.bytes, length) = (round.bytes + bytes, length + bytes);
+            }
+        }
+    }
+    rounds
 }
 
 pub struct Exchange<'a> {
     device: &'a dyn Device,
     comm: &'a Comm,
-    staging: &'a Staging,
-    /// By whether it is sent, and the other rank.
-    messages: BTreeMap<(bool, Rank), Message>,
-    phase: Phase,
+    links: &'a Links,
+    /// The first is under way.
+    rounds: VecDeque<Round>,
+    transits: Vec<Transit<'a>>,
+    /// The point in the rim's stream at which all has arrived.
+    outcome: Option<Result<Mark>>,
 }
 
 impl<'a> Exchange<'a> {
-    /// Nothing moves before the first `advance`, and then only after the work that the rim's
-    /// stream has been told to follow.
-    pub fn new(
+    /// It packs on the main stream: a kernel that comes next may leave no room beside it until it
+    /// ends. All else happens on the rim's. A message has at most `most` bytes.
+    pub fn start(
         device: &'a dyn Device,
         comm: &'a Comm,
         memory: &Memory,
-        staging: &'a mut Staging,
+        links: &'a mut Links,
         transfers: &[Transfer],
+        most: u64,
     ) -> Result<Exchange<'a>> {
-        let mut messages: BTreeMap<_, Message> = BTreeMap::new();
-        for Transfer { buffer, bytes, from, to } in transfers {
-            let (start, key) = (
-                memory.address(*buffer),
-                if *from == comm.rank { (true, *to) } else { (false, *from) },
+        let mut rounds = rounds(transfers, comm.rank, memory, most);
+        for round in &rounds {
+            links.reserve(device, round.bytes)?;
+            for &(_, peer, _) in &round.messages {
+                links.transports.reserve(device, comm, peer, round.bytes)?;
+            }
+        }
+        let pieces = rounds.iter_mut().flat_map(|round| round.pieces.iter_mut().flatten());
+        pieces.for_each(|placed| placed.2 += links.mailbox.start);
+        let mut exchange =
+            Exchange { device, comm, links, rounds, transits: Vec::new(), outcome: None };
+        exchange.start_round(Stream::Main)?;
+        Ok(exchange)
+    }
+
+    fn start_round(&mut self, stream: Stream) -> Result<()> {
+        let (device, comm, links, round) = (self.device, self.comm, self.links, &self.rounds[0]);
+        links.packer.run(device, stream, &round.pieces[1], true)?;
+        let ready = device.mark(stream)?;
+        device.follow(Stream::Rim, &ready)?;
+        for (sent, peer, bytes) in round.messages.iter().cloned() {
+            let (world, mailbox, ready) = (comm.world(), &links.mailbox, ready.clone());
+            let (message, transport) = (
+                Message { device, world, mailbox, peer, bytes, ready },
+                links.transports.to(comm, peer),
             );
-            messages.entry(key).or_default().pieces.push(start + bytes.start..start + bytes.end);
+            self.transits.push(if sent {
+                transport.send(message)
+            } else {
+                transport.receive(message)
+            }?);
         }
-        let mut end = 0;
-        for message in messages.values_mut() {
-            let start = end;
-            end += message
-                .pieces
-                .iter()
-                .map(|piece| (piece.end - piece.start) as usize)
-                .sum::<usize>();
-            message.staged = start..end;
-        }
-        staging.reserve(device, end)?;
-        Ok(Exchange { device, comm, staging, messages, phase: Phase::Waiting })
+        Ok(())
     }
 
     /// Does what can be done without waiting.
     pub fn advance(&mut self) {
-        if let Err(error) = self.try_advance() {
-            self.phase = Phase::Failed(error);
+        if self.outcome.is_none() {
+            self.outcome = self.try_advance().transpose();
         }
+    }
+
+    fn try_advance(&mut self) -> Result<Option<Mark>> {
+        let mut at = 0;
+        while let Some(transit) = self.transits.get_mut(at) {
+            if transit()? {
+                drop(self.transits.swap_remove(at));
+            } else {
+                at += 1;
+            }
+        }
+        let Some(round) = self.rounds.pop_front_if(|_| at == 0) else { return Ok(None) };
+        self.links.packer.run(self.device, Stream::Rim, &round.pieces[0], false)?;
+        if self.rounds.is_empty() {
+            return self.device.mark(Stream::Rim).map(Some);
+        }
+        self.start_round(Stream::Rim).map(|()| None)
     }
 
     /// Returns the point in the rim's stream at which all has arrived.
     pub fn finish(mut self) -> Result<Mark> {
         poll(|| {
             self.advance();
-            match std::mem::replace(&mut self.phase, Phase::Waiting) {
-                Phase::Arrived(mark) => Some(Ok(mark)),
-                Phase::Failed(error) => Some(Err(error)),
-                unfinished => {
-                    self.phase = unfinished;
-                    None
-                }
-            }
+            self.outcome.take()
         })
-    }
-
-    fn try_advance(&mut self) -> Result<()> {
-        if let Phase::Waiting = self.phase {
-            self.phase = Phase::CopyingOut(self.copy(true)?);
-        }
-        // Receives wait for this too: until now, the last exchange may have been using the staging.
-        if let Phase::CopyingOut(copied) = &self.phase
-            && copied.has_passed()?
-        {
-            let start = |(&(sent, peer), message): (&(bool, Rank), &Message)| {
-                let bytes = self.staging.part(message.staged.clone());
-                // SAFETY: `finish` waits for the requests, and nothing else uses the staging.
-                unsafe {
-                    if sent {
-                        self.comm.start_send(peer, Tag::Data, bytes)
-                    } else {
-                        self.comm.start_receive(peer, Tag::Data, bytes)
-                    }
-                }
-            };
-            self.phase = Phase::Travelling(self.messages.iter().map(start).collect());
-        }
-        if let Phase::Travelling(requests) = &mut self.phase {
-            requests.retain_mut(|request| !request.is_done());
-            if requests.is_empty() {
-                self.phase = Phase::Arrived(self.copy(false)?);
-            }
-        }
-        Ok(())
-    }
-
-    fn copy(&self, outwards: bool) -> Result<Mark> {
-        for (_, message) in self.messages.iter().filter(|((sent, _), _)| *sent == outwards) {
-            let mut start = message.staged.start;
-            for piece in &message.pieces {
-                let staged = self.staging.part(start..start + (piece.end - piece.start) as usize);
-                start += staged.len();
-                // SAFETY: the staging is freed only once the device is idle.
-                unsafe {
-                    if outwards {
-                        self.device.copy_out(Stream::Rim, staged, piece.start)
-                    } else {
-                        self.device.copy_in(Stream::Rim, piece.start, staged)
-                    }
-                }?;
-            }
-        }
-        self.device.mark(Stream::Rim)
     }
 }

@@ -4,6 +4,7 @@ mod bulk;
 mod exchange;
 mod memory;
 mod nest;
+mod packer;
 mod passes;
 mod results;
 mod run;
@@ -12,7 +13,7 @@ mod shapes;
 use anyhow::Result;
 use halocline_bundle::Bundle;
 use halocline_codegen::fuse::Machine;
-use halocline_plan::{BufferId, Directory};
+use halocline_plan::{BufferId, Directory, Topology};
 use rustc_hash::FxHashMap;
 
 pub use crate::profile::Trial;
@@ -22,10 +23,11 @@ pub use shapes::{Shape, Shaped};
 use crate::comm::Comm;
 use crate::command::{Command, Launch, Pass};
 use crate::config::{Options, Switches};
-use crate::device::{self, Code, Device, Stream};
+use crate::device::{self, Code, Device, Mark, Staging, Stream};
 use crate::jit::Jit;
 use crate::profile::Profile;
-use memory::{Memory, Staging};
+use exchange::Links;
+use memory::Memory;
 
 /// Generic PTX is assembled ahead of its use, but not on more threads than this.
 const ASSEMBLED_AHEAD: usize = 8;
@@ -35,6 +37,10 @@ pub struct Engine {
     pub options: Options,
     pub profile: Profile,
     comm: Comm,
+    /// If the program calls MPI itself, each rank runs it alone, and this joins them.
+    job: Option<Comm>,
+    /// Then also the end of the last work on each buffer. A copy waits only for that.
+    last_uses: FxHashMap<BufferId, Mark>,
     device: Box<dyn Device>,
     jit: Option<Jit>,
     directory: Directory,
@@ -49,24 +55,39 @@ pub struct Engine {
     nests: FxHashMap<usize, nest::Nest>,
     passes: Vec<std::sync::Arc<passes::Defined>>,
     results: results::Results,
-    halo_staging: Staging,
+    /// A lone rank has none.
+    links: Option<Links>,
+    overlaps: bool,
     bulk_staging: Staging,
 }
 
 impl Engine {
     pub fn new(
         bundle: &'static Bundle,
-        options: Options,
+        mut options: Options,
         switches: &Switches,
         comm: Comm,
     ) -> Result<Engine> {
         let device = device::open(options.device, &comm, switches, &bundle.cpu_object)?;
         let kernels = bundle.program.kernels.len();
+        let profile = Profile::new(&*device, &comm, &options)?;
+        let (comm, job) = if bundle.uses_mpi { (comm.alone(), Some(comm)) } else { (comm, None) };
+        if let Some(job) = &job {
+            (options.ranks, options.grid) = (1, None);
+            options.results.take_if(|_| job.rank > 0);
+            options.report &= job.rank == 0;
+        }
+        let jit = Jit::new(&*device, switches);
+        let links = (comm.ranks > 1)
+            .then(|| Links::open(&*device, options.device, &comm, jit.as_ref(), switches));
+        let topology = Topology { ranks: comm.ranks, per_node: comm.per_node, grid: options.grid };
         let mut engine = Engine {
             bundle,
-            profile: Profile::new(&*device, &comm, &options)?,
-            jit: Jit::new(&*device, switches),
-            directory: Directory::new(comm.rank, comm.ranks),
+            profile,
+            job,
+            last_uses: FxHashMap::default(),
+            jit,
+            directory: Directory::new(comm.rank, topology),
             memory: Memory::new(&*device, switches.device_memory)?,
             tables: FxHashMap::default(),
             shapes: shapes::Shapes::default(),
@@ -75,12 +96,14 @@ impl Engine {
             nests: FxHashMap::default(),
             passes: Vec::new(),
             results: results::Results::new(&*device)?,
-            halo_staging: Staging::new(),
+            links: links.transpose()?,
+            overlaps: switches.overlaps,
             bulk_staging: Staging::new(),
             options,
             comm,
             device,
         };
+        engine.profile.transports = engine.links.as_ref().map(|links| links.transports.kinds);
         match (&engine.jit, engine.device.machine()) {
             (Some(jit), Machine::Gpu { .. }) => {
                 let sources = (0..kernels.min(ASSEMBLED_AHEAD))
@@ -104,6 +127,10 @@ impl Engine {
 
     pub fn machine(&self) -> Machine {
         self.device.machine()
+    }
+
+    pub fn shares_device(&self) -> bool {
+        self.device.is_shared()
     }
 
     pub fn jit(&self) -> Option<&Jit> {
@@ -140,6 +167,11 @@ impl Engine {
         unsafe { self.transfer(command, HostCopy::NONE) }
     }
 
+    /// The results of the oldest launch that still has some.
+    pub fn collect(&mut self) -> Result<Vec<u64>> {
+        self.results.take_arrived().map_or_else(|| self.issue(Command::Collect), Ok)
+    }
+
     /// # Safety
     /// The runs of `host` must be readable for an upload, and writable for a download.
     pub unsafe fn transfer(&mut self, command: Command, host: HostCopy) -> Result<Vec<u64>> {
@@ -162,6 +194,14 @@ impl Engine {
             self.announce(&Command::Pass(pass.clone()))?;
         }
         self.pass(&pass, trial)
+    }
+
+    fn note_use(&mut self, buffers: &[BufferId]) -> Result<()> {
+        if self.job.is_some() {
+            let mark = self.device.mark(Stream::Main)?;
+            self.last_uses.extend(buffers.iter().map(|&buffer| (buffer, mark.clone())));
+        }
+        Ok(())
     }
 
     fn announce(&self, command: &Command) -> Result<()> {
@@ -201,10 +241,12 @@ impl Engine {
                 if self.comm.ranks == 1 {
                     self.memory.hold(&*self.device, buffer, &(0..bytes))?;
                 }
+                self.note_use(&[buffer])?;
             }
             Command::Free(buffer) => {
                 self.directory.remove(buffer);
                 self.tables.remove(&buffer);
+                self.last_uses.remove(&buffer);
                 self.memory.free(&*self.device, buffer)?;
             }
             // SAFETY: as the caller promises.
@@ -228,15 +270,16 @@ impl Engine {
             Command::Stop => {
                 self.device.mark(Stream::Main)?.wait()?;
                 self.profile.rank.peak_device_bytes = self.memory.peak;
-                if self.options.wants_profile() {
+                if self.profile.is_wanted() {
                     self.profile.rank.copy_bytes_per_second =
                         self.memory.copy_rate(&*self.device)?;
                 }
                 if self.options.report && self.comm.rank == 0 {
                     eprint!("{}\nat run time:\n{}", self.bundle.report.text, self.profile.notes);
                 }
-                let written = self.profile.finish(&self.comm, &self.options);
-                self.comm.stop();
+                let comm = self.job.as_mut().unwrap_or(&mut self.comm);
+                let written = self.profile.finish(comm, &self.options);
+                comm.stop();
                 written?;
             }
         }

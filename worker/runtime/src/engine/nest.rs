@@ -1,6 +1,5 @@
 //! Levels 0 and 1: one launch of one kernel.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -60,20 +59,15 @@ impl Engine {
             parallel: &shape.parallel,
             accesses: &specialised.accesses,
             buffers: &launch.buffers,
-            overwrites: false,
+            reaches: &[],
+            margins: [0; 3],
         });
-        let whole = specialised.domain();
-        let part_of = |indices: &Range<i64>| {
-            let mut part = whole.clone();
-            plan.axis.iter().for_each(|&axis| part[axis] = indices.clone());
-            part
-        };
-        let cells = if plan.part.is_empty() { 0 } else { volume(&part_of(&plan.part)) };
+        let cells = plan.part.as_deref().map_or(0, volume);
 
         let first_time = !self.nests.contains_key(&shape.id);
         let pick = self.pick(shape, cells)?;
         if first_time {
-            self.explain(shape, plan.axis.as_ref().err());
+            self.explain(shape, plan.unsplit.as_ref());
         }
         let mut words = shaped.words.clone();
         for (word, arg) in words.iter_mut().zip(&launch.args) {
@@ -95,27 +89,33 @@ impl Engine {
             }
         };
         let mapping = mapping.unwrap_or_else(|| Mapping::generic(kernel));
-        let call = |device: &dyn Device, indices: &Range<i64>, results: u64| {
-            let part = part_of(indices);
+        let calls = |device: &dyn Device, parts: &[IndexBox], results: u64| {
             Ok(match device.machine() {
                 Machine::Gpu { processors, .. } => {
-                    let (geometry, threads) = mapping.geometry(&part, &shape.parallel, processors);
-                    Call::Grid(geometry, nest_words(results, threads, &part, &words))
+                    let call = |part: &IndexBox| {
+                        let (geometry, threads) =
+                            mapping.geometry(part, &shape.parallel, processors);
+                        Call::Grid(geometry, nest_words(results, threads, part, &words))
+                    };
+                    parts.iter().map(call).collect()
                 }
                 Machine::Cpu { threads } => {
-                    let tasks = tasks(&part, shape, threads);
-                    Call::Tasks(
-                        tasks.iter().map(|task| nest_words(results, 0, task, &words)).collect(),
-                    )
+                    let tasks = parts.iter().flat_map(|part| tasks(part, shape, threads));
+                    vec![Call::Tasks(
+                        tasks.map(|task| nest_words(results, 0, &task, &words)).collect(),
+                    )]
                 }
             })
         };
-        let row = self.profile.kernel(&kernel.name, &kernel.at, 1);
+
+        let row = self.profile.kernel(&kernel.name, &kernel.at, 1, plan.grid);
         self.run(Job {
             plan: &plan,
+            buffers: &launch.buffers,
             code: &code,
-            call: &call,
+            calls: &calls,
             slots: &shape.slots,
+            ends_batch: true,
             cells,
             bytes: cells.saturating_mul(shape.bytes_per_cell),
             row,
@@ -250,14 +250,14 @@ impl Engine {
                 "runs in order: a floating product rounds differently in any other".into(),
             ));
         }
-        match unsplit.filter(|_| self.comm.ranks > 1) {
+        match unsplit {
             Some(Unsplit::Sequential) => notes.push((
                 kernel.at.clone(),
                 "runs on one rank: none of its loops is parallel".into(),
             )),
             Some(Unsplit::Narrow) => notes.push((
                 kernel.at.clone(),
-                "is not split: it runs on the ranks that hold its rows".into(),
+                "is not split: it runs on the rank that holds its first cell".into(),
             )),
             Some(Unsplit::ScatteredWrite { buffer, at }) => {
                 let written = array(

@@ -1,14 +1,14 @@
 //! Levels 2 and 3: one pass of a fused pipeline.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use halocline_codegen::access::{Access, Spread};
-use halocline_codegen::fuse::{Capacity, Footprint, Machine, Tile, Tiling, pass_words};
+use halocline_codegen::access::Access;
+use halocline_codegen::fuse::{Capacity, Footprint, GRAIN, Machine, Tile, Tiling, pass_words};
 use halocline_codegen::gpu::Geometry;
-use halocline_ir::{Span, Ty};
-use halocline_plan::Work;
+use halocline_codegen::specialise::{IndexBox, intersect, shifted, volume};
+use halocline_ir::Span;
+use halocline_plan::{Reach, Work};
 use rustc_hash::FxHashMap;
 
 use super::run::Job;
@@ -24,10 +24,14 @@ pub struct Defined {
     definition: &'static PassDefinition,
     name: String,
     code: Code,
+    /// The pass as the planner sees it: a loop nest whose first iteration is the cell at `origin`.
+    origin: [i64; 3],
+    extents: [i64; 3],
     accesses: Vec<Access>,
+    reaches: Vec<Reach>,
     capacity: Capacity,
-    /// The address and number of the tiles for each range of rows that has been asked for.
-    tables: Mutex<FxHashMap<Range<i64>, (u64, usize)>>,
+    /// The address and number of the tiles for the iterations that have been asked for.
+    tables: Mutex<FxHashMap<Vec<IndexBox>, (u64, usize)>>,
 }
 
 impl Engine {
@@ -50,14 +54,21 @@ impl Engine {
             }
             Machine::Cpu { .. } => resident,
         };
-        let accesses =
-            fused.footprints.iter().map(|footprint| access(footprint, fused.rows.start)).collect();
+        let mut origin =
+            [0, 1, 2].map(|dim| fused.periods[dim].map_or(fused.bounds[dim].start, |_| 0));
+        origin[2] -= origin[2].rem_euclid(GRAIN);
+        let reach =
+            |footprint: &Footprint| Reach { offsets: footprint.reach, periods: fused.periods };
+
         let name = format!("{}_x{}", fused.entry, definition.steps);
         self.passes.push(Arc::new(Defined {
             definition,
             name,
             code,
-            accesses,
+            origin,
+            extents: [0, 1, 2].map(|dim| fused.bounds[dim].end - origin[dim]),
+            accesses: fused.footprints.iter().map(|footprint| access(footprint, origin)).collect(),
+            reaches: fused.footprints.iter().map(reach).collect(),
             capacity: Capacity { resident, saturating },
             tables: Mutex::default(),
         }));
@@ -67,29 +78,24 @@ impl Engine {
     pub(super) fn pass(&mut self, pass: &Pass, trial: Option<Trial>) -> Result<()> {
         let defined = self.passes[pass.id].clone();
         let PassDefinition { fused, slots, cells, bytes, steps, at } = defined.definition;
-        let rows = fused.rows.end - fused.rows.start;
-        let work = Work {
-            key: 2 * pass.id as u64 + 1,
-            extents: &[rows],
-            parallel: &[true],
+        let plan = self.directory.plan(Work {
+            key: (pass.id as u64) << 9 | u64::from(pass.followers) << 1 | 1,
+            extents: &defined.extents,
+            parallel: &[true; 3],
             accesses: &defined.accesses,
             buffers: &pass.buffers,
-            overwrites: true,
-        };
-        let plan = self.directory.plan(work);
-        let rows_of = |indices: &Range<i64>| match plan.axis {
-            Ok(_) => fused.rows.start + indices.start..fused.rows.start + indices.end,
-            Err(_) => fused.rows.clone(),
-        };
-        let own = if plan.part.is_empty() { 0..0 } else { rows_of(&plan.part) };
-        let [cells, bytes] = [cells, bytes].map(|&all| {
-            (u128::from(all) * (own.end - own.start) as u128).div_ceil(rows as u128) as u64
+            reaches: &defined.reaches,
+            margins: fused.reach().map(|cells| cells * i64::from(pass.followers)),
         });
+        let own = u128::from(plan.part.as_deref().map_or(0, volume));
+        let whole = defined.extents.iter().product::<i64>() as u128;
+        let [cells, bytes] =
+            [cells, bytes].map(|&all| (u128::from(all) * own).div_ceil(whole) as u64);
 
         let addresses: Vec<u64> =
             pass.buffers.iter().map(|&buffer| self.memory.address(buffer)).collect();
-        let call = |device: &dyn Device, indices: &Range<i64>, results: u64| {
-            let (table, count) = defined.table(device, rows_of(indices))?;
+        let calls = |device: &dyn Device, parts: &[IndexBox], results: u64| {
+            let (table, count) = defined.table(device, parts)?;
             let words = |tile: usize| {
                 pass_words(
                     results,
@@ -98,7 +104,8 @@ impl Engine {
                     &pass.params,
                 )
             };
-            Ok(match device.machine() {
+            Ok(vec![match device.machine() {
+                _ if count == 0 => return Ok(Vec::new()),
                 Machine::Gpu { .. } => {
                     let (threads, shared_bytes) = (fused.tiling.threads, fused.tiling.shared_bytes);
                     Call::Grid(
@@ -107,15 +114,19 @@ impl Engine {
                     )
                 }
                 Machine::Cpu { .. } => Call::Tasks((0..count).map(words).collect()),
-            })
+            }])
         };
         self.profile.steps_fused = self.profile.steps_fused.max(*steps);
-        let (row, level) =
-            (self.profile.kernel(&defined.name, at, *steps), if *steps > 1 { 3 } else { 2 });
+        let (row, level) = (
+            self.profile.kernel(&defined.name, at, *steps, plan.grid),
+            if *steps > 1 { 3 } else { 2 },
+        );
         self.run(Job {
             plan: &plan,
+            buffers: &pass.buffers,
             code: &defined.code,
-            call: &call,
+            calls: &calls,
+            ends_batch: pass.followers == 0,
             slots,
             cells,
             bytes,
@@ -128,37 +139,39 @@ impl Engine {
 }
 
 impl Defined {
-    fn table(&self, device: &dyn Device, rows: Range<i64>) -> Result<(u64, usize)> {
+    fn table(&self, device: &dyn Device, parts: &[IndexBox]) -> Result<(u64, usize)> {
         let mut tables = self.tables.lock().expect("no holder panics");
-        if let Some(&known) = tables.get(&rows) {
+        if let Some(&known) = tables.get(parts) {
             return Ok(known);
         }
-        let tiles = self.definition.fused.tiling.tiles(rows.clone(), self.capacity);
+        let fused = &self.definition.fused;
+        let cells = |part: &IndexBox| intersect(&shifted(part, self.origin), &fused.bounds);
+        let tiles =
+            fused.tiling.tiles(&parts.iter().filter_map(cells).collect::<Vec<_>>(), self.capacity);
         let bytes: Vec<u8> =
             tiles.iter().flat_map(Tile::words).flat_map(i32::to_ne_bytes).collect();
         let address = super::memory::permanent(device, bytes.len() as u64)?;
         // SAFETY: the copy ends before the bytes are dropped.
         unsafe { device.copy_in(Stream::Main, address, bytes.as_slice()) }?;
         device.mark(Stream::Main)?.wait()?;
-        tables.insert(rows, (address, tiles.len()));
+        tables.insert(parts.to_vec(), (address, tiles.len()));
         Ok((address, tiles.len()))
     }
 }
 
-/// A footprint as the access of a loop over rows, counted from `first_row`.
-fn access(footprint: &Footprint, first_row: i64) -> Access {
-    let Footprint { buffer, writes, rows, stride, bytes } = footprint;
+fn access(footprint: &Footprint, origin: [i64; 3]) -> Access {
+    let &Footprint { buffer, writes, ty, offset, strides, .. } = footprint;
     Access {
         param: None,
-        buffer: Some(*buffer),
-        ty: Ty::U8,
-        writes: *writes,
+        buffer: Some(buffer),
+        ty,
+        writes,
         atomic: false,
         certain: false,
-        within: std::iter::once(rows.start - first_row..rows.end - first_row).collect(),
-        offset: bytes.start + stride * first_row,
-        strides: vec![*stride],
-        spread: vec![Spread { stride: 1, bounds: (0, i128::from(bytes.end - bytes.start) - 1) }],
+        within: shifted(&footprint.cells, origin.map(|start| -start)),
+        offset: offset + (0..3).map(|dim| strides[dim] * origin[dim]).sum::<i64>(),
+        strides: strides.into(),
+        spread: Vec::new(),
         at: Span::default(),
     }
 }

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use halocline_codegen::reduce::{Slot, words_of};
 
-use super::memory::{Staging, permanent};
+use super::memory::permanent;
 use crate::comm::Comm;
-use crate::device::{Device, Stream};
+use crate::device::{Device, Staging, Stream};
 
 /// The launches whose results may be on their way at once.
-const AREAS: usize = 8;
+const AREAS: usize = 32;
 /// On the host, the first word is the ticket of the launch whose results follow.
 const AREA_WORDS: usize = 8 << 10;
 /// After this long without results, the device is asked whether it has failed.
@@ -21,8 +21,7 @@ const PATIENCE: Duration = Duration::from_millis(10);
 struct Pending {
     ticket: u64,
     slots: Vec<Slot>,
-    /// Not if this rank only repeated another's work.
-    counts: bool,
+    ends_batch: bool,
 }
 
 pub struct Results {
@@ -31,6 +30,8 @@ pub struct Results {
     on_host: Staging,
     tickets: u64,
     pending: VecDeque<Pending>,
+    /// On rank 0, those of earlier launches, which came before they were asked for.
+    arrived: VecDeque<Vec<u64>>,
 }
 
 impl Results {
@@ -44,6 +45,7 @@ impl Results {
             on_host,
             tickets: 0,
             pending: VecDeque::new(),
+            arrived: VecDeque::new(),
         })
     }
 
@@ -58,7 +60,7 @@ impl Results {
         self.on_host.part(start..start + 8 * AREA_WORDS).cast()
     }
 
-    pub fn end(&mut self, device: &dyn Device, slots: &[Slot], counts: bool) -> Result<()> {
+    pub fn end(&mut self, device: &dyn Device, slots: &[Slot], ends_batch: bool) -> Result<()> {
         if slots.is_empty() {
             return Ok(());
         }
@@ -81,34 +83,50 @@ impl Results {
                 self.tickets,
             )
         }?;
-        self.pending.push_back(Pending { ticket: self.tickets, slots: slots.to_vec(), counts });
+        self.pending.push_back(Pending { ticket: self.tickets, slots: slots.to_vec(), ends_batch });
         Ok(())
     }
 
     pub fn discard_newest(&mut self) {
-        self.pending.pop_back();
+        if self.pending.pop_back().is_none() {
+            self.arrived.pop_back();
+        }
+    }
+
+    /// Once a batch has started, the one before it is all but done. Collecting that unasked leaves
+    /// a time loop with no commands but its passes.
+    pub fn collect_earlier(&mut self, device: &dyn Device, comm: &Comm) -> Result<()> {
+        while comm.ranks > 1 && self.pending.iter().filter(|pending| pending.ends_batch).count() > 1
+        {
+            let words = self.collect(device, comm)?;
+            self.arrived.extend((comm.rank == 0).then_some(words));
+        }
+        Ok(())
+    }
+
+    pub fn take_arrived(&mut self) -> Option<Vec<u64>> {
+        self.arrived.pop_front()
     }
 
     /// The oldest launch's words, merged over all ranks.
     pub fn collect(&mut self, device: &dyn Device, comm: &Comm) -> Result<Vec<u64>> {
-        let Pending { ticket, slots, counts } =
+        let Pending { ticket, slots, .. } =
             self.pending.pop_front().context("no results are outstanding")?;
-        let mut words = vec![0; words_of(&slots)];
-        if counts {
-            // SAFETY: the word is aligned, and only the device writes it.
-            let delivered = unsafe { AtomicU64::from_ptr(self.area(ticket)) };
-            let mut asked = Instant::now();
-            while delivered.load(Ordering::Acquire) != ticket {
-                if asked.elapsed() > PATIENCE {
-                    device.mark(Stream::Main)?.has_passed()?;
-                    asked = Instant::now();
-                    std::thread::yield_now();
-                }
+        // SAFETY: the word is aligned, and only the device writes it.
+        let delivered = unsafe { AtomicU64::from_ptr(self.area(ticket)) };
+        let mut asked = Instant::now();
+        while delivered.load(Ordering::Acquire) != ticket {
+            if asked.elapsed() > PATIENCE {
+                device.mark(Stream::Main)?.has_passed()?;
+                asked = Instant::now();
+                std::thread::yield_now();
             }
-            // SAFETY: the words came before the ticket, and the area is not used again yet.
-            words = unsafe { std::slice::from_raw_parts(self.area(ticket).add(1), words.len()) }
-                .to_vec();
         }
-        comm.gather(words, |into, from| slots.iter().for_each(|slot| slot.merge(into, &from)))
+        // SAFETY: the words came before the ticket, and the area is not used again yet.
+        let words =
+            unsafe { std::slice::from_raw_parts(self.area(ticket).add(1), words_of(&slots)) };
+        comm.gather(words.to_vec(), |into, from| {
+            slots.iter().for_each(|slot| slot.merge(into, &from))
+        })
     }
 }

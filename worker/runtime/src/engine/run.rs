@@ -1,27 +1,32 @@
 //! Carries out a plan: the interior at once, the halos meanwhile, and then the rim.
 
-use std::ops::Range;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
 use halocline_codegen::reduce::Slot;
+use halocline_codegen::specialise::{IndexBox, volume};
 use halocline_ir::Span;
-use halocline_plan::Plan;
+use halocline_plan::{BufferId, Plan, Transfer};
 
 use super::Engine;
 use super::exchange::Exchange;
 use crate::device::{Call, Code, Device, Stream};
-
 use crate::profile::{Lane, Timing, Trial};
 
-/// More than this is a change of layout and no halo, and would pin too much memory.
-const MAX_HALO_BYTES: u64 = 256 << 20;
+/// The longest message of a halo, and of cells that nothing overlaps. A mailbox holds one to and
+/// from each neighbour.
+const HALO_MESSAGE: u64 = 64 << 20;
+const BULK_MESSAGE: u64 = 4 << 20;
+
+/// The calls for some boxes of a plan, given the address of the results.
+pub type Calls<'a> = &'a dyn Fn(&dyn Device, &[IndexBox], u64) -> Result<Vec<Call>>;
 
 pub struct Job<'a> {
     pub plan: &'a Plan,
+    pub buffers: &'a [BufferId],
     pub code: &'a Code,
-    /// The call for some indices along the plan's axis, given the address of the results.
-    pub call: &'a dyn Fn(&dyn Device, &Range<i64>, u64) -> Result<Call>,
+    pub calls: Calls<'a>,
     pub slots: &'a [Slot],
+    /// Whether the next launch is likely to wait for the neighbours.
+    pub ends_batch: bool,
     /// This rank's cell updates, and the bytes that they move at the least, launch by launch.
     pub cells: u64,
     pub bytes: u64,
@@ -35,81 +40,102 @@ pub struct Job<'a> {
 impl Engine {
     pub(super) fn run(&mut self, job: Job) -> Result<()> {
         let Job { plan, code, .. } = job;
+        for transfers in &plan.moves {
+            for Transfer { buffer, piece, .. } in transfers {
+                self.memory.hold_piece(&*self.device, *buffer, piece)?;
+            }
+            self.exchange_now(transfers)?;
+        }
+        for &buffer in &plan.moved {
+            self.memory.trim(&*self.device, buffer, &self.directory.kept(buffer))?;
+        }
         for (buffer, bytes) in &plan.holds {
             self.memory.hold(&*self.device, *buffer, bytes)?;
         }
-        let overlapped = !plan.transfers.is_empty() && plan.most_bytes <= MAX_HALO_BYTES;
-        if !overlapped {
-            self.move_slabs(&plan.transfers)?;
-        }
-        let sent = plan.transfers.iter().filter(|transfer| transfer.from == self.comm.rank);
-        self.profile.rank.halo_bytes_sent +=
-            sent.map(|transfer| transfer.bytes.end - transfer.bytes.start).sum::<u64>();
+        self.count_sent(&plan.halos);
 
         let device = &*self.device;
         let results = self.results.begin(job.slots)?;
         let timed =
             self.profile.count(job.row, job.level, job.cells, job.bytes) || job.trial.is_some();
-        let mut spans = Vec::new();
-        // Made before anything starts, since the first call for some rows may wait for the device.
-        let parts = match overlapped {
-            true => [
-                plan.interior.clone(),
-                plan.part.start..plan.interior.start,
-                plan.interior.end..plan.part.end,
-            ],
-            false => [plan.part.clone(), 0..0, 0..0],
+        let mark = |stream| timed.then(|| device.mark(stream)).transpose();
+        let (early, late) = match plan.halos.is_empty() || self.overlaps {
+            true => (plan.interior.as_slice(), plan.rim.as_slice()),
+            false => (&[][..], plan.part.as_slice()),
         };
-        let [interior, before, after] = parts.map(|indices| {
-            (!indices.is_empty() && job.cells > 0)
-                .then(|| (job.call)(device, &indices, results))
-                .transpose()
+        // Made before anything starts, since the first calls for some cells may wait for the device.
+        let [interior, rim] = [early, late].map(|boxes| match boxes {
+            [] => Ok(Vec::new()),
+            boxes => (job.calls)(device, boxes, results),
         });
-        let launch = |stream, call: Option<Call>, meanwhile: &mut dyn FnMut()| {
+        let launch = |stream, calls: Vec<Call>, meanwhile: &mut dyn FnMut()| {
             let _running = crate::crash::in_kernel(job.at);
-            call.map_or(Ok(()), |call| device.launch(stream, code, &call, meanwhile))
+            calls.iter().try_for_each(|call| device.launch(stream, code, call, meanwhile))
         };
-        if overlapped {
-            let mut exchange = Exchange::new(
+        let mut spans = Vec::new();
+        let start = mark(Stream::Main)?;
+        if let Some(links) = self.links.as_mut().filter(|_| !plan.halos.is_empty()) {
+            let mut exchange = Exchange::start(
                 device,
                 &self.comm,
                 &self.memory,
-                &mut self.halo_staging,
-                &plan.transfers,
+                links,
+                &plan.halos,
+                HALO_MESSAGE,
             )?;
-            let start = device.mark(Stream::Main)?;
-            device.follow(Stream::Rim, &start)?;
             launch(Stream::Main, interior?, &mut || exchange.advance())?;
-            let interior_done = timed.then(|| device.mark(Stream::Main)).transpose()?;
+            spans.extend(start.clone().zip(mark(Stream::Main)?).map(|span| (Lane::Interior, span)));
             let arrived = exchange.finish()?;
-            let rim_start = timed.then(|| device.mark(Stream::Rim)).transpose()?;
-            launch(Stream::Rim, before?, &mut || {})?;
-            launch(Stream::Rim, after?, &mut || {})?;
+            spans.extend(start.map(|start| (Lane::Halo, (start, arrived))));
+            let rim_start = mark(Stream::Rim)?;
+            launch(Stream::Rim, rim?, &mut || {})?;
             let rim_done = device.mark(Stream::Rim)?;
             device.follow(Stream::Main, &rim_done)?;
-            if let Some((interior_done, rim_start)) = interior_done.zip(rim_start) {
-                spans.push((Lane::Interior, start.clone(), interior_done));
-                spans.push((Lane::Halo, start, arrived));
-                spans.push((Lane::Rim, rim_start, rim_done));
-            }
+            spans.extend(rim_start.map(|start| (Lane::Rim, (start, rim_done))));
         } else {
-            let start = timed.then(|| device.mark(Stream::Main)).transpose()?;
             launch(Stream::Main, interior?, &mut || {})?;
-            if let Some(start) = start {
-                spans.push((Lane::Interior, start, device.mark(Stream::Main)?));
-            }
+            spans.extend(start.zip(mark(Stream::Main)?).map(|span| (Lane::Interior, span)));
         }
-        self.results.end(device, job.slots, plan.counts)?;
+        self.results.end(device, job.slots, job.ends_batch)?;
         if timed {
-            self.profile.time(Timing { row: job.row, cells: job.cells, spans, trial: job.trial });
+            // The wait for a neighbour says nothing of the code on trial.
+            let [early, late] = [early, late]
+                .map(|boxes| boxes.iter().map(|cells| volume(cells) as f64).sum::<f64>());
+            let lane = if early >= late { Lane::Interior } else { Lane::Rim };
+            let cells = job.cells as f64 * early.max(late) / (early + late).max(1.0);
+            self.profile.time(Timing {
+                row: job.row,
+                cells: job.cells,
+                spans,
+                trial: job.trial.map(|trial| (trial, lane, cells)),
+            });
         }
-        for &buffer in &plan.moved {
-            let mut keep = self.directory.valid_here(buffer);
-            keep.extend(
-                plan.holds.iter().filter(|hold| hold.0 == buffer).map(|hold| hold.1.clone()),
-            );
-            self.memory.trim(device, buffer, &keep)?;
-        }
+        self.exchange_now(&plan.returns)?;
+        self.note_use(job.buffers)?;
+        self.results.collect_earlier(&*self.device, &self.comm)?;
         self.profile.harvest(false)
+    }
+
+    fn count_sent(&mut self, transfers: &[Transfer]) {
+        let sent = transfers.iter().filter(|transfer| transfer.from == self.comm.rank);
+        self.profile.rank.halo_bytes_sent +=
+            sent.map(|transfer| transfer.piece.bytes()).sum::<u64>();
+    }
+
+    fn exchange_now(&mut self, transfers: &[Transfer]) -> Result<()> {
+        if transfers.is_empty() {
+            return Ok(());
+        }
+        self.count_sent(transfers);
+        let links = self.links.as_mut().context("a lone rank has no peers")?;
+        let exchange = Exchange::start(
+            &*self.device,
+            &self.comm,
+            &self.memory,
+            links,
+            transfers,
+            BULK_MESSAGE,
+        )?;
+        self.device.follow(Stream::Main, &exchange.finish()?)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -16,6 +17,9 @@ use crate::engine::Engine;
 /// Whichever thread holds the lock drives the device, so a reduction's value crosses no thread.
 static HOST: OnceLock<Mutex<Host>> = OnceLock::new();
 static PROGRAM: Mutex<Option<Library>> = Mutex::new(None);
+
+/// Whether the program calls MPI itself, and other ranks may still be waiting for this one.
+static IN_MPI: AtomicBool = AtomicBool::new(false);
 
 /// How often work that the host has left waiting is looked for.
 const PAUSE: Duration = Duration::from_millis(2);
@@ -61,15 +65,29 @@ pub extern "C" fn hc_finish() {
     with_host(|host| host.queue.finish());
 }
 
+#[unsafe(no_mangle)]
+pub extern "C" fn hc_is_device(address: u64) -> c_int {
+    (address & super::present::DEVICE_TAG != 0 && (address as i64) > 0).into()
+}
+
+/// The program has called `MPI_Finalize`.
+#[unsafe(no_mangle)]
+pub extern "C" fn hc_mpi_ended() {
+    IN_MPI.store(false, Ordering::Relaxed);
+}
+
 /// Only returns on an error: the process ends as the program does.
 pub fn run_program(engine: Engine, switches: &Switches, argv: Vec<OsString>) -> Result<()> {
     type Main = unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
     let object = &engine.bundle.host_object;
+    IN_MPI.store(engine.bundle.uses_mpi, Ordering::Relaxed);
     let _ = HOST.set(Mutex::new(Host::new(engine, switches)?));
     // Nothing in this binary calls them, so the linker has to be told to keep them.
     std::hint::black_box((
         hc_construct as *const (),
         hc_finish as *const (),
+        hc_is_device as *const (),
+        hc_mpi_ended as *const (),
         super::library::hc_library as *const (),
         super::heap::hc_access as *const (),
     ));
@@ -98,6 +116,10 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     // What nobody has waited for may be bound for a stack that is gone.
     with_host_as_it_is(|host| {
         host.outputs.take().map(|mut outputs| outputs.flush()).transpose()?;
+        // Waiting for the others could hang. The launcher ends them, and says why.
+        if IN_MPI.load(Ordering::Relaxed) {
+            crash::exit(status)
+        }
         host.queue.stop()?;
         host.trace.iter().for_each(|trace| trace.print_times());
         crash::exit(if host.checks { super::check::checker().verdict(status) } else { status })

@@ -10,7 +10,7 @@ use super::{Build, Jit, Source, cache};
 use crate::device::Code;
 
 /// The best of this many launches is a candidate's time.
-const TRIALS: usize = 3;
+const TRIALS: usize = 4;
 /// Cell updates after which code is worth building, and after which rivals are.
 const WORTH_BUILDING: u64 = 1 << 22;
 const WORTH_TUNING: u64 = 1 << 29;
@@ -52,6 +52,7 @@ pub struct Tuner {
     remaining: Range<usize>,
     /// Names the stored choice, once it has been looked for.
     key: Option<String>,
+    has_chosen: bool,
     heat: u64,
     /// The seconds per cell of the level below, if they are known.
     pub rival: Option<f64>,
@@ -71,6 +72,7 @@ impl Tuner {
             remaining: 0..candidates.len(),
             candidates,
             key: None,
+            has_chosen: false,
             heat: 0,
             rival: None,
             failure: None,
@@ -79,6 +81,10 @@ impl Tuner {
 
     pub fn remaining(&self) -> Range<usize> {
         self.remaining.clone()
+    }
+
+    pub fn has_chosen(&self) -> bool {
+        self.has_chosen
     }
 
     /// Whether `pick` has code, after `cells` more cell updates. `look_early` allows a look in the
@@ -137,6 +143,7 @@ impl Tuner {
     }
 
     fn choose(&mut self, choice: u8) {
+        self.has_chosen = true;
         self.remaining = usize::from(choice)..usize::from(choice) + 1;
         if self.remaining.end > self.candidates.len() {
             (self.failure, self.remaining) =
@@ -146,7 +153,8 @@ impl Tuner {
 
     /// The code for the next launch, once `is_ready` has said that there is some.
     pub fn pick(&mut self, jit: &Jit, source: Sources) -> Option<Pick> {
-        if self.remaining.len() > 1
+        if !self.has_chosen
+            && (self.remaining.len() > 1 || self.rival.is_some())
             && self.heat >= WORTH_TUNING
             && let Some(trial) = self.next_trial(jit, source)
         {

@@ -5,7 +5,9 @@ use std::cell::OnceCell;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use halocline_codegen::fuse::{Candidate, Fused, Obstacle, Pipeline, Step, TimeLoop};
+use halocline_codegen::fuse::{
+    Candidate, Footprint, Fused, Machine, Obstacle, Pipeline, Step, TimeLoop,
+};
 use halocline_codegen::specialise::volume;
 use halocline_ir::Span;
 use halocline_plan::BufferId;
@@ -19,6 +21,10 @@ use crate::jit::{Jit, Source, Tuner};
 /// A candidate that is predicted to gain less than this is not built.
 const LEAST_GAIN: f64 = 1.05;
 const SMALL_GRID: u64 = 1 << 19;
+/// What a GPU moves in the time that hides an exchange, and in a process's turn on a shared card.
+const EXCHANGE_BYTES: u64 = 1 << 30;
+const TURN_BYTES: u64 = 4_400_000_000;
+const MAX_BATCH: usize = 4;
 
 /// The shape and the buffers of each launch, with buffers numbered as they first appear, and
 /// their sizes. Both halves of a swap have the same key.
@@ -64,6 +70,8 @@ pub struct Ready {
     pub launches: usize,
     pub pipeline: Arc<Pipeline>,
     pub trial: Option<Trial>,
+    /// How many such passes should share one exchange.
+    pub batch: usize,
 }
 
 struct Entry {
@@ -208,7 +216,7 @@ impl Fusion {
             Some(Source { entry: fused.entry.clone(), text: fused.source.clone() })
         };
         let mut tuner = tuner.lock().expect("no holder panics");
-        if tuner.remaining().len() > 1 {
+        if goal == Goal::Deep && !tuner.has_chosen() {
             tuner.rival = engine.unfused_seconds_per_cell(&self.shapes);
         }
         let answer = ask(&mut tuner, engine.jit()?, &source);
@@ -281,9 +289,38 @@ impl Fusion {
             let kernels = self.shapes.iter().map(|shape| &shape.specialised.kernel.at);
             engine.profile.notes.fused(&self.at, kernels, steps);
         }
+        let is_chosen = goal == Goal::Deep && !pick.trial;
+        let batch = if is_chosen { batch(fused, pipeline, engine, switches) } else { 1 };
         let trial = pick.trial.then(|| Trial::of(tuner, pick.candidate));
-        Ok(Some(Ready { id, launches, pipeline: pipeline.clone(), trial }))
+        Ok(Some(Ready { id, launches, pipeline: pipeline.clone(), trial, batch }))
     }
+}
+
+/// A short pass cannot hide an exchange. Several can share one that is deeper, if each also
+/// computes the neighbours' cells that the later ones read.
+fn batch(fused: &Fused, pipeline: &Pipeline, engine: &Engine, switches: &Switches) -> usize {
+    let ranks = engine.options.ranks;
+    if ranks == 1
+        || fused.periods != [None; 3]
+        || !pipeline.slots.iter().all(|slot| slot.is_idempotent())
+    {
+        return 1;
+    }
+    let bytes_of = |it: &Footprint| volume(&it.cells) * u64::from(it.ty.bytes());
+    let bytes = fused.footprints.iter().map(bytes_of).sum::<u64>() / ranks as u64;
+    let wanted = match engine.machine() {
+        Machine::Gpu { .. } if engine.shares_device() => TURN_BYTES,
+        Machine::Gpu { .. } => EXCHANGE_BYTES,
+        Machine::Cpu { .. } => 0,
+    };
+    // No more than a few cells in a hundred are to be computed twice.
+    let outer = (0..3).find(|&dim| fused.bounds[dim].end > 1).unwrap_or(0);
+    let affordable =
+        1 + fused.bounds[outer].end / ranks as i64 / (32 * fused.reach()[outer].max(1));
+    switches
+        .batch
+        .unwrap_or((wanted / bytes.max(1)).min(affordable as u64) as usize)
+        .clamp(1, MAX_BATCH)
 }
 
 /// The likeliest few, but no more than half of them of one depth: the model is surer of tiles

@@ -42,11 +42,7 @@ impl Context {
     fn run_alone(&mut self, mut shaped: Shaped) -> Result<Vec<u64>> {
         shaped.launch.buffers.iter_mut().for_each(|buffer| *buffer = self.buffers.actual(*buffer));
         self.engine.issue_launch(&shaped)?;
-        if shaped.shape.slots.is_empty() {
-            Ok(Vec::new())
-        } else {
-            self.engine.issue(Command::Collect)
-        }
+        if shaped.shape.slots.is_empty() { Ok(Vec::new()) } else { self.engine.collect() }
     }
 }
 

@@ -3,18 +3,19 @@
 
 use anyhow::Result;
 use halocline_codegen::fuse::Machine;
-use halocline_codegen::reduce::words_of;
+use halocline_codegen::reduce::foresee;
 use halocline_plan::BufferId;
 use rustc_hash::FxHashMap;
 
 use super::Context;
 use super::fusion::{self, Fusion, Goal};
 use super::period::{alike, inner_turns, step_of, touched};
-use super::window::Window;
+use super::window::{Answer, Sums, Window};
 use crate::engine::Shaped;
 
 /// A pass of up to this many cell updates is short enough that the gap between two would show,
 /// so the next is started before the results of this one are read. That takes one more spare.
+/// Between ranks the gap always shows.
 const SHORT_PASS: u64 = 3 << 30;
 /// The depths, in steps, of the passes that catch up after a deep one.
 const LADDER: [usize; 2] = [4, 1];
@@ -25,6 +26,8 @@ pub struct TimeLoop {
     period: Vec<Shaped>,
     /// For each place, whether its scalars were the same the last two times.
     steady: Vec<bool>,
+    /// For each place, the size of its last floating sums, if a pass can take such.
+    sums: Vec<Option<Sums>>,
     /// The launches of one time step, and its cell updates.
     step: usize,
     step_cells: u64,
@@ -38,6 +41,9 @@ pub struct TimeLoop {
     /// Whether deep passes are to be had. Until then, launches run as they come.
     fusing: bool,
     ladder_started: bool,
+    /// The passes that share the last exchange, and how many of them are still to come.
+    batch: usize,
+    followers: usize,
 
     /// Where the present run began: the launches since the host last made us catch up.
     run_start: usize,
@@ -45,6 +51,9 @@ pub struct TimeLoop {
     runs: [usize; 2],
     /// After misses, this many launches of a run go by before running ahead is tried again.
     patience: usize,
+    /// After wrong guesses within a run: the launches that go by, and the first after them.
+    pause: usize,
+    pause_end: usize,
     last_clock: Option<usize>,
     /// How often each number of launches was left over.
     leftovers: FxHashMap<usize, u32>,
@@ -60,6 +69,12 @@ impl TimeLoop {
         let next = (length - first) % length;
         TimeLoop {
             steady: vec![false; length],
+            sums: period
+                .iter()
+                .map(|shaped| {
+                    (!shaped.shape.slots.iter().any(|slot| slot.is_binned())).then(Vec::new)
+                })
+                .collect(),
             step,
             turns: inner_turns(&period[..step]),
             gives_way: false,
@@ -68,9 +83,13 @@ impl TimeLoop {
             window: Window::starting_at(next),
             fusing: false,
             ladder_started: false,
+            batch: 1,
+            followers: 0,
             run_start: next,
             runs: [0; 2],
             patience: 0,
+            pause: 0,
+            pause_end: 0,
             last_clock: None,
             leftovers: FxHashMap::default(),
             period,
@@ -119,8 +138,19 @@ impl TimeLoop {
 
     /// Returns the words of its reductions.
     pub fn launch(&mut self, cx: &mut Context, shaped: Shaped) -> Result<Vec<u64>> {
-        let (place, words) =
-            (self.window.next() % self.period.len(), words_of(&shaped.shape.slots));
+        let place = self.window.next() % self.period.len();
+        let words = self.take(cx, shaped, place)?;
+        self.learn(place, &words);
+        Ok(words)
+    }
+
+    fn learn(&mut self, place: usize, words: &[u64]) {
+        self.sums[place] = foresee(&self.period[place].shape.slots, words);
+    }
+
+    fn take(&mut self, cx: &mut Context, shaped: Shaped, place: usize) -> Result<Vec<u64>> {
+        let observed = !shaped.shape.slots.is_empty();
+
         self.steady[place] = self.period[place].words == shaped.words;
         self.period[place].words.clone_from(&shaped.words);
         let starts_step = place.is_multiple_of(self.step);
@@ -143,12 +173,12 @@ impl TimeLoop {
 
         if self.window.push(shaped, &mut cx.engine, &mut cx.buffers)? {
             self.note(cx, "ran ahead in vain: a scalar changed");
-            self.patience =
-                (self.window.next() - self.run_start + 2 * self.patience).min(MAX_PATIENCE);
+            self.back_off(cx);
         }
-        if words > 0 {
-            return self.observe(cx, words);
+        if observed {
+            return self.observe(cx);
         }
+
         let depth = self.depth(cx);
         if self.window.uncovered() >= depth + self.period.len() && !self.start(cx, Goal::Deep)? {
             self.fusing = false;
@@ -157,23 +187,46 @@ impl TimeLoop {
         Ok(Vec::new())
     }
 
+    /// One wrong guess costs nothing more, and one soon after another doubles the pause.
+    fn back_off(&mut self, cx: &mut Context) {
+        let (next, depth) = (self.window.next(), self.depth(cx));
+        let again = self.pause_end > 0 && next < self.pause_end + 4 * depth;
+        self.pause =
+            if again { (2 * self.pause + depth).min(MAX_PATIENCE) } else { self.pause / 2 };
+        self.pause_end = next + self.pause;
+    }
+
+    /// The results of the host's last launch, if a pass has them.
+    fn results(&mut self, cx: &mut Context) -> Result<Option<Vec<u64>>> {
+        let Some(Answer { words, holds }) = self.window.answer(&mut cx.engine, &mut cx.buffers)?
+        else {
+            return Ok(None);
+        };
+        if !holds {
+            self.learn((self.window.next() - 1) % self.period.len(), &words);
+            self.back_off(cx);
+        }
+        Ok(holds.then_some(words))
+    }
+
     /// The host wants the results of its last launch.
-    fn observe(&mut self, cx: &mut Context, words: usize) -> Result<Vec<u64>> {
+    fn observe(&mut self, cx: &mut Context) -> Result<Vec<u64>> {
         if self.window.uncovered() > 0 && !self.run_ahead(cx)? {
             return self.catch_up(cx, true);
         }
         let depth = self.depth(cx);
         let short = matches!(cx.engine.machine(), Machine::Gpu { .. })
-            && self.step_cells * (depth / self.step) as u64 <= SHORT_PASS;
+            && (self.step_cells * (depth / self.step) as u64 <= SHORT_PASS
+                || cx.engine.options.ranks > 1);
         let proven = self.window.next() - self.run_start > depth;
         if short
             && proven
-            && self.window.covered() < self.window.next() + depth
+            && self.window.covered() < self.window.next() + self.batch * depth
             && self.window.passes() < 3
         {
             self.run_ahead(cx)?;
         }
-        match self.window.results(words, &mut cx.engine)? {
+        match self.results(cx)? {
             Some(results) => Ok(results),
             None => self.catch_up(cx, true),
         }
@@ -195,6 +248,7 @@ impl TimeLoop {
     /// Starts passes for the launches that are not covered and those that are expected, at least
     /// one. Returns whether it did.
     fn run_ahead(&mut self, cx: &mut Context) -> Result<bool> {
+        let mut joins = false;
         loop {
             let (from, next, depth) = (self.window.covered(), self.window.next(), self.depth(cx));
             let foreseen = (next..next + self.period.len())
@@ -208,6 +262,7 @@ impl TimeLoop {
             let started = match end {
                 _ if self.window.passes() >= 4 => false,
                 _ if foreseen < self.period.len()
+                    || next < self.pause_end
                     || (end.is_none() && next - self.run_start <= self.patience) =>
                 {
                     from < next
@@ -221,9 +276,13 @@ impl TimeLoop {
                 }
                 _ => self.start(cx, Goal::Deep)?,
             };
-            if !started || self.window.uncovered() == 0 {
-                return Ok(started);
+            if started && joins {
+                self.window.join_last(&mut cx.buffers);
             }
+            if !started || (self.window.uncovered() == 0 && self.followers == 0) {
+                return Ok(started || (joins && self.window.uncovered() == 0));
+            }
+            joins = self.followers > 0;
         }
     }
 
@@ -258,12 +317,8 @@ impl TimeLoop {
                 && left < depth + self.period.len()
                 && self.start(cx, Goal::Whole(left))?
             {
-                let last = &self.period[(self.window.next() - 1) % self.period.len()];
                 if observed {
-                    results = self
-                        .window
-                        .results(words_of(&last.shape.slots), &mut cx.engine)?
-                        .unwrap_or_default();
+                    results = self.results(cx)?.unwrap_or_default();
                 }
             } else if !((left >= depth + self.period.len() && self.start(cx, Goal::Deep)?)
                 || self.start_short(cx, left)?)
@@ -339,7 +394,7 @@ impl TimeLoop {
         };
         let cells = self.step_cells * launches.div_ceil(self.step) as u64;
         let allowed = cx.engine.options.opt >= 3 || launches * self.turns <= self.step;
-        let ready = if allowed {
+        let ready = if allowed && self.sums.iter().all(Option::is_some) {
             cx.fusions[fusion].pick(&mut cx.engine, goal, cells, &cx.switches)?
         } else {
             None
@@ -350,10 +405,21 @@ impl TimeLoop {
             return Ok(false);
         };
         let (period, settled) = (&self.period, goal == Goal::Deep && ready.trial.is_none());
+        if self.followers == 0 || ready.batch == 1 {
+            // What is run ahead in vain must stay a small part of the run.
+            let earned = 1 + (self.window.next() - self.run_start) / (8 * ready.launches);
+            self.batch =
+                if cx.switches.batch.is_some() { ready.batch } else { ready.batch.min(earned) };
+            self.followers = self.batch;
+        }
+        self.followers -= 1;
+        let sums = self.sums.iter().flatten().cycle().skip(self.window.covered() % period.len());
+        let foreseen = sums.take(ready.launches).cloned().collect();
         if !self.window.start_pass(
-            ready,
+            (ready, self.followers as u8),
             numbered,
             |number| &period[number % period.len()],
+            foreseen,
             &mut cx.engine,
             &mut cx.buffers,
         )? {

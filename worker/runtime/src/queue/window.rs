@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use anyhow::Result;
-use halocline_codegen::reduce::words_of;
+use halocline_codegen::reduce::{foresee, words_of};
 use halocline_plan::BufferId;
 
 use super::buffers::Buffers;
@@ -18,23 +18,58 @@ use super::fusion::Ready;
 use crate::command::{Command, Pass};
 use crate::engine::{Engine, Shaped};
 
+/// What [`foresee`] gives.
+pub type Sums = Vec<[u64; 2]>;
+
+/// What a pass says of a launch's reductions.
+pub struct Answer {
+    pub words: Vec<u64>,
+    /// Not if a sum was of another size than was foreseen. The pass has then been dropped.
+    pub holds: bool,
+}
+
 struct Batch {
     /// The number of each launch, counted from the start of the loop.
     launches: Range<usize>,
     stale_for: usize,
     /// For each launch that was only expected, the words that were assumed.
     assumed: Vec<Vec<u64>>,
+    /// For each launch, what the pass was told of its floating sums.
+    foreseen: Vec<Sums>,
     /// A buffer of the host's, and the spare that holds its state after the pass.
     spares: Vec<(BufferId, BufferId)>,
     /// Where each launch's results start.
     first_words: Vec<usize>,
-    results: Results,
+    /// The words of its results that have been collected, and of all; the passes still to be collected.
+    results: Vec<u64>,
+    words: usize,
+    outstanding: usize,
 }
 
-enum Results {
-    None,
-    Outstanding,
-    Here(Vec<u64>),
+impl Batch {
+    fn collect(&mut self, engine: &mut Engine) -> Result<()> {
+        for _ in 0..std::mem::take(&mut self.outstanding) {
+            self.results.extend(engine.collect()?);
+        }
+        Ok(())
+    }
+
+    /// Makes one batch of two, so that the state between them needs no spares.
+    fn join(&mut self, later: Batch, buffers: &mut Buffers) {
+        let superseded =
+            |own: &mut (BufferId, BufferId)| later.spares.iter().any(|spare| spare.0 == own.0);
+        self.spares
+            .extract_if(.., superseded)
+            .for_each(|(buffer, spare)| buffers.give_back(spare, buffer));
+        self.spares.extend(later.spares);
+        self.stale_for = later.stale_for.max(self.stale_for.saturating_sub(later.launches.len()));
+        self.launches.end = later.launches.end;
+        self.assumed = later.assumed;
+        self.foreseen.extend(later.foreseen);
+        self.first_words.extend(later.first_words.iter().map(|word| self.words + word));
+        self.words += later.words;
+        self.outstanding += later.outstanding;
+    }
 }
 
 #[derive(Default)]
@@ -102,9 +137,10 @@ impl Window {
     /// Returns `false` if there is no room for its spares.
     pub fn start_pass<'a>(
         &mut self,
-        ready: Ready,
+        (ready, followers): (Ready, u8),
         numbered: &[BufferId],
         expected: impl Fn(usize) -> &'a Shaped,
+        foreseen: Vec<Sums>,
         engine: &mut Engine,
         buffers: &mut Buffers,
     ) -> Result<bool> {
@@ -125,16 +161,19 @@ impl Window {
         };
         let pass = Pass {
             id: ready.id,
+            followers,
             buffers: pipeline.inputs.iter().map(latest).chain(spares.iter().copied()).collect(),
             params: pipeline
                 .params
                 .iter()
                 .map(|&(index, word)| launch(launches.start + index).words[word])
+                .chain(foreseen.iter().flatten().flatten().copied())
                 .collect(),
         };
         let counts = launches.clone().map(|number| words_of(&launch(number).shape.slots));
         let batch = Batch {
             stale_for: pipeline.stale_for,
+            foreseen,
             assumed: (self.next()..launches.end)
                 .map(|number| expected(number).words.clone())
                 .collect(),
@@ -142,7 +181,9 @@ impl Window {
             first_words: counts
                 .scan(0, |total, words| Some(std::mem::replace(total, *total + words)))
                 .collect(),
-            results: if pipeline.slots.is_empty() { Results::None } else { Results::Outstanding },
+            results: Vec::new(),
+            words: words_of(&pipeline.slots),
+            outstanding: (!pipeline.slots.is_empty()).into(),
             launches,
         };
         engine.issue_pass(pass, ready.trial)?;
@@ -150,17 +191,28 @@ impl Window {
         self.commit(engine, buffers).map(|()| true)
     }
 
-    /// The result words of the host's last launch, if a pass covers it.
-    pub fn results(&mut self, words: usize, engine: &mut Engine) -> Result<Option<Vec<u64>>> {
-        let number = self.next() - 1;
-        for batch in &mut self.batches {
-            if let Results::Outstanding = batch.results {
-                batch.results = Results::Here(engine.issue(Command::Collect)?);
-            }
-            if let (true, Results::Here(all)) = (batch.launches.contains(&number), &batch.results) {
-                return Ok(Some(
-                    all[batch.first_words[number - batch.launches.start]..][..words].to_vec(),
-                ));
+    /// Lets the last two batches stand or fall together.
+    pub fn join_last(&mut self, buffers: &mut Buffers) {
+        if self.batches.len() > 1
+            && let Some((later, earlier)) = self.batches.pop_back().zip(self.batches.back_mut())
+        {
+            earlier.join(later, buffers);
+        }
+    }
+
+    /// For the host's last launch, if a pass covers it.
+    pub fn answer(&mut self, engine: &mut Engine, buffers: &mut Buffers) -> Result<Option<Answer>> {
+        let (number, Some(last)) = (self.next() - 1, self.waiting.back()) else { return Ok(None) };
+        for (at, batch) in self.batches.iter_mut().enumerate() {
+            batch.collect(engine)?;
+            if batch.launches.contains(&number) {
+                let (index, slots) = (number - batch.launches.start, &last.shape.slots);
+                let words = batch.results[batch.first_words[index]..][..words_of(slots)].to_vec();
+                let holds = foresee(slots, &words).as_ref() == Some(&batch.foreseen[index]);
+                if !holds {
+                    self.drop_passes(at, engine, buffers)?;
+                }
+                return Ok(Some(Answer { words, holds }));
             }
         }
         Ok(None)
@@ -181,14 +233,12 @@ impl Window {
         buffers: &mut Buffers,
     ) -> Result<()> {
         let next = self.next();
-        while let Some(batch) = self
+        while let Some(mut batch) = self
             .batches
             .pop_front_if(|batch| batch.launches.end + batch.stale_for.max(last_launches) <= next)
         {
             // A pass that replays launches makes results that the host has had already.
-            if let Results::Outstanding = batch.results {
-                engine.issue(Command::Collect)?;
-            }
+            batch.collect(engine)?;
             batch.spares.into_iter().for_each(|(buffer, spare)| buffers.replace(buffer, spare));
             self.waiting.drain(..batch.launches.len());
             self.start = batch.launches.end;
@@ -210,7 +260,7 @@ impl Window {
         buffers: &mut Buffers,
     ) -> Result<()> {
         for batch in self.batches.drain(from..).rev() {
-            if let Results::Outstanding = batch.results {
+            for _ in 0..batch.outstanding {
                 engine.issue(Command::Discard)?;
             }
             batch.spares.into_iter().for_each(|(buffer, spare)| buffers.give_back(spare, buffer));

@@ -1,0 +1,171 @@
+//! What is fused and overlapped, going by the profile. Every run must print the serial build's output.
+
+use serde_json::Value;
+
+use crate::harness::{Program, Setting, cpu, repository, simulated};
+
+/// A program of `tests/fusion`.
+fn solver(name: &str) -> Program {
+    let read =
+        |name| std::fs::read_to_string(repository().join("tests/fusion").join(name)).unwrap();
+    let program = Program::from_source(&read(format!("{name}.c")));
+    program.add("solver.h", &read("solver.h".into()));
+    assert_eq!(program.build(), "", "warnings");
+    program
+}
+
+fn example(folder: &str) -> Program {
+    let program = Program::at(folder);
+    program.build();
+    program
+}
+
+#[track_caller]
+fn profile_with(program: &Program, setting: Setting, environment: &[(&str, &str)]) -> Value {
+    let outcome = program.run(setting, environment);
+    assert_eq!(outcome.status, Some(0), "with {setting}: {}", outcome.stderr);
+    assert_eq!(outcome.stdout, program.expected(), "with {setting}");
+    program.profile()
+}
+
+#[track_caller]
+fn profile(program: &Program, setting: Setting) -> Value {
+    profile_with(program, setting, &[])
+}
+
+fn each<'a>(profile: &'a Value, list: &str) -> impl Iterator<Item = &'a Value> {
+    profile[list].as_array().unwrap().iter()
+}
+
+fn sum<'a>(rows: impl Iterator<Item = &'a Value>, column: &str) -> u64 {
+    rows.map(|row| row[column].as_u64().unwrap()).sum()
+}
+
+#[track_caller]
+fn assert_noted(profile: &Value, at: &str, part: &str) {
+    let says = |note: &Value| note["at"] == at && note["message"].as_str().unwrap().contains(part);
+    assert!(each(profile, "notes").any(says), "no `{part}` at {at} in {}", profile["notes"]);
+}
+
+/// One pass is no proof: at least half of all cell updates must be made in passes of several steps.
+fn assert_fuses(program: Program, cpu_ranks: usize, simulated_ranks: usize) {
+    for setting in [cpu(cpu_ranks, 3), simulated(simulated_ranks, 3)] {
+        let profile = profile(&program, setting);
+        let fused = sum(each(&profile, "kernels").filter(|kernel| kernel["level"] == 3), "cells");
+        assert!(
+            profile["steps_fused"].as_u64() > Some(1)
+                && 2 * fused > sum(each(&profile, "kernels"), "cells"),
+            "with {setting}: {} {}",
+            profile["kernels"],
+            profile["notes"]
+        );
+    }
+    program.assemble();
+}
+
+macro_rules! fusing {
+    ($($name:ident: $program:expr, $cpu_ranks:literal, $simulated_ranks:literal;)*) => {$(
+        #[test]
+        fn $name() {
+            assert_fuses($program, $cpu_ranks, $simulated_ranks);
+        }
+    )*};
+}
+
+fusing! {
+    jacobi: example("examples/jacobi"), 4, 2;
+    heat2d: example("examples/heat2d"), 1, 4;
+    heat3d: example("examples/heat3d"), 2, 1;
+    fdtd2d: example("examples/fdtd2d"), 3, 1;
+    sum_residual: solver("sum_residual"), 2, 1;
+    rare_residual: solver("rare_residual"), 1, 2;
+    residual_in_copy: solver("residual_in_copy"), 3, 1;
+    time_index: solver("time_index"), 2, 3;
+    loop_in_region: solver("loop_in_region"), 1, 2;
+    helmholtz: solver("helmholtz"), 1, 3;
+    masked_reaction: solver("masked_reaction"), 4, 1;
+    periodic: solver("periodic"), 3, 2;
+life: example("examples/life"), 2, 1;
+quotients: solver("quotients"), 1, 1;
+    string_1d: solver("string_1d"), 3, 2;
+}
+
+#[test]
+fn whatever_the_host_does_next_it_finds_the_exact_state() {
+    let program = solver("interruptions");
+    for setting in [simulated(1, 3), simulated(2, 3)] {
+        assert!(profile(&program, setting)["steps_fused"].as_u64() > Some(1));
+    }
+}
+
+#[test]
+fn a_box_of_27_points_loses_its_copy_back() {
+    let profile = profile(&solver("box_3d"), simulated(2, 3));
+    assert!(each(&profile, "kernels").any(|kernel| kernel["level"].as_u64() >= Some(2)));
+}
+
+#[test]
+fn a_sum_is_exact_however_its_size_changes() {
+    let program = solver("fading_sum");
+    for setting in [cpu(1, 3), simulated(2, 3)] {
+        assert!(profile(&program, setting)["steps_fused"].as_u64() > Some(1));
+    }
+}
+
+#[test]
+fn misses_make_it_stop_running_ahead() {
+    let program = solver("adaptive");
+    let cells = |opt| sum(each(&profile(&program, simulated(1, opt)), "ranks"), "cells_computed");
+    let (needed, computed) = (cells(0), cells(3));
+    assert!(computed > needed && computed < needed * 5 / 4, "{computed} for {needed}");
+}
+
+#[test]
+fn level_two_removes_the_copy_back_and_goes_no_further() {
+    let profile = profile(&example("examples/jacobi"), simulated(1, 2));
+    assert_eq!(profile["steps_fused"], 1);
+    assert_noted(&profile, "main.c:76", "fused: one time step of main.c:76, main.c:85");
+}
+
+#[test]
+fn what_stops_fusion_is_named_by_line() {
+    let program = example("examples/red-black");
+    let profile = profile(&program, cpu(1, 3));
+    assert_eq!(profile["steps_fused"], 1);
+    assert_noted(&profile, "main.c:53", "not fused");
+}
+
+#[test]
+fn it_declines_where_a_spare_does_not_fit() {
+    let two_arrays_and_a_half = (157 * 203 * 8 * 5 / 2).to_string();
+    let environment = [("HALOCLINE_DEVICE_MEMORY", two_arrays_and_a_half.as_str())];
+    let profile = profile_with(&example("examples/jacobi"), simulated(1, 3), &environment);
+    assert_eq!(profile["steps_fused"], 1);
+    assert_noted(&profile, "main.c:76", "no room for a spare");
+}
+
+#[test]
+fn a_loop_with_no_data_region_copies_its_arrays_once() {
+    let profile = profile(&example("tests/programs/jacobi-no-data"), cpu(1, 3));
+    let rank = &profile["ranks"][0];
+    assert!(profile["steps_fused"].as_u64() > Some(1));
+    for copied in ["uploaded_bytes", "downloaded_bytes"] {
+        assert!(rank[copied].as_u64() <= rank["peak_device_bytes"].as_u64(), "{rank}");
+    }
+}
+
+/// Of two neighbours, the later finds its halo waiting, however the two are scheduled.
+#[test]
+fn a_pass_has_one_exchange_which_lies_inside_its_interior() {
+    let profile = profile_with(&solver("loop_in_region"), cpu(2, 3), &[("HALOCLINE_VARIANT", "0")]);
+    let spans = |lane: &'static str| {
+        each(&profile, "traceEvents").filter(move |event| event["cat"] == lane)
+    };
+    let end = |event: &Value| event["ts"].as_f64().unwrap() + event["dur"].as_f64().unwrap();
+    assert!(spans("halo").count() as u64 <= 2 * sum(each(&profile, "kernels"), "launches"));
+    assert!(spans("halo").any(|halo| {
+        spans("interior").any(|own| {
+            (&own["pid"], &own["ts"]) == (&halo["pid"], &halo["ts"]) && end(halo) <= end(own)
+        })
+    }));
+}

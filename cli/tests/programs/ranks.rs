@@ -1,0 +1,166 @@
+//! Blocks, transports, ranks that fail, and programs that call MPI themselves.
+
+use crate::harness::{Program, Setting, cpu, repository, simulated};
+
+#[track_caller]
+fn check(program: &Program, setting: Setting, environment: &[(&str, &str)]) -> serde_json::Value {
+    let outcome = program.run(setting, environment);
+    assert_eq!(outcome.status, Some(0), "with {setting} {environment:?}: {}", outcome.stderr);
+    assert_eq!(outcome.stdout, program.expected(), "with {setting} {environment:?}");
+    program.profile()
+}
+
+fn built(folder: &str) -> Program {
+    let program = Program::at(folder);
+    program.build();
+    program
+}
+
+fn in_blocks(folder: &str, setting: Setting, grid: [usize; 3]) {
+    let profile = check(&built(folder), setting, &[]);
+    let kernels = profile["kernels"].as_array().unwrap().iter();
+    let largest = kernels.max_by_key(|kernel| kernel["cells"].as_u64()).unwrap();
+    assert_eq!(largest["grid"], serde_json::json!(grid));
+}
+
+macro_rules! blocks {
+    ($($name:ident: $folder:literal, $setting:expr, $grid:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            in_blocks($folder, $setting, $grid);
+        }
+    )*};
+}
+
+// A plane has the first and the last of the three axes.
+blocks! {
+    jacobi_in_blocks: "examples/jacobi", cpu(1, 3).on([3, 2, 1]), [3, 1, 2];
+    heat3d_in_blocks: "examples/heat3d", cpu(1, 3).on([2, 2, 2]), [2, 2, 2];
+    wave3d_in_blocks: "examples/wave3d", simulated(1, 1).on([2, 2, 1]), [2, 2, 1];
+    fdtd2d_in_blocks: "examples/fdtd2d", simulated(1, 3).on([2, 2, 1]), [2, 1, 2];
+    life_in_blocks: "examples/life", cpu(1, 0).on([3, 2, 1]), [3, 1, 2];
+    lattice_in_blocks: "examples/lattice-boltzmann", simulated(1, 3).on([2, 2, 1]), [2, 1, 2];
+}
+
+#[test]
+fn flat_loops_work_on_arrays_that_lie_in_blocks() {
+    check(&built("examples/conjugate-gradient"), cpu(1, 0).on([2, 2, 1]), &[]);
+}
+
+#[test]
+fn every_transport_gives_the_same_bits_with_overlap_and_without() {
+    let program = built("examples/life");
+    for (transport, overlap) in [("staged", "0"), ("direct", "1"), ("peer", "1")] {
+        let environment = [("HALOCLINE_TRANSPORT", transport), ("HALOCLINE_OVERLAP", overlap)];
+        let profile = check(&program, cpu(1, 0).on([2, 2, 1]), &environment);
+        assert_eq!(profile["transports"][0], transport);
+    }
+}
+
+#[test]
+fn passes_share_an_exchange() {
+    let program = built("examples/jacobi");
+    let exchanges = |batch| {
+        let profile = check(&program, simulated(2, 3), &[("HALOCLINE_BATCH", batch)]);
+        profile["traceEvents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|span| span["cat"] == "halo")
+            .count()
+    };
+    assert!(5 * exchanges("3") < 2 * exchanges("1"));
+}
+
+/// Rank 0 sends a signal to rank 1, and goes on computing.
+fn signalling(signal: &str, whom: &str) -> Program {
+    let program = Program::from_source(&format!(
+        r#"#include <stdlib.h>
+        int main(void) {{
+            static double a[64][64];
+            system("launcher=$(ps -o ppid= -p $(ps -o ppid= -p $PPID));"
+                   "for it in $(pgrep -P $launcher); do grep -qzE '^PMIX?_RANK=1$' /proc/$it/environ && kill -{signal} {whom}; done");
+            #pragma acc data copy(a)
+            for (double most = 0; most >= 0;)
+                #pragma acc parallel loop reduction(max:most)
+                for (int j = 0; j < 64; j++) most = a[j][0] > most ? a[j][0] : most;
+        }}"#
+    ));
+    program.build();
+    program
+}
+
+#[test]
+fn a_rank_that_is_killed_is_named() {
+    for whom in ["$it", "$(pgrep -P $it)"] {
+        let outcome = signalling("KILL", whom).run(cpu(3, 0), &[]);
+        assert!(outcome.status != Some(0) && outcome.status != Some(124));
+        assert!(
+            outcome.stderr.contains("rank 1, on ") && outcome.stderr.contains("was killed"),
+            "{}",
+            outcome.stderr
+        );
+    }
+}
+
+#[test]
+fn a_rank_that_stalls_is_named() {
+    let outcome =
+        signalling("STOP", "$(pgrep -P $it)").run(cpu(3, 0), &[("HALOCLINE_STALL_SECONDS", "4")]);
+    outcome.assert_fails(1, &["rank 1, on ", "has not answered for 4 s"]);
+}
+
+#[test]
+fn an_array_that_stays_on_the_device_may_exceed_the_hosts_memory() {
+    let program = Program::from_source(
+        r#"#include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {
+            long first = 3L << 39, total = 0;
+            char *vast = malloc(2L << 40), *part = vast + first;
+            #pragma acc data create(part[:1000])
+            #pragma acc parallel loop reduction(+:total)
+            for (long i = first; i < first + 1000; i++) total += vast[i] = i % 100;
+            printf("%ld\n", total);
+            free(vast);
+        }"#,
+    );
+    program.add("expected", "49500\n");
+    program.build();
+    check(&program, simulated(2, 1), &[]);
+}
+
+#[test]
+fn programs_with_their_own_mpi_run_whole_on_every_rank() {
+    for folder in ["tests/programs/mpi-c-overlap", "tests/programs/mpi-f-overlap"] {
+        let program = built(folder);
+        for setting in [cpu(1, 3), simulated(2, 3), cpu(4, 0)] {
+            let profile = check(&program, setting, &[]);
+            let ranks = profile["ranks"].as_array().unwrap().iter();
+            assert_eq!(ranks.filter(|rank| rank["cells_computed"] != 0).count(), setting.ranks);
+        }
+    }
+}
+
+fn with_device_buffers(name: &str) -> Program {
+    let source = std::fs::read_to_string(repository().join("tests/mpi").join(name)).unwrap();
+    let program = Program::from_file(name, &source);
+    program.build();
+    program
+}
+
+#[test]
+fn mpi_takes_device_addresses() {
+    for (name, checks) in [("device_buffers.c", 7), ("device_buffers.f90", 1)] {
+        let outcome = with_device_buffers(name).run(simulated(3, 1), &[]);
+        assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
+        assert_eq!(outcome.stdout.matches(": 0 wrong\n").count(), checks, "{}", outcome.stdout);
+    }
+}
+
+#[test]
+fn a_rank_that_leaves_its_own_mpi_early_ends_the_job() {
+    let program = with_device_buffers("device_buffers.c");
+    program.add("job", "ARGS=7");
+    assert_eq!(program.run(cpu(2, 0), &[]).status, Some(7));
+}

@@ -1,0 +1,49 @@
+//! What a program that calls MPI itself needs, from the MPI that Halocline was built with.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+const STARTS: &str =
+    "MPI_Init MPI_Init_thread mpi_init_ mpi_init_thread_ mpi_init_f08_ mpi_init_thread_f08_";
+
+const STAGING: &str = include_str!("../support/mpi/staging.c");
+const C: &str = include_str!("../support/mpi/c.c");
+const FORTRAN: &str = include_str!("../support/mpi/fortran.c");
+const ROUTINES: &str = include_str!("../support/mpi/routines.c");
+
+pub fn is_started_by(undefined: &BTreeSet<String>) -> bool {
+    STARTS.split(' ').any(|name| undefined.contains(name))
+}
+
+/// What the installation's wrapper for a language adds, as far as it starts with one of `kinds`.
+fn flags(language: &str, kinds: &[&str]) -> Vec<String> {
+    let wrapper = option_env!("MPICC").unwrap_or("mpicc").replace("mpicc", language);
+    let shown = Command::new(wrapper).arg("-show").output().map(|it| it.stdout).unwrap_or_default();
+    let is_wanted = |flag: &&str| kinds.iter().any(|kind| flag.starts_with(kind));
+    String::from_utf8_lossy(&shown).split_whitespace().filter(is_wanted).map(String::from).collect()
+}
+
+/// They come after the user's own folders. The C++ bindings left the standard long ago.
+pub fn c_flags() -> Vec<String> {
+    let folders =
+        flags("mpicc", &["-I"]).into_iter().map(|flag| flag.replacen("-I", "-idirafter", 1));
+    folders.chain(["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"].map(String::from)).collect()
+}
+
+pub fn fortran_folders() -> Vec<String> {
+    flags("mpifort", &["-I"]).into_iter().map(|flag| flag[2..].into()).collect()
+}
+
+/// The source that stands between the program and the library, and the flags that build with it.
+pub fn support(undefined: &BTreeSet<String>) -> (String, Vec<String>) {
+    let linking = ["-L", "-Wl,-rpath", "-lmpi"];
+    let (mut source, mut arguments) = ([STAGING, C, ROUTINES].concat(), c_flags());
+    if undefined.iter().any(|name| name.starts_with("mpi_")) {
+        source += &[FORTRAN, ROUTINES].concat();
+        // Its PMPI_ routines are weak, which would not keep the library in.
+        arguments.push("-Wl,--no-as-needed".into());
+        arguments.extend(flags("mpifort", &linking));
+    }
+    arguments.extend(flags("mpicc", &linking));
+    (source, arguments)
+}

@@ -1,0 +1,84 @@
+//! A box of a buffer's bytes, as a device copies it.
+
+use std::ops::Range;
+
+/// Runs of `counts[0]` bytes, repeated along three axes. The innermost comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Piece {
+    pub start: u64,
+    pub counts: [u64; 4],
+    /// The first is 1.
+    pub pitches: [u64; 4],
+}
+
+impl Piece {
+    pub fn run(bytes: Range<u64>) -> Piece {
+        Piece {
+            start: bytes.start,
+            counts: [bytes.end - bytes.start, 1, 1, 1],
+            pitches: [1, 0, 0, 0],
+        }
+    }
+
+    /// Repeats all of it.
+    pub(crate) fn repeated(mut self, count: u64, pitch: u64) -> Piece {
+        let last = self.outermost();
+        if self.counts[last] * self.pitches[last] == pitch {
+            self.counts[last] *= count;
+        } else if count > 1 {
+            (self.counts[last + 1], self.pitches[last + 1]) = (count, pitch);
+        }
+        self
+    }
+
+    fn outermost(&self) -> usize {
+        self.counts.iter().rposition(|&count| count > 1).unwrap_or(0)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.counts.iter().product()
+    }
+
+    pub fn is_one_run(&self) -> bool {
+        self.outermost() == 0
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Range<u64>> + use<> {
+        self.with_gaps_filled(0)
+    }
+
+    /// What needs memory behind it: its runs, and the gaps between them that are under a page.
+    pub fn stretches(&self) -> impl Iterator<Item = Range<u64>> + use<> {
+        self.with_gaps_filled(crate::grid::PAGE)
+    }
+
+    fn with_gaps_filled(&self, gap: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+        let Piece { start, mut counts, pitches } = *self;
+        for axis in 1..4 {
+            if counts[axis] > 1 && pitches[axis] - counts[0] > gap {
+                break;
+            }
+            counts[0] += (std::mem::replace(&mut counts[axis], 1) - 1) * pitches[axis];
+        }
+        (0..counts[1] * counts[2] * counts[3]).map(move |run| {
+            let at = [run % counts[1], run / counts[1] % counts[2], run / counts[1] / counts[2]];
+            let first = start + at[0] * pitches[1] + at[1] * pitches[2] + at[2] * pitches[3];
+            first..first + counts[0]
+        })
+    }
+
+    /// Cuts it into pieces of at most `most` bytes, in order.
+    pub fn cut(&self, most: u64) -> Vec<Piece> {
+        if self.bytes() <= most {
+            return vec![*self];
+        }
+        let axis = self.outermost();
+        let each = (most / (self.bytes() / self.counts[axis])).max(1);
+        let part = |first: u64| {
+            let mut part = Piece { start: self.start + first * self.pitches[axis], ..*self };
+            part.counts[axis] = each.min(self.counts[axis] - first);
+            part.cut(most)
+        };
+        (0..self.counts[axis]).step_by(each as usize).flat_map(part).collect()
+    }
+}

@@ -1,0 +1,134 @@
+//! What the planner has to know of a launch, and the bytes that a box of its iterations touches.
+
+use std::ops::Range;
+
+use halocline_codegen::access::{Access, Spread};
+
+use crate::BufferId;
+use crate::region::Block;
+use crate::shape::Shape;
+
+/// An access that may stray further than this from its buffer is taken to touch all of it.
+const FAR: i128 = 1 << 56;
+
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    /// Equal for works that differ at most in their buffers.
+    pub key: u64,
+    pub extents: &'a [i64],
+    /// Which axes may run in any order.
+    pub parallel: &'a [bool],
+    pub accesses: &'a [Access],
+    /// What the buffer numbers in the accesses stand for.
+    pub buffers: &'a [BufferId],
+    /// Only a fused pass has these, one for each access. It fills the buffers that it writes, and
+    /// is cut along its last axis only at multiples of [`halocline_codegen::fuse::GRAIN`].
+    pub reaches: &'a [Reach],
+    /// How far along each axis a pass also computes its neighbours' cells, so that the next passes
+    /// need no exchange.
+    pub margins: [i64; 3],
+}
+
+/// How far around its own cells a part of a pass reads. Where that is beyond the cells of the
+/// access, it reads the nearest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reach {
+    pub offsets: [(i64, i64); 3],
+    /// Along an axis that wraps around, indices count modulo this.
+    pub periods: [Option<i64>; 3],
+}
+
+impl Work<'_> {
+    pub(crate) fn is_pass(&self) -> bool {
+        !self.reaches.is_empty()
+    }
+
+    /// The accesses that may touch a buffer, by their numbers.
+    pub(crate) fn accesses_to(&self, buffer: usize) -> impl Iterator<Item = usize> {
+        (0..self.accesses.len())
+            .filter(move |&at| self.accesses[at].buffer.is_none_or(|own| own == buffer))
+    }
+
+    /// All that these accesses may touch in the iterations of `part`. More iterations never touch less.
+    pub(crate) fn touched(
+        &self,
+        accesses: &[usize],
+        part: &[Range<i64>],
+        shape: &Shape,
+    ) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        for &number in accesses {
+            let access = &self.accesses[number];
+            match self.reaches.get(number).filter(|_| !access.writes) {
+                Some(reach) => reach.around(access, part, &mut Vec::new(), shape, &mut blocks),
+                None => {
+                    let common =
+                        |(a, b): (&Range<i64>, &Range<i64>)| a.start.max(b.start)..a.end.min(b.end);
+                    let indices = part.iter().zip(&access.within).map(common);
+                    if !indices.clone().any(|range| range.is_empty()) {
+                        cover(access, indices, shape, &mut blocks);
+                    }
+                }
+            }
+        }
+        blocks
+    }
+}
+
+impl Reach {
+    /// `indices` holds the ranges that have been chosen for the first axes.
+    fn around(
+        &self,
+        access: &Access,
+        part: &[Range<i64>],
+        indices: &mut Vec<Range<i64>>,
+        shape: &Shape,
+        blocks: &mut Vec<Block>,
+    ) {
+        let axis = indices.len();
+        let Some(own) = part.get(axis) else {
+            return cover(access, indices.iter().cloned(), shape, blocks);
+        };
+        let (start, end) = (own.start + self.offsets[axis].0, own.end + self.offsets[axis].1);
+        let laps = match self.periods[axis] {
+            Some(period) => {
+                let (first, length) = (start.rem_euclid(period), (end - start).min(period));
+                [first..period.min(first + length), 0..first + length - period]
+            }
+            None => [start..end, 0..0],
+        };
+        for lap in laps.into_iter().filter(|lap| !lap.is_empty()) {
+            let nearest =
+                |index: i64| index.clamp(access.within[axis].start, access.within[axis].end - 1);
+            indices.push(nearest(lap.start)..nearest(lap.end - 1) + 1);
+            self.around(access, part, indices, shape, blocks);
+            indices.pop();
+        }
+    }
+}
+
+/// Adds the blocks that an access touches over these indices, with the gaps between its steps filled.
+pub fn cover(
+    access: &Access,
+    indices: impl Iterator<Item = Range<i64>>,
+    shape: &Shape,
+    blocks: &mut Vec<Block>,
+) {
+    let axes =
+        access.strides.iter().zip(indices).map(|(&stride, range)| Spread::over(stride, &range));
+    let (mut first, mut lengths) = (i128::from(access.offset), [1, 1, 1, access.ty.bytes().into()]);
+    let mut is_far = access.buffer.is_none();
+    for term in axes.chain(access.spread.iter().copied()) {
+        let ((low, high), axis) = (term.reach(), shape.axis_of(term.stride));
+        first += low;
+        is_far |= high - low > FAR;
+        if !is_far {
+            lengths[axis] += (high - low) as i64 / shape.pitches[axis];
+        }
+    }
+    if is_far || first.abs() > FAR {
+        blocks.push(Block { start: [0; 4], end: shape.extents });
+    } else {
+        shape.cover(first as i64, lengths, blocks);
+    }
+}

@@ -1,0 +1,144 @@
+//! The messages between ranks. Nothing outside this folder calls MPI.
+//!
+//! Every wait polls, since Open MPI moves nothing while a rank is outside it.
+
+mod pulse;
+mod world;
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use halocline_plan::Rank;
+
+use pulse::Pulse;
+pub use world::{Request, Tag, World, library_version};
+
+/// Commands go down, and results up, a tree with this many children to a rank.
+const FAN_OUT: usize = 8;
+
+pub struct Comm {
+    /// With one rank, MPI is never started.
+    world: Option<&'static World>,
+    pulse: Option<Pulse>,
+    pub rank: Rank,
+    pub ranks: usize,
+    /// The ranks of this node, and this one's place among them.
+    pub neighbours: Vec<Rank>,
+    pub local_rank: usize,
+    /// The ranks of rank 0's node.
+    pub per_node: usize,
+}
+
+/// Spins while the wait is short, and then sleeps for a small share of the time waited.
+pub fn poll<T>(mut ready: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = ready() {
+            return value;
+        }
+        match start.elapsed() {
+            waited if waited < Duration::from_millis(5) => std::thread::yield_now(),
+            waited => std::thread::sleep((waited / 128).min(Duration::from_micros(500))),
+        }
+    }
+}
+
+impl Comm {
+    /// With `shared`, the program calls MPI too. A rank that is silent for `patience` ends the job.
+    pub fn start(ranks: usize, shared: bool, patience: Option<Duration>) -> Result<Comm> {
+        let alone = Comm {
+            world: None,
+            pulse: None,
+            rank: 0,
+            ranks,
+            neighbours: vec![0],
+            local_rank: 0,
+            per_node: 1,
+        };
+        if ranks == 1 && !shared {
+            return Ok(alone);
+        }
+        let world = World::start(ranks, shared)?;
+        let (rank, (nodes, host)) = (world.rank, world.nodes());
+        let on = |node: Rank| (0..ranks).filter(|&rank| nodes[rank] == node).collect::<Vec<_>>();
+        let neighbours = on(nodes[rank]);
+        Ok(Comm {
+            world: Some(world),
+            pulse: patience
+                .filter(|_| ranks > 1)
+                .map(|patience| Pulse::start(world, rank, ranks, host, patience)),
+            rank,
+            local_rank: neighbours.partition_point(|&other| other < rank),
+            neighbours,
+            per_node: on(0).len(),
+            ..alone
+        })
+    }
+
+    /// For a rank that runs a whole program by itself. It still shares its node.
+    pub fn alone(&self) -> Comm {
+        Comm {
+            world: None,
+            pulse: None,
+            rank: 0,
+            ranks: 1,
+            neighbours: self.neighbours.clone(),
+            ..*self
+        }
+    }
+
+    pub fn stop(&mut self) {
+        self.pulse.take().into_iter().for_each(Pulse::stop);
+        self.world.take().into_iter().for_each(World::stop);
+    }
+
+    /// A lone rank has none.
+    pub fn world(&self) -> &'static World {
+        self.world.expect("a lone rank has no peers")
+    }
+
+    fn children(&self) -> Range<Rank> {
+        let first = self.rank * FAN_OUT + 1;
+        first.min(self.ranks)..(first + FAN_OUT).min(self.ranks)
+    }
+
+    /// Rank 0's half of a broadcast.
+    pub fn announce(&self, bytes: &[u8]) {
+        self.children().for_each(|child| self.world().send(child, Tag::Down, bytes));
+    }
+
+    /// The other ranks' half.
+    pub fn listen(&self) -> Vec<u8> {
+        let bytes = self.world().receive((self.rank - 1) / FAN_OUT, Tag::Down);
+        self.announce(&bytes);
+        bytes
+    }
+
+    /// Gives every rank the value that rank 0 decides on.
+    pub fn agree<T>(&self, decide: impl FnOnce() -> T) -> Result<T>
+    where
+        T: serde::Serialize + serde::de::DeserializeOwned,
+    {
+        if self.rank > 0 {
+            return Ok(postcard::from_bytes(&self.listen())?);
+        }
+        let value = decide();
+        self.announce(&postcard::to_stdvec(&value)?);
+        Ok(value)
+    }
+
+    /// Merges a value from every rank. Only rank 0 gets the whole.
+    pub fn gather<T>(&self, mut value: T, merge: impl Fn(&mut T, T)) -> Result<T>
+    where
+        T: serde::Serialize + serde::de::DeserializeOwned,
+    {
+        for child in self.children() {
+            merge(&mut value, postcard::from_bytes(&self.world().receive(child, Tag::Up))?);
+        }
+        if self.rank > 0 {
+            self.world().send((self.rank - 1) / FAN_OUT, Tag::Up, &postcard::to_stdvec(&value)?);
+        }
+        Ok(value)
+    }
+}

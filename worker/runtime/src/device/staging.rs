@@ -1,0 +1,40 @@
+//! Pinned host memory that grows on demand.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::{Device, Stream};
+
+pub struct Staging {
+    start: *mut u8,
+    bytes: usize,
+}
+
+// SAFETY: it owns its memory.
+unsafe impl Send for Staging {}
+
+impl Staging {
+    pub const fn new() -> Staging {
+        Staging { start: std::ptr::null_mut(), bytes: 0 }
+    }
+
+    /// Growing waits for the device, since a copy may still use the old memory.
+    pub fn reserve(&mut self, device: &dyn Device, bytes: usize) -> Result<()> {
+        if bytes > self.bytes {
+            if self.bytes > 0 {
+                device.mark(Stream::Main)?.wait()?;
+                // SAFETY: it came from `pin`, and all work has finished.
+                unsafe { device.unpin(self.start, std::mem::take(&mut self.bytes)) }?;
+            }
+            self.start = device.pin(bytes.next_power_of_two())?;
+            self.bytes = bytes.next_power_of_two();
+        }
+        Ok(())
+    }
+
+    pub fn part(&self, range: Range<usize>) -> *mut [u8] {
+        assert!(range.start <= range.end && range.end <= self.bytes);
+        std::ptr::slice_from_raw_parts_mut(self.start.wrapping_add(range.start), range.len())
+    }
+}

@@ -1,0 +1,118 @@
+//! The ways for a message to get from one rank's mailbox to another's.
+//!
+//! A mailbox is device memory in which messages lie packed. A transport never waits: it gives a
+//! [`Transit`], which does what it can each time that it is called.
+
+mod direct;
+mod peer;
+mod staged;
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use halocline_plan::Rank;
+
+use crate::comm::{Comm, Tag, World};
+use crate::config::{DeviceKind, TransportKind};
+use crate::device::{Device, Mailbox, Mark, Staging};
+
+/// Returns whether the message has left the mailbox, or is in it for the rim's stream to see.
+pub type Transit<'a> = Box<dyn FnMut() -> Result<bool> + 'a>;
+
+pub struct Message<'a> {
+    pub device: &'a dyn Device,
+    pub world: &'static World,
+    pub mailbox: &'a Mailbox,
+    pub peer: Rank,
+    /// Where it lies in the mailbox.
+    pub bytes: Range<u64>,
+    /// By then what is sent has been packed, and what came before has been unpacked. The rim's
+    /// stream follows it.
+    pub ready: Mark,
+}
+
+pub trait Transport: Send {
+    /// Called before a mailbox of this size is used.
+    fn reserve(&mut self, _device: &dyn Device, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
+    fn send<'a>(&'a self, message: Message<'a>) -> Result<Transit<'a>>;
+    fn receive<'a>(&'a self, message: Message<'a>) -> Result<Transit<'a>>;
+}
+
+/// The transport within a node, and the one between nodes.
+pub struct Transports {
+    pub kinds: [TransportKind; 2],
+    ways: [Box<dyn Transport>; 2],
+}
+
+impl Transports {
+    /// Every rank calls this, and gets the same.
+    pub fn choose(
+        wanted: Option<TransportKind>,
+        kind: DeviceKind,
+        device: &dyn Device,
+        comm: &Comm,
+        mailbox: &Mailbox,
+    ) -> Result<Transports> {
+        let peers = peer::Peer::default();
+        // Within one card a copy has to wait for its process's turn, and one through the host does not.
+        let has_own_gpu = comm.agree(|| kind == DeviceKind::Gpu && !device.is_shared())?;
+        let tries_peers = wanted.map_or(has_own_gpu, |wanted| wanted == TransportKind::Peer);
+        let mut reached = tries_peers;
+        let others = || comm.neighbours.iter().filter(|&&other| tries_peers && other != comm.rank);
+        others().for_each(|&other| comm.world().send(other, Tag::Invitation, &mailbox.handle));
+        for &other in others() {
+            reached &= peers.open(device, comm.world().receive(other, Tag::Invitation)).is_ok();
+        }
+        let addressable = kind != DeviceKind::Gpu || comm.world().is_cuda_aware();
+        let all =
+            comm.gather([reached, addressable], |all, [a, b]| *all = [all[0] && a, all[1] && b])?;
+        let [reached, addressable] = comm.agree(|| all)?;
+
+        ensure!(
+            reached || wanted != Some(TransportKind::Peer),
+            "the ranks of a node cannot open each other's device memory"
+        );
+        ensure!(
+            addressable || wanted != Some(TransportKind::Direct),
+            "this MPI library is not CUDA-aware"
+        );
+        // The simulator stands for a GPU under the MPI that most machines have.
+        let far = match wanted {
+            Some(wanted) if wanted != TransportKind::Peer => wanted,
+            _ if addressable && kind != DeviceKind::PtxSim => TransportKind::Direct,
+            _ => TransportKind::Staged,
+        };
+        let plain = || -> Box<dyn Transport> {
+            match far {
+                TransportKind::Direct => Box::new(direct::Direct),
+                _ => Box::new(staged::Staged(Staging::new())),
+            }
+        };
+        Ok(match reached {
+            true => {
+                Transports { kinds: [TransportKind::Peer, far], ways: [Box::new(peers), plain()] }
+            }
+            false => Transports { kinds: [far; 2], ways: [plain(), plain()] },
+        })
+    }
+
+    fn number(comm: &Comm, peer: Rank) -> usize {
+        comm.neighbours.binary_search(&peer).is_err().into()
+    }
+
+    pub fn to(&self, comm: &Comm, peer: Rank) -> &dyn Transport {
+        &*self.ways[Transports::number(comm, peer)]
+    }
+
+    pub fn reserve(
+        &mut self,
+        device: &dyn Device,
+        comm: &Comm,
+        peer: Rank,
+        bytes: u64,
+    ) -> Result<()> {
+        self.ways[Transports::number(comm, peer)].reserve(device, bytes)
+    }
+}

@@ -1,0 +1,62 @@
+//! Names a rank that is killed. It cannot say so itself, and the launcher is kept quiet.
+
+use std::sync::OnceLock;
+
+use anyhow::{Result, ensure};
+use halocline_ir::{Diagnostic, Sources};
+
+/// No program has a use for it.
+const ORPHANED: i32 = libc::SIGPWR;
+
+static LAST_WORDS: OnceLock<String> = OnceLock::new();
+
+fn obituary(how: &str) -> String {
+    let rank = ["PMIX_RANK", "PMI_RANK"].into_iter().find_map(|name| std::env::var(name).ok());
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let message =
+        format!("rank {}, on {}, was killed{how}", rank.as_deref().unwrap_or("0"), host.trim());
+    let help = "if no person did that, the node may have run out of memory";
+    Diagnostic::error(message).help(help).render(&Sources::new(), false) + "\n"
+}
+
+/// Splits the process in two, and returns in the child. Whichever is killed, the other tells of
+/// it. The launcher ends a job by signalling both at once, so that goes untold.
+///
+/// # Safety
+/// The process must have no other thread.
+pub unsafe fn split() -> Result<()> {
+    // SAFETY: as the caller promises.
+    let child = unsafe { libc::fork() };
+    ensure!(child >= 0, "cannot start a rank: {}", std::io::Error::last_os_error());
+    if child == 0 {
+        LAST_WORDS.get_or_init(|| obituary(""));
+        // SAFETY: the handler calls only what a handler may.
+        unsafe {
+            libc::signal(ORPHANED, on_orphaned as *const () as usize);
+            libc::prctl(libc::PR_SET_PDEATHSIG, ORPHANED);
+        }
+        return Ok(());
+    }
+    let mut status = 0;
+    // SAFETY: the call only sets the status.
+    while unsafe { libc::waitpid(child, &mut status, 0) } < 0
+        && std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted
+    {}
+    if libc::WIFSIGNALED(status) {
+        let signal = libc::WTERMSIG(status);
+        if signal != libc::SIGPIPE {
+            eprint!("{}", obituary(&format!(" by signal {signal}")));
+        }
+        crate::crash::exit(128 + signal)
+    }
+    crate::crash::exit(libc::WEXITSTATUS(status))
+}
+
+extern "C" fn on_orphaned(_: i32) {
+    let words = LAST_WORDS.get().map_or("", String::as_str);
+    // SAFETY: both calls are safe in a handler.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, words.as_ptr().cast(), words.len());
+        libc::_exit(128 + libc::SIGKILL)
+    }
+}
