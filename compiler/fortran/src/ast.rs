@@ -113,6 +113,8 @@ pub struct Stmt {
     pub name: Option<String>,
     /// It is the action of a one-line `if`.
     pub is_action: bool,
+    /// What it prints or reads, as far as that could be parsed.
+    pub items: Vec<Expr>,
 }
 
 #[derive(Clone, Debug)]

@@ -6,13 +6,13 @@ use crate::program::Defaults;
 use crate::source::Form;
 
 /// These go to gfortran as they are. A final `*` matches any rest.
-const PASSED: &str = "-fimplicit-none -fbacktrace -fno-backtrace -fcheck=* -fbounds-check -finit-* \
+const PASSED: &str = "-fimplicit-none -fcheck=* -fbounds-check -finit-* \
     -fno-range-check -fno-automatic -frecursive -fmax-stack-var-size=* -fconvert=* -fdollar-ok \
     -fcray-pointer -fbackslash -fallow-invalid-boz -fdec -fno-realloc-lhs -fno-underscoring \
     -fno-second-underscore -frecord-marker=* -ffpe-summary=* -fno-align-commons";
 /// What these ask for holds anyway, or is of no use to host code that Halocline has rewritten.
 const NEEDLESS: &str = "-ffree-line-length-* -fallow-argument-mismatch -fstack-arrays -std=legacy \
-    -std=gnu -std=f95 -std=f20* -fmax-errors=* -ffpe-trap=* -Mlarge_arrays -Minline*";
+    -std=gnu -std=f95 -std=f20* -fbacktrace -fno-backtrace -fmax-errors=* -ffpe-trap=* -Mlarge_arrays -Minline*";
 
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
@@ -69,7 +69,7 @@ impl Flags {
             "-r8" => (self.defaults.real, self.defaults.keeps_double) = (8, true),
             "-fdefault-real-8" => self.defaults.real = 8,
             "-fdefault-double-8" => self.defaults.keeps_double = true,
-            "-stdpar" | "-stdpar=gpu" => self.offloads_concurrent = true,
+            _ if is_among(flag, "-stdpar -stdpar=*") => self.offloads_concurrent = true,
             _ if is_among(flag, "-cuda -Mcuda*") => self.cuda = true,
             _ if let Some(Ok(width)) =
                 flag.strip_prefix("-ffixed-line-length-").map(str::parse) =>

@@ -161,10 +161,10 @@ impl Compiler<'_> {
     }
 
     fn read(&self, path: &Path, dialect: Dialect) -> Outcome<Vec<Line>> {
-        let bytes = match dialect.is_preprocessed {
-            true => gfortran::run(&mut self.preprocessor(path, dialect)?)?,
-            false => std::fs::read(path).map_err(|error| cannot("read", path, error))?,
-        };
+        let mut bytes = std::fs::read(path).map_err(|error| cannot("read", path, error))?;
+        if dialect.is_preprocessed {
+            bytes = self.preprocess(path, &decode(&bytes), dialect)?;
+        }
         let conditionals = [("@acc", true), ("$", self.flags.openmp), ("@cuf", dialect.is_cuda)];
         let conditionals: Vec<&str> =
             conditionals.into_iter().filter_map(|(mark, holds)| holds.then_some(mark)).collect();
@@ -176,14 +176,33 @@ impl Compiler<'_> {
         reader.read(&decode(&bytes), &path.to_string_lossy()).map_err(|error| vec![error])
     }
 
-    fn preprocessor(&self, path: &Path, dialect: Dialect) -> Outcome<std::process::Command> {
+    /// It works on a copy, since NVIDIA's compiler lets `#if` be indented and GCC's does not.
+    fn preprocess(&self, path: &Path, text: &str, dialect: Dialect) -> Outcome<Vec<u8>> {
+        let mut copy = format!("# 1 {}\n", source::quoted_name(&path.to_string_lossy()));
+        for line in text.trim_start_matches(source::BOM).lines() {
+            // In fixed form, `#` may mark a continuation.
+            let is_mark = dialect.form != Form::Free && line.starts_with("     #");
+            copy.extend([
+                if line.trim_start().starts_with('#') && !is_mark {
+                    line.trim_start()
+                } else {
+                    line
+                },
+                "\n",
+            ]);
+        }
+        let input = self.folder.join("preprocessed.F90");
+        write(&input, &encode(&copy))?;
         let mut command = gfortran::command().map_err(|error| vec![error])?;
-        command.args(["-E", "-cpp", "-x", "f95-cpp-input", "-ffree-form", "-D_OPENACC=201811"]);
-        command.args(dialect.is_cuda.then_some("-D_CUDA=1")).args(&self.flags.macros);
-        self.flags.folders.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
-        let is_like_flag = path.as_os_str().as_encoded_bytes().starts_with(b"-");
-        command.arg(Path::new(if is_like_flag { "." } else { "" }).join(path));
-        Ok(command)
+        command
+            .args(["-E", "-D_OPENACC=201811"])
+            .args(dialect.is_cuda.then_some("-D_CUDA=1"))
+            .args(&self.flags.macros);
+        let beside = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        for folder in [beside].into_iter().chain(self.flags.folders.iter().map(PathBuf::as_path)) {
+            command.arg("-I").arg(folder);
+        }
+        gfortran::run(command.arg(input))
     }
 
     /// It runs in the build's folder, where it finds and leaves modules first.
@@ -196,6 +215,10 @@ impl Compiler<'_> {
             "-std=legacy",
             "-fPIC",
         ]);
+        // The runtime reports a crash, at the line of the file as the user has named it.
+        command
+            .arg("-fno-backtrace")
+            .arg(format!("-fdebug-prefix-map={}=.", self.folder.display()));
         command.args(self.flags.kinds()).args(&self.flags.language);
         for folder in modules::search_path(self.flags) {
             command.arg("-I").arg(folder);

@@ -3,6 +3,7 @@
 //! A seed fixes a program. Every program is free of races and of floating sums over parallel
 //! loops, and prints a hash of each buffer, so its output must match bit for bit.
 
+mod fortran;
 mod grid;
 mod host;
 mod stage;
@@ -28,20 +29,33 @@ pub fn program(seed: u64) -> String {
     format!("/* Random stencil program {seed}. */\n{}", host::program(solver, rng))
 }
 
-/// Writes a program to `folder/main.c`, and what its serial build prints to `folder/expected`.
-pub fn write_folder(seed: u64, folder: &Path) -> Result<()> {
+/// The Fortran source of one solver.
+pub fn fortran_program(seed: u64) -> String {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let solver = grid::Solver::choose(&mut rng);
+    format!("! Random stencil program {seed}.\n{}", fortran::program(&solver, rng))
+}
+
+/// Writes a program to `folder`, and what its serial build prints to `folder/expected`.
+pub fn write_folder(seed: u64, is_fortran: bool, folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)?;
-    let source = folder.join("main.c");
-    std::fs::write(&source, program(seed))?;
+    let source = folder.join(if is_fortran { "main.f90" } else { "main.c" });
+    std::fs::write(&source, if is_fortran { fortran_program(seed) } else { program(seed) })?;
     Ok(std::fs::write(folder.join("expected"), serial_output(&source)?)?)
 }
 
-/// What a C file prints when gcc builds it with its directives ignored.
+/// What a file prints when GCC builds it with its directives ignored.
 pub fn serial_output(source: &Path) -> Result<String> {
     let scratch = tempfile::tempdir()?;
     let binary = scratch.path().join("serial");
-    let mut gcc =
-        Command::new(if source.extension().is_some_and(|it| it == "cpp") { "g++" } else { "gcc" });
+    let mut gcc = Command::new(match source.extension().and_then(|it| it.to_str()) {
+        Some("cpp") => "g++",
+        Some("f90" | "f") => "gfortran",
+        _ => "gcc",
+    });
+    if gcc.get_program() == "gfortran" {
+        gcc.args(["-ffree-line-length-none", "-std=legacy", "-J"]).arg(scratch.path());
+    }
     gcc.args(["-O2", "-ffp-contract=off"]).arg(source).arg("-o").arg(&binary).arg("-lm");
     let built = gcc.output().context("cannot start gcc")?;
     ensure!(built.status.success(), "gcc failed:\n{}", String::from_utf8_lossy(&built.stderr));

@@ -1,8 +1,10 @@
 //! Arrays that are on the device for as long as they exist: those that a `declare` directive
 //! names, and CUDA Fortran's `device` and `constant` arrays.
 
-use halocline_directives::{Map, Mappings};
-use halocline_ir::{Counter, DataAction, RegionKind};
+use std::collections::BTreeSet;
+
+use halocline_directives::{Dialect, Kind, Map, Mappings};
+use halocline_ir::{Counter, DataAction, HostOp, RegionKind, Section};
 
 use super::HostCode;
 use crate::ast::*;
@@ -16,7 +18,10 @@ fn declares(program: &Program, scope: ScopeId) -> impl Iterator<Item = &Placed> 
 
 /// The clause of a `declare` directive that names a variable.
 pub fn declared_as(program: &Program, entity: Entity) -> Option<Map> {
-    declares(program, entity.scope).find_map(|placed| {
+    // OpenMP puts only the descriptor of an allocatable array on the device.
+    let counts =
+        |it: &&Placed| it.directive.dialect != Dialect::OpenMp || !entity.symbol.is_indirect();
+    declares(program, entity.scope).filter(counts).find_map(|placed| {
         let is_it = |(_, item): &&(Map, halocline_directives::Item)| {
             placed.operands[&item.base.start].name() == Some(entity.name)
         };
@@ -42,7 +47,10 @@ impl<'a> HostCode<'a, '_> {
                     *at.get_or_insert(symbol.at),
                 );
                 // What is saved rests in host memory between calls.
-                let is_saved = symbol.is("save") || symbol.common.is_some() || scope.saves_all;
+                let is_saved = symbol.is("save")
+                    || symbol.common.is_some()
+                    || scope.saves_all
+                    || program.is_marked(Entity { scope: id, name, symbol }, "data");
                 let action = if is_saved { DataAction::CopyIn } else { DataAction::Create };
                 lowerer
                     .section(&array, None, first)?
@@ -53,6 +61,68 @@ impl<'a> HostCode<'a, '_> {
         Ok(at.filter(|_| !lowerer.captures.words.is_empty()).map(|at| (at, lowerer, mappings)))
     }
 
+    /// A procedure may leave a local array mapped, and another array will get its addresses.
+    pub(super) fn forget_locals(&mut self) -> Lowered {
+        let (program, unit) = (self.program, &self.program.scopes[self.unit]);
+        let mut named = Vec::new();
+        walk(&unit.body, &mut |stmt| match &stmt.kind {
+            StmtKind::Directive(placed) if placed.directive.kind == Kind::EnterData => {
+                named.extend(placed.operands.values())
+            }
+            StmtKind::Call(call) if call.callee.name().is_some_and(|it| it.starts_with("acc_")) => {
+                named.extend(call.args.first())
+            }
+            _ => {}
+        });
+        let (mut lowerer, mut body) = (self.lowerer(RegionKind::Serial), Vec::new());
+        for name in named.into_iter().filter_map(Expr::root).collect::<BTreeSet<_>>() {
+            let entity = program.entity(self.unit, name);
+            let Symbol { dims, common, at, .. } = entity.symbol;
+            let outlives = unit.members.iter().chain(&unit.result).any(|it| it == name)
+                || ["save", "pointer", "parameter"].iter().any(|it| entity.symbol.is(it))
+                || unit.saves_all
+                || common.is_some()
+                || program.is_marked(entity, "data");
+            if unit.is_procedure()
+                && entity.scope == self.unit
+                && !dims.is_empty()
+                && !outlives
+                && !entity.symbol.is("allocatable")
+            {
+                let array = lowerer.variable(entity, *at)?;
+                for section in lowerer
+                    .section(&array, None, *at)?
+                    .into_iter()
+                    .map(|it| Section { implicit: true, ..it })
+                {
+                    let forget = |counter| HostOp::Exit {
+                        section: section.clone(),
+                        copy_out: false,
+                        counter,
+                        finalize: true,
+                    };
+                    body.extend(
+                        [Counter::Dynamic, Counter::Structured]
+                            .map(forget)
+                            .map(halocline_ir::Stmt::host),
+                    );
+                }
+            }
+        }
+        if let (Some(first), false) = (unit.body.first(), body.is_empty()) {
+            let id = self.add(("end", unit.at), &mut lowerer, body, Vec::new());
+            let opening = format!(
+                "{}\ncall hc_run_at_end({})",
+                host::begin(id, &lowerer.captures.words),
+                host::number(id)
+            );
+            self.output.edits.before_text(first.at, &opening);
+            self.output.edits.before_text(program.whole_line(unit.body_end), &host::end(id));
+            self.declared = Some(id);
+        }
+        Ok(())
+    }
+
     pub(super) fn declarations(&mut self) -> Lowered {
         let (program, unit) = (self.program, &self.program.scopes[self.unit]);
         let Some((at, lowerer, mappings)) = self.declared_mappings()? else { return Ok(()) };
@@ -61,7 +131,7 @@ impl<'a> HostCode<'a, '_> {
             let (id, opening) = self.scoped(("declare", at), lowerer, mappings, &[]);
             self.output.edits.before_text(unit.body.first().map_or(end, |it| it.at), &opening);
             self.output.edits.before_text(end, &host::end(id));
-            self.declared = Some(id);
+            self.declared.get_or_insert(id);
             return Ok(());
         }
         let enter = mappings.into_statements(Counter::Structured, false).0;

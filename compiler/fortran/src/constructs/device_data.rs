@@ -103,7 +103,12 @@ impl<'a> HostCode<'a, '_> {
                 );
                 sources.for_each(|it| self.device_reads(it, &mut reads));
             }
-            StmtKind::Other(_) => return self.fetch_for_output(stmt).map(|()| false),
+            StmtKind::Other(_) => {
+                stmt.items.iter().for_each(|it| self.device_reads(it, &mut reads));
+                writes.extend(
+                    reads.iter().filter(|_| program.code(stmt.at).text.starts_with("read")),
+                );
+            }
             StmtKind::Do(Control::While(test), _)
                 if {
                     self.device_reads(test, &mut reads);
@@ -171,39 +176,6 @@ impl<'a> HostCode<'a, '_> {
             .for_each(|it| mappings.update(it, to, true));
         let (enter, exit) = mappings.into_statements(Counter::Dynamic, false);
         Ok(self.call(("assignment", part.at), lowerer, [exit, enter].concat()))
-    }
-
-    /// A statement with no tree, such as `print`, gets all of each device array that it names.
-    fn fetch_for_output(&mut self, stmt: &'a Stmt) -> Lowered {
-        let (program, scope) = (self.program, self.scope);
-        let names: std::collections::BTreeSet<String> =
-            program.words(stmt.at).into_iter().map(|(word, _)| word).collect();
-        for entity in names
-            .iter()
-            .filter_map(|name| program.find(scope, name))
-            .filter(|it| it.symbol.is_device_array())
-        {
-            let (mut lowerer, mut mappings) =
-                (self.lowerer(RegionKind::Serial), Mappings::default());
-            let array = lowerer.variable(entity, stmt.at)?;
-            let Some(section) = lowerer.section(&array, None, stmt.at)? else { continue };
-            mappings.update(section.clone(), Direction::Host, true);
-            if program.code(stmt.at).text.starts_with("read") {
-                mappings.update(section, Direction::Device, true);
-            }
-            let (send, fetch) = mappings.into_statements(Counter::Dynamic, false);
-            let title = ("assignment", stmt.at);
-            let keys = [
-                self.add(title, &mut lowerer, fetch, Vec::new()),
-                self.add(title, &mut lowerer, send, Vec::new()),
-            ];
-            let [before, after] = keys.map(|key| {
-                [host::begin(key, &lowerer.captures.words), host::run(key), host::end(key)]
-                    .join("\n")
-            });
-            self.output.edits.around(stmt, program, &before, &after);
-        }
-        Ok(())
     }
 
     /// Says whether the statement needs nothing more.

@@ -15,6 +15,7 @@ use halocline_ir::{self as ir, Construct, Diagnostic, RegionKind, Severity, VarI
 
 use crate::Flags;
 use crate::ast::*;
+use crate::host::repairs::{box_pointers, declare_counters, erase_device_code};
 use crate::host::{self, Edits, unveil};
 use crate::liveness::Flow;
 use crate::lower::{Lowered, Lowerer};
@@ -103,6 +104,8 @@ pub fn translate(program: &Program, flags: &Flags, lines: Range<LineId>, mark: u
             && !scope.is("interface")
         {
             walk(&scope.body, &mut |stmt| declare_counters(program, stmt, &mut output.edits));
+            walk(&scope.body, &mut |stmt| box_pointers(program, stmt, &mut output.edits));
+            walk(&scope.body, &mut |stmt| note_calls(program, stmt, &mut output.module));
             let flow = &Flow::of(program, id);
             let (facts, output) = (&facts, &mut output);
             let mut host = HostCode {
@@ -116,7 +119,7 @@ pub fn translate(program: &Program, flags: &Flags, lines: Range<LineId>, mark: u
                 keeping: None,
                 output,
             };
-            let outcome = host.declarations();
+            let outcome = host.forget_locals().and_then(|()| host.declarations());
             host.output.diagnostics.extend(outcome.err());
             host.list(&scope.body);
         }
@@ -124,31 +127,12 @@ pub fn translate(program: &Program, flags: &Flags, lines: Range<LineId>, mark: u
     output
 }
 
-/// The declarations stay, for the sake of generic interfaces and `public` statements.
-fn erase_device_code(program: &Program, scope: &Scope, edits: &mut Edits) {
-    if let (Some(first), true) = (scope.body.first(), scope.is_procedure()) {
-        edits.erase(program, first.at.line..scope.body_end);
-    }
-    let is_shared = |symbol: &&Symbol| symbol.is("shared") && scope.is_procedure();
-    scope
-        .symbols
-        .values()
-        .filter(is_shared)
-        .for_each(|it| edits.erase(program, it.at.line..it.at.line + 1));
-}
-
-/// gfortran does not know `do concurrent (integer :: i = …)`.
-fn declare_counters(program: &Program, stmt: &Stmt, edits: &mut Edits) {
-    if let StmtKind::Do(Control::Concurrent(header), _) | StmtKind::Forall(header, _) = &stmt.kind
-        && let Some(ty) = &header.ty
+/// Lets the link step show where a procedure that no file defines is called.
+fn note_calls(program: &Program, stmt: &Stmt, module: &mut Module) {
+    if let StmtKind::Call(Call { callee, .. }) = &stmt.kind
+        && let Some(name) = callee.name()
     {
-        let names: Vec<&str> = header.counters.iter().filter_map(|it| it.variable.name()).collect();
-        edits.around(
-            stmt,
-            program,
-            &format!("block\n{} :: {}", program.text(ty.at), names.join(",")),
-            "end block",
-        );
+        module.mentions.entry(format!("{name}_")).or_insert_with(|| program.span(callee.at));
     }
 }
 

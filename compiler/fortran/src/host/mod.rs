@@ -2,6 +2,7 @@
 //!
 //! A marker before each line keeps gfortran's messages and debug information at the user's lines.
 
+pub mod repairs;
 pub mod unveil;
 mod words;
 
@@ -14,7 +15,7 @@ pub use words::{Word, begin, end, fetch, guarded, number, run};
 use crate::ast::*;
 use crate::library::RUNTIME;
 use crate::program::Program;
-use crate::source::{Sentinel, decode};
+use crate::source::{Sentinel, quoted_name};
 
 /// Variables that the host code of a region names, although the user's code there could not.
 #[derive(Default)]
@@ -214,15 +215,14 @@ impl Edits {
                 (statements.is_empty() && line.label.is_some() && !text.is_empty())
                     .then_some("continue"),
             );
-            let file = decode(line.file.replace('\\', "\\\\").replace('"', "\\\"").as_bytes());
+            let file = quoted_name(&line.file);
             for (index, statement) in statements.into_iter().enumerate() {
                 let lead = match (line.sentinel, line.label.filter(|_| index == 0)) {
                     (Some(Sentinel::Gcc), _) => "!GCC$".into(),
                     (_, label) => label.map_or(String::new(), |label| label.to_string()),
                 };
                 let width = if is_fixed { 5 } else { 0 };
-                let _ =
-                    writeln!(result, "# {} \"{file}\"\n{lead:width$} {statement}", line.number());
+                let _ = writeln!(result, "# {} {file}\n{lead:width$} {statement}", line.number());
             }
         }
         result

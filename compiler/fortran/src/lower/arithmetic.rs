@@ -77,6 +77,9 @@ impl<'a> Lowerer<'a> {
         b: &'a Expr,
         at: At,
     ) -> Lowered<Operand<'a>> {
+        if let Some(truth) = self.compare_texts([a, b], at) {
+            return Ok(Operand::number(truth));
+        }
         let a = self.expr(a)?;
         let (effects, b) = self.nested(|this| this.expr(b))?;
         // gfortran leaves out the right side where the left decides, and programs rely on it.
@@ -95,6 +98,32 @@ impl<'a> Lowerer<'a> {
         }
         self.out.extend(effects);
         self.operate(op, a, b, at)
+    }
+
+    /// The device cannot change a text, so the host compares it, as in `if (scheme == 'upwind')`.
+    fn compare_texts(&mut self, sides: [&'a Expr; 2], at: At) -> Option<ir::Expr> {
+        let is_hosts = |side: &&Expr| {
+            let side = match &side.kind {
+                ExprKind::Apply(function, args) if function.name() == Some("trim") => {
+                    args.first().unwrap_or(side)
+                }
+                _ => side,
+            };
+            let declared = self
+                .program
+                .declaration(self.scope, side)
+                .filter(|_| !self.program.text(side.at).contains('('));
+            let is_text = |it: &Symbol| {
+                it.dims.is_empty()
+                    && it.ty.as_ref().is_some_and(|ty| ty.base == BaseType::Character)
+            };
+            matches!(side.kind, ExprKind::Text)
+                || self.scope == self.site && declared.is_some_and(is_text)
+        };
+        let code = self.program.text(at);
+        let var = (sides.iter().all(is_hosts) && !code.contains("//"))
+            .then(|| self.word(code, Ty::Bool, code.into(), &[]))?;
+        Some(self.frame.read(var))
     }
 
     pub(super) fn operate(

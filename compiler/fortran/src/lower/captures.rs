@@ -284,11 +284,9 @@ impl<'a> Lowerer<'a> {
                 extent: extent.or_else(|| has_extent.then(|| inquire("size"))),
             });
         }
-        let address = if self.program.outwards(self.site).any(|it| self.is_pure(it)) {
-            "hc_address"
-        } else {
-            "hc_loc"
-        };
+        // `loc` is not pure, but it alone takes a type that has bound procedures.
+        let is_pure = self.program.outwards(self.site).any(|it| self.is_pure(it));
+        let address = if is_pure || ty.stored().is_some() { "hc_address" } else { "hc_loc" };
         let address = |moved: usize| {
             let subscript = |number| {
                 format!("hc_lbound({code},{number},8){}", if number == moved { "+1" } else { "" })

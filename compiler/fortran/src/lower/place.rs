@@ -216,7 +216,10 @@ impl<'a> Lowerer<'a> {
             let bounds = vec![Bounds { lower: long(1), extent: Some(long(0)) }; rank];
             return Ok(Place { axes: Axis::packed(bounds, long(0)), ..place });
         }
-        if place.rank() != subscripts.len() {
+        // In `cells%corner(2)`, the subscripts are those of the component alone.
+        let is_component = self.program.text(at).contains('%') && place.rank() > subscripts.len();
+        let mut skipped = if is_component { place.rank() - subscripts.len() } else { 0 };
+        if place.rank() != subscripts.len() + skipped {
             let message = format!(
                 "this array has rank {}, and {} subscripts here",
                 place.rank(),
@@ -229,6 +232,10 @@ impl<'a> Lowerer<'a> {
         let mut is_cut = false;
         for axis in &mut place.axes {
             let Choice::Run(bounds, position) = axis.choice.clone() else { continue };
+            if skipped > 0 {
+                skipped -= 1;
+                continue;
+            }
             let Some(subscript) = subscripts.next() else { break };
             let lower = bounds.lower.clone();
             let (extent, positions): (ir::Expr, Positions) =

@@ -89,7 +89,8 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn name(&mut self) -> Option<String> {
-        let starts = self.rest().starts_with(|c: char| c.is_ascii_alphabetic());
+        // Some of CUDA's functions begin with two underscores.
+        let starts = self.rest().starts_with(|c: char| c.is_ascii_alphabetic()) || self.sees("__");
         starts.then(|| self.take_while(is_name_byte).into())
     }
 

@@ -1,9 +1,9 @@
 //! Executable statements, and the constructs that they form.
 
-use super::cursor::Cursor;
+use super::cursor::{Code, Cursor};
 use super::{Parser, is_assignment};
 use crate::ast::*;
-use crate::source::Sentinel;
+use crate::source::{Line, Sentinel};
 
 /// Each of these ends the statements of a construct, or of one of its arms.
 const CLOSERS: [&str; 9] = [
@@ -82,6 +82,21 @@ fn call(it: &mut Cursor) -> Option<StmtKind> {
     Some(StmtKind::Call(Call { callee, launch, args }))
 }
 
+/// The list of a `print`, `write` or `read` statement.
+fn listed(lines: &[Line], at: At) -> Vec<Expr> {
+    let code = Code::of(&lines[at.line].text, at);
+    let mut it = code.cursor();
+    let has_list = !is_assignment(it)
+        && it
+            .eat_any(&["print", "write", "read"])
+            .is_some_and(|word| word != "print" && it.group().is_some() || it.until(",").is_some());
+    it.parts()
+        .into_iter()
+        .filter(|_| has_list)
+        .filter_map(|part| part.whole(Cursor::expr))
+        .collect()
+}
+
 /// A statement that holds no other.
 fn action(it: &mut Cursor) -> Option<StmtKind> {
     if is_assignment(*it) {
@@ -149,7 +164,16 @@ impl Parser<'_> {
     }
 
     fn new_stmt(&self, kind: StmtKind, at: At) -> Stmt {
-        Stmt { kind, at, last: at.line, label: None, end_label: None, name: None, is_action: false }
+        Stmt {
+            kind,
+            at,
+            last: at.line,
+            label: None,
+            end_label: None,
+            name: None,
+            is_action: false,
+            items: listed(self.lines, at),
+        }
     }
 
     fn statement(&mut self, scope: ScopeId, it: Cursor) -> Stmt {

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use halocline_ir::{Diagnostic, Span};
 use serde::{Deserialize, Serialize};
 
+/// As [`decode`] gives it.
+pub const BOM: &str = "\u{ef}\u{bb}\u{bf}";
 const DEEPEST_INCLUDE: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,6 +151,11 @@ pub struct Reader<'a> {
     pub conditionals: &'a [&'a str],
 }
 
+/// A file's name as a line marker holds it.
+pub fn quoted_name(name: &str) -> String {
+    decode(format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"")).as_bytes())
+}
+
 pub fn decode(bytes: &[u8]) -> String {
     bytes.iter().map(|&byte| char::from(byte)).collect()
 }
@@ -164,7 +171,7 @@ impl Reader<'_> {
     }
 
     fn read_nested(&self, text: &str, name: &str, depth: usize) -> Result<Vec<Line>, Diagnostic> {
-        let physical = physical_lines(text.trim_start_matches("\u{ef}\u{bb}\u{bf}"), name)?;
+        let physical = physical_lines(text.trim_start_matches(BOM), name)?;
         let joined = match self.form {
             Form::Free => free::join(self, &physical),
             Form::Fixed(width) => fixed::join(self, &physical, width),

@@ -88,7 +88,7 @@ fn unfold(region: &mut Region, frame: &mut Frame, remarks: &mut Vec<Remark>) {
     body.splice(..0, unset.collect::<Vec<_>>());
     let indices = flow::loops(&body).iter().map(|it| it.index).collect();
     let changing = &flow::assigned(&body) - &indices;
-    propagate(&mut body, &mut BTreeMap::new(), &changing);
+    propagate(&mut body, &mut BTreeMap::new(), &changing, frame);
 
     let has_shared_atomics = make_local_atomics_plain(&mut body, frame);
     region.privates = Privates::default();
@@ -228,7 +228,12 @@ fn make_local_atomics_plain(body: &mut [Stmt], frame: &mut Frame) -> bool {
 }
 
 /// Writes each subscript and condition in terms of the thread's place and the kernel's arguments.
-fn propagate(body: &mut [Stmt], known: &mut BTreeMap<VarId, Expr>, changing: &Vars) {
+fn propagate(
+    body: &mut [Stmt],
+    known: &mut BTreeMap<VarId, Expr>,
+    changing: &Vars,
+    frame: &mut Frame,
+) {
     for stmt in body {
         for expr in stmt.exprs_mut() {
             expr.rewrite(&mut |node| {
@@ -245,7 +250,7 @@ fn propagate(body: &mut [Stmt], known: &mut BTreeMap<VarId, Expr>, changing: &Va
         }
         stmt.bodies_mut()
             .into_iter()
-            .for_each(|inner| propagate(inner, &mut known.clone(), changing));
+            .for_each(|inner| propagate(inner, &mut known.clone(), changing, frame));
         known.retain(|var, _| !set.contains(var));
         if let Stmt::Assign(var, value) = stmt
             && flow::size(value) <= if value.ty().is_float() { 1 } else { LARGEST_COPIED }
@@ -253,6 +258,11 @@ fn propagate(body: &mut [Stmt], known: &mut BTreeMap<VarId, Expr>, changing: &Va
             && flow::reads(value).is_disjoint(changing)
         {
             known.insert(*var, value.clone());
+            // An array gets its size from a variable that is set once, and that may now be pruned.
+            frame
+                .locals
+                .iter_mut()
+                .for_each(|local| flow::substitute(&mut local.bytes, *var, value));
         }
     }
 }

@@ -1,0 +1,54 @@
+//! Explicit kernels, in CUDA Fortran and CUDA C.
+
+use crate::fortran::{programs, split_and_fused};
+use crate::harness::Program;
+
+programs! {
+    basics: Program::at("tests/cuda/basics"), 0;
+    calls_c: Program::at("tests/cuda/calls-c"), 1;
+    device_data: Program::at("tests/cuda/device-data"), 1;
+    runtime_api: Program::at("tests/cuda/runtime-api"), 2;
+    shared_tile: Program::at("tests/cuda/shared-tile"), 1;
+    saxpy: Program::at("tests/cuda/saxpy"), 0;
+    cooperation: Program::at("tests/cuda/cooperation"), 1;
+    from_fortran: Program::at("tests/cuda/from-fortran"), 3;
+}
+
+#[test]
+fn kernel_loops_are_split_and_fused() {
+    split_and_fused("tests/cuda/kernel-loops");
+}
+
+#[test]
+fn a_plain_kernel_is_split_and_one_with_shared_memory_says_that_it_is_not() {
+    let program = Program::at("tests/cuda/shared-jacobi");
+    program.build();
+    assert!(program.emit("ptx").contains("bar.sync"));
+    assert_eq!(program.fault(crate::harness::simulated(2, 3), &program.expected()), None);
+    let notes = program.profile()["notes"].to_string();
+    for part in ["runs on one rank", "time steps of main.cu:44"] {
+        assert!(notes.contains(part), "no `{part}` in {notes}");
+    }
+}
+
+#[test]
+fn what_cannot_be_compiled_is_an_error_at_its_line() {
+    let fortran = "module m\ncontains\nsubroutine k()\nend subroutine\nend module\nuse m\ncall k<<<1, 1>>>()\nend\n";
+    for (name, source, place, message) in [
+        ("main.cuf", fortran, "main.cuf:7", "`k` is not a kernel"),
+        (
+            "main.cu",
+            "__global__ void k() {}\nint main() { k<<<1>>>(); }\n",
+            "main.cu:2",
+            "a launch is written",
+        ),
+        (
+            "main.cu",
+            "__global__ void k() {\nvolatile __shared__ int s[32];\n}\n",
+            "main.cu:2",
+            "__syncwarp()",
+        ),
+    ] {
+        Program::from_file(name, source).try_build(&[]).assert_fails(1, &[place, message]);
+    }
+}

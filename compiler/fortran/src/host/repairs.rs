@@ -1,0 +1,73 @@
+//! Changes that gfortran needs, whatever the directives are.
+
+use super::Edits;
+use crate::ast::*;
+use crate::program::Program;
+
+/// The declarations stay, for the sake of generic interfaces and `public` statements.
+pub fn erase_device_code(program: &Program, scope: &Scope, edits: &mut Edits) {
+    if let (Some(first), true) = (scope.body.first(), scope.is_procedure()) {
+        edits.erase(program, first.at.line..scope.body_end);
+    }
+    let mut bounds: Vec<&Expr> = scope.symbols.values().flat_map(|it| &it.dims).collect();
+    let mut seen = std::collections::BTreeSet::new();
+    while let Some(bound) = bounds.pop() {
+        if bound.name() == Some("warpsize") && seen.insert((bound.at.line, bound.at.start)) {
+            edits.replace(bound.at, "32");
+        }
+        bounds.extend(bound.children());
+    }
+    let is_shared = |symbol: &&Symbol| symbol.is("shared") && scope.is_procedure();
+    scope
+        .symbols
+        .values()
+        .filter(is_shared)
+        .for_each(|it| edits.erase(program, it.at.line..it.at.line + 1));
+}
+
+/// For a dummy of any type and rank, gfortran passes a function's `c_ptr` as if it were the address
+/// of one. In an array it is passed rightly.
+pub fn box_pointers(program: &Program, stmt: &Stmt, edits: &mut Edits) {
+    let mut calls = Vec::new();
+    if let StmtKind::Call(call) = &stmt.kind {
+        calls.push((&call.callee, &call.args));
+    }
+    let mut pending = stmt.exprs();
+    while let Some(expr) = pending.pop() {
+        calls.extend(if let ExprKind::Apply(callee, args) = &expr.kind {
+            Some((&**callee, args))
+        } else {
+            None
+        });
+        pending.extend(expr.children());
+    }
+    let is_ours =
+        |name: &str| ["acc_", "cudamemcpy", "cudamemset"].iter().any(|it| name.starts_with(it));
+    for arg in calls
+        .into_iter()
+        .filter(|(callee, _)| callee.name().is_some_and(is_ours))
+        .flat_map(|it| it.1)
+    {
+        if matches!(
+            arg.root(),
+            Some("c_loc" | "c_devloc" | "acc_deviceptr" | "acc_hostptr" | "acc_malloc")
+        ) {
+            edits.replace(arg.at, format!("[{}]", program.text(arg.at)));
+        }
+    }
+}
+
+/// gfortran does not know `do concurrent (integer :: i = …)`.
+pub fn declare_counters(program: &Program, stmt: &Stmt, edits: &mut Edits) {
+    if let StmtKind::Do(Control::Concurrent(header), _) | StmtKind::Forall(header, _) = &stmt.kind
+        && let Some(ty) = &header.ty
+    {
+        let names: Vec<&str> = header.counters.iter().filter_map(|it| it.variable.name()).collect();
+        edits.around(
+            stmt,
+            program,
+            &format!("block\n{} :: {}", program.text(ty.at), names.join(",")),
+            "end block",
+        );
+    }
+}
