@@ -1,8 +1,13 @@
 //! What is timed, and beside what.
 
+use std::path::PathBuf;
+
+use anyhow::Result;
+
 pub struct Program {
     pub name: &'static str,
-    pub folder: &'static str,
+    /// A source, or a folder of them.
+    pub sources: &'static str,
     pub size: &'static [u32],
     pub real: &'static str,
     /// Enough for about a second.
@@ -20,7 +25,11 @@ pub enum Peer {
     /// The case with this program, size, type and level on one rank.
     OneRank,
     /// The plain Jacobi program of this size.
-    WithDataRegion,
+    Jacobi,
+    /// bench/gpu/pi.cu.
+    TreeSum,
+    /// No peer: the median time of an exchange, with this transport.
+    Exchange(&'static str),
     /// The same source under gcc, with OpenMP in place of OpenACC, and these flags as well.
     Gcc(&'static str),
     HandTiled,
@@ -44,34 +53,49 @@ const FDTD: (&str, &str) = ("fdtd2d", "examples/fdtd2d");
 const WAVE: (&str, &str) = ("wave3d", "examples/wave3d");
 const LATTICE: (&str, &str) = ("lbm", "examples/lattice-boltzmann");
 
+const FORTRAN: (&str, &str) = ("jacobi in Fortran", "examples/jacobi-fortran");
+const OPENMP: (&str, &str) = ("jacobi in OpenMP", "tests/programs/jacobi-openmp");
+const ELASTIC: (&str, &str) = ("elastic3d", "examples/elastic3d");
+const POISSON: (&str, &str) = ("poisson with a norm", "tests/fusion/sum_residual.c");
+const TORUS: (&str, &str) = ("heat on a torus", "tests/fusion/periodic.c");
+const PI: (&str, &str) = ("pi", "bench/programs/pi.c");
+
 const fn case(
-    (name, folder): (&'static str, &'static str),
+    (name, sources): (&'static str, &'static str),
     size: &'static [u32],
     real: &'static str,
     steps: u32,
     (opt, ranks): (u8, u32),
     peers: &'static [Peer],
 ) -> Case {
-    Case { program: Program { name, folder, size, real, steps }, opt, ranks, peers }
+    Case { program: Program { name, sources, size, real, steps }, opt, ranks, peers }
 }
 
 #[rustfmt::skip]
 pub const GPU: &[Case] = &[
-    case(JACOBI, &[16384, 16384], "double", 3000, (3, 1), &[Roofline(16.0), HandFused]),
-    case(JACOBI, &[16384, 16384], "double", 3000, (3, 2), &[OneRank]),
-    case(JACOBI, &[16384, 16384], "double", 3000, (3, 4), &[OneRank]),
-    case(JACOBI, &[16384, 16384], "float", 6000, (3, 1), &[Roofline(8.0), HandFused]),
+    case(JACOBI, &[16384, 16384], "double", 4000, (3, 1), &[Roofline(16.0), HandFused]),
+    case(JACOBI, &[16384, 16384], "double", 4000, (3, 2), &[OneRank]),
+    case(JACOBI, &[16384, 16384], "double", 4000, (3, 4), &[OneRank]),
+    case(JACOBI, &[16384, 16384], "float", 8000, (3, 1), &[Roofline(8.0), HandFused]),
     case(JACOBI, &[4096, 4096], "double", 36000, (3, 1), &[Roofline(16.0), HandFused]),
-    case(NO_DATA, &[4096, 4096], "double", 36000, (3, 1), &[WithDataRegion]),
+    case(NO_DATA, &[4096, 4096], "double", 36000, (3, 1), &[Jacobi]),
+    case(FORTRAN, &[4096, 4096], "double", 36000, (3, 1), &[Jacobi]),
+    case(OPENMP, &[4096, 4096], "double", 36000, (3, 1), &[Jacobi]),
     case(JACOBI, &[1024, 1024], "double", 240000, (3, 1), &[LiteralCuda, HandFused]),
-    case(HEAT_2D, &[16384, 16384], "double", 3000, (3, 1), &[Roofline(16.0)]),
+    case(HEAT_2D, &[16384, 16384], "double", 4000, (3, 1), &[Roofline(16.0)]),
     case(HEAT_3D, &[512, 512, 512], "double", 2000, (3, 1), &[Roofline(16.0), HandFused]),
-    case(FDTD, &[8192, 8192], "double", 3000, (3, 1), &[Roofline(48.0)]),
+    case(FDTD, &[8192, 8192], "double", 6000, (3, 1), &[Roofline(48.0)]),
     case(WAVE, &[512, 512, 512], "float", 1200, (3, 1), &[Roofline(16.0)]),
     case(LATTICE, &[4096, 4096], "double", 1000, (3, 1), &[Roofline(145.0)]),
+    case(ELASTIC, &[384, 384, 384], "float", 300, (3, 1), &[Roofline(120.0)]),
+    case(POISSON, &[8192, 8192], "double", 6000, (3, 1), &[Roofline(24.0)]),
+    case(TORUS, &[8192, 8192], "double", 12000, (3, 1), &[Roofline(16.0)]),
+    case(PI, &[1_000_000_000], "double", 300, (3, 1), &[TreeSum]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 1), &[LiteralCuda]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 2), &[OneRank]),
     case(JACOBI, &[4096, 4096], "double", 5000, (1, 1), &[LiteralCuda]),
+    case(JACOBI, &[4096, 4096], "double", 200, (1, 2), &[Exchange("staged")]),
+    case(JACOBI, &[4096, 4096], "double", 200, (1, 2), &[Exchange("peer")]),
     case(HEAT_2D, &[16384, 16384], "double", 600, (1, 1), &[Roofline(16.0)]),
     case(HEAT_3D, &[512, 512, 512], "double", 1200, (1, 1), &[Roofline(16.0)]),
 ];
@@ -79,13 +103,14 @@ pub const GPU: &[Case] = &[
 #[rustfmt::skip]
 pub const CPU: &[Case] = &[
     case(JACOBI, &[4096, 4096], "double", 400, (3, 1), &[Gcc(""), Gcc("-ffast-math"), Devito, HandTiled]),
+    case(FORTRAN, &[4096, 4096], "double", 400, (3, 1), &[Jacobi]),
     case(HEAT_3D, &[384, 384, 384], "double", 48, (3, 1), &[Gcc("")]),
     case(JACOBI, &[4096, 4096], "double", 80, (1, 1), &[Gcc("")]),
 ];
 
 impl Program {
     pub fn label(&self) -> String {
-        let power = if self.size.len() == 2 { '²' } else { '³' };
+        let power = ["", "²", "³"][self.size.len() - 1];
         format!("{} {}{power} {}", self.name, self.size[0], self.real)
     }
 
@@ -99,9 +124,21 @@ impl Program {
             .collect()
     }
 
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        let path = PathBuf::from(self.sources);
+        if path.is_file() {
+            return Ok(vec![path]);
+        }
+        let mut files =
+            path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+        files.retain(|file| file.extension().is_some());
+        files.sort();
+        Ok(files)
+    }
+
     /// Names its files.
     pub fn stem(&self) -> String {
-        let folder = self.folder.rsplit('/').next().unwrap_or_default();
+        let folder = self.sources.rsplit('/').next().unwrap_or_default();
         format!("{folder}-{}-{}-{}", self.size[0], self.real, self.steps)
     }
 }

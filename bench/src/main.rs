@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use cases::{Case, Peer, Program};
-use measure::{files_in, finish, median};
+use measure::{finish, median};
 use peers::Peers;
 
 /// Run it from the root of the repository.
@@ -44,6 +44,7 @@ struct Measured {
     cold_seconds: f64,
     steps_fused: u64,
     peak_bytes: u64,
+    exchange_microseconds: f64,
     stdout: String,
 }
 
@@ -100,7 +101,7 @@ fn label(program: &str, opt: u8, ranks: u32) -> String {
 fn build(args: &Args, program: &Program, peers: &Peers) -> Result<PathBuf> {
     let bundle = peers.folder.join(program.stem() + ".hcl");
     if !bundle.exists() {
-        let sources = files_in(program.folder, "c")?;
+        let sources = program.files()?;
         finish(
             Command::new(&args.halocline)
                 .arg("build")
@@ -128,6 +129,9 @@ fn run(args: &Args, device: &str, case: &Case, bundle: PathBuf) -> Result<Measur
             &case.ranks.to_string(),
         ]);
         command.arg(&bundle).env("XDG_CACHE_HOME", cache.path()).env("CUDA_CACHE_DISABLE", "1");
+        if let [Peer::Exchange(transport)] = case.peers {
+            command.env("HALOCLINE_TRANSPORT", transport);
+        }
         command
     };
     let cold = finish(&mut command())?;
@@ -161,7 +165,14 @@ fn run(args: &Args, device: &str, case: &Case, bundle: PathBuf) -> Result<Measur
         .filter_map(|rank| rank["peak_device_bytes"].as_u64());
     let (peak_bytes, steps_fused) =
         peaks.max().zip(profile["steps_fused"].as_u64()).context("the profile is incomplete")?;
+    let spans = profile["traceEvents"].as_array().into_iter().flatten();
+    let mut exchanges: Vec<f64> = spans
+        .filter(|span| span["cat"] == "halo")
+        .filter_map(|span| span["dur"].as_f64())
+        .collect();
+    exchanges.sort_by(f64::total_cmp);
     Ok(Measured {
+        exchange_microseconds: exchanges.get(exchanges.len() / 2).copied().unwrap_or(0.0),
         warm,
         cold: cold.rate()?,
         warm_seconds,
@@ -194,7 +205,11 @@ fn ratio(
         }
         Peer::HandTiled => ("tiled by hand".into(), peers.hand_tiled()),
         Peer::Devito => ("Devito".into(), peers.devito()),
-        Peer::WithDataRegion => (
+        Peer::TreeSum => ("CUDA with a tree sum".into(), peers.tree_sum()),
+        Peer::Exchange(transport) => {
+            return Ok(format!("an exchange by `{transport}`: {:.0} µs", own.exchange_microseconds));
+        }
+        Peer::Jacobi => (
             "jacobi".into(),
             earlier(&Program { name: "jacobi", ..case.program }.label()).map(|other| other.warm),
         ),

@@ -1,6 +1,5 @@
 //! Runs programs, and reads the clocks that they print.
 
-use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
@@ -42,15 +41,4 @@ pub fn median(repeats: usize, mut measure: impl FnMut() -> Result<f64>) -> Resul
     let mut values = (0..repeats).map(|_| measure()).collect::<Result<Vec<_>>>()?;
     values.sort_by(f64::total_cmp);
     Ok(values[(values.len() - 1) / 2])
-}
-
-pub fn files_in(folder: impl AsRef<Path>, extension: &str) -> Result<Vec<PathBuf>> {
-    let paths =
-        std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    let mut paths: Vec<_> = paths
-        .into_iter()
-        .filter(|path| path.extension().is_some_and(|own| own == extension))
-        .collect();
-    paths.sort();
-    Ok(paths)
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::cases::Program;
-use crate::measure::{files_in, finish, median};
+use crate::measure::{finish, median};
 
 /// gcc's loops are slow, and their speed does not depend on the number of steps.
 const GCC_STEPS: u32 = 16;
@@ -26,20 +26,31 @@ impl Peers {
         Peers { folder: folder.into(), repeats, cuda: HashMap::new() }
     }
 
+    fn nvcc(&self, name: &str) -> Result<PathBuf> {
+        let binary = self.folder.join(name);
+        if !binary.exists() {
+            let flags = ["-O3", "-std=c++17", "-arch=native", "--fmad=false"];
+            finish(
+                Command::new("nvcc")
+                    .args(flags)
+                    .arg(format!("bench/gpu/{name}.cu"))
+                    .arg("-o")
+                    .arg(&binary),
+            )?;
+        }
+        Ok(binary)
+    }
+
+    pub fn tree_sum(&self) -> Result<f64> {
+        let binary = self.nvcc("pi")?;
+        median(self.repeats, || finish(&mut Command::new(&binary))?.rate())
+    }
+
     /// The best GCell/s among the CUDA variants whose name starts with `variant`.
     pub fn cuda(&mut self, size: &[u32], real: &str, variant: &str) -> Result<f64> {
         if !self.cuda.contains_key(&size.len()) {
-            let (source, binary) = (
-                format!("bench/gpu/jacobi{}d.cu", size.len()),
-                self.folder.join(format!("jacobi{}d", size.len())),
-            );
-            if !binary.exists() {
-                finish(
-                    Command::new("nvcc")
-                        .args(["-O3", "-std=c++17", "-arch=native", "--fmad=false", &source, "-o"])
-                        .arg(&binary),
-                )?;
-            }
+            let binary = self.nvcc(&format!("jacobi{}d", size.len()))?;
+
             let printed = finish(&mut Command::new(&binary))?.stdout;
             ensure!(
                 !printed.contains("WRONG"),
@@ -73,8 +84,7 @@ impl Peers {
     /// The program's own source, with each compute directive turned into OpenMP's.
     pub fn gcc(&self, program: &Program, flags: &str) -> Result<f64> {
         let source = self.folder.join("openmp.c");
-        let text =
-            std::fs::read_to_string(&files_in(program.folder, "c")?[0])?.replace("\\\n", " ");
+        let text = std::fs::read_to_string(&program.files()?[0])?.replace("\\\n", " ");
         let mut pieces = text.split("\n#pragma acc ");
         let mut converted = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {

@@ -85,6 +85,7 @@ fusing! {
     helmholtz: solver("helmholtz"), 1, 3;
     masked_reaction: solver("masked_reaction"), 4, 1;
     periodic: solver("periodic"), 3, 2;
+made_on_the_device: solver("beyond_32_bits"), 2, 1;
 life: example("examples/life"), 2, 1;
 quotients: solver("quotients"), 1, 1;
     string_1d: solver("string_1d"), 3, 2;
@@ -99,9 +100,11 @@ fn whatever_the_host_does_next_it_finds_the_exact_state() {
 }
 
 #[test]
-fn a_box_of_27_points_loses_its_copy_back() {
-    let profile = profile(&solver("box_3d"), simulated(2, 3));
-    assert!(each(&profile, "kernels").any(|kernel| kernel["level"].as_u64() >= Some(2)));
+fn wide_stencils_in_three_dimensions_lose_their_copy_back() {
+for (name, ranks) in [("box_3d", 2), ("middle_third", 1)] {
+let profile = profile(&solver(name), simulated(ranks, 3));
+assert!(each(&profile, "kernels").any(|kernel| kernel["level"].as_u64() >= Some(2)));
+}
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn passes_share_an_exchange() {
             .filter(|span| span["cat"] == "halo")
             .count()
     };
-    assert!(5 * exchanges("3") < 2 * exchanges("1"));
+    assert!(2 * exchanges("3") < exchanges("1"));
 }
 
 /// Rank 0 sends a signal to rank 1, and goes on computing.

@@ -1,7 +1,8 @@
 //! Scheduled code, the form that the PTX and C writers print, and a builder for it.
 
 use halocline_ir::{
-    BinOp, CmpOp, Expr, For, Frame, LoopInfo, Schedule, Space, Span, Stmt, Ty, VarId,
+    BinOp, CmpOp, Expr, For, Frame, Label, LoopInfo, Schedule, Simt, Space, Span, Stmt, Ty, VarId,
+    walk_mut,
 };
 
 /// An entry point. Each parameter arrives as one 64-bit word.
@@ -10,6 +11,8 @@ pub struct Function {
     pub frame: Frame,
     pub params: Vec<VarId>,
     pub body: Vec<Stmt>,
+    /// The blocks from [`Code::apart`], each with the first variable that is its own.
+    pub apart: Vec<(Label, VarId)>,
 }
 
 /// A variable as a value that can be copied and used in arithmetic.
@@ -106,11 +109,31 @@ pub fn all(conditions: impl IntoIterator<Item = Expr>) -> Expr {
     conditions.into_iter().reduce(|a, b| a & b).unwrap_or(Expr::bool(true))
 }
 
+pub fn rename_vars(body: &mut [Stmt], rename: &mut impl FnMut(&mut VarId)) {
+    walk_mut(body, &mut |stmt| {
+        for expr in stmt.exprs_mut() {
+            expr.rewrite(&mut |node| {
+                if let Expr::Var(var, _) = node {
+                    rename(var);
+                }
+            });
+        }
+        match stmt {
+            Stmt::Assign(var, _)
+            | Stmt::Atomic { old: Some(var), .. }
+            | Stmt::Simt(Simt::Shuffle { to: var, .. }) => rename(var),
+            Stmt::For(counted) => rename(&mut counted.index),
+            _ => {}
+        }
+    });
+}
+
 #[derive(Default)]
 pub struct Code {
     pub frame: Frame,
     params: Vec<VarId>,
     stmts: Vec<Stmt>,
+    apart: Vec<(Label, VarId)>,
 }
 
 impl Code {
@@ -120,7 +143,13 @@ impl Code {
     }
 
     pub fn finish(self, name: &str) -> Function {
-        Function { name: name.into(), frame: self.frame, params: self.params, body: self.stmts }
+        Function {
+            name: name.into(),
+            frame: self.frame,
+            params: self.params,
+            body: self.stmts,
+            apart: self.apart,
+        }
     }
 
     pub fn param(&mut self, ty: Ty) -> Reg {
@@ -171,6 +200,15 @@ impl Code {
         let outer = std::mem::take(&mut self.stmts);
         build(self);
         std::mem::replace(&mut self.stmts, outer)
+    }
+
+    /// In C this becomes a function, and those that differ only in their variables become one. It
+    /// must name no private array.
+    pub fn apart(&mut self, build: impl FnOnce(&mut Code)) {
+        let label = self.frame.new_label();
+        self.apart.push((label, VarId(self.frame.vars.len() as u32)));
+        let body = self.capture(build);
+        self.push(Stmt::Block { label, body });
     }
 
     pub fn when(&mut self, cond: impl Into<Expr>, then: impl FnOnce(&mut Code)) {

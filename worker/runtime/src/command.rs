@@ -31,7 +31,8 @@ pub enum Command {
     Launch(Launch),
     /// Gives a fused pipeline the next number.
     Define(Box<PassDefinition>),
-    Pass(Pass),
+    /// Passes that share one exchange.
+    Passes(Vec<Pass>),
     /// Brings the reductions of the oldest launch that still has some to rank 0.
     Collect,
     /// Forgets the reductions of the newest launch that has some.

@@ -99,6 +99,8 @@ pub fn mpirun(ranks: usize, uses_mpi: bool, program: &Path, args: &[OsString]) -
         // A rank that fails has said why, and the others need no time to tidy up.
         ("OMPI_MCA_orte_execute_quiet", if uses_mpi { "0" } else { "1" }),
         ("OMPI_MCA_odls_base_sigkill_timeout", "0"),
+        // Our own waits know better when to give the core away.
+        ("OMPI_MCA_mpi_yield_when_idle", if uses_mpi { "1" } else { "0" }),
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
         ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
     ];

@@ -37,7 +37,7 @@ struct Tile<'a> {
     sums: Vec<Accumulator>,
     homes: Vec<Home>,
     /// The memory and rows of each ring.
-    rings: Vec<(Expr, i64)>,
+    rings: Vec<(Reg, i64)>,
 
     size: [i64; 2],
     limits: IndexBox,
@@ -50,7 +50,10 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
     let params = PassParams::declare(&mut code, pipeline, Expr::i64(0), Ty::I64);
     let sums = accumulators(&mut code, pipeline, Style::Cpu);
     let (homes, depths) = place(pipeline, &schedule);
-    let mut local = |bytes| Expr::Local(code.frame.new_local("", Expr::i64(bytes)));
+    let mut local = |bytes| {
+        let memory = code.frame.new_local("", Expr::i64(bytes));
+        code.var(Expr::Local(memory))
+    };
     let rings = (0..depths.len())
         .map(|ring| {
             let plane = homes.iter().position(|&home| home == Home::Ring(ring)).unwrap_or_default();
@@ -68,24 +71,28 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
     code.count(end + schedule.fronts.1 - first, Loop::Auto, |code, step| {
         for (number, stage) in flow.live_stages() {
             let z = code.var(first + step - schedule.stage_lags[number]);
-            tile.each_row(code, z, stage.reach, &tile.limits, |code, row, columns| {
-                if let Some(turn) = busy.iter().position(|&busy| busy == number) {
-                    let ahead = schedule.stage_lags[number] + 1;
-                    tile.prefetch(
-                        code,
-                        &schedule,
-                        row,
-                        ahead,
-                        columns,
-                        (turn as i64, busy.len() as i64),
-                    );
-                }
-                tile.run_row(code, stage, row, columns);
+            // What differs from step to step is worked out here, so that the steps share their code.
+            let cells = tile.widened(code, stage.reach, &tile.limits);
+            let turn = busy
+                .iter()
+                .position(|&busy| busy == number)
+                .map(|turn| code.var(Expr::i64(turn as i64)));
+            let next_front = code.var(first + step + 1);
+            code.apart(|code| {
+                tile.each_row(code, z, cells, |code, row, columns| {
+                    if let Some(turn) = turn {
+                        let next = Row { on_grid: [next_front, row.on_grid[1]], ..row };
+                        tile.prefetch(code, &schedule, next, columns, (turn, busy.len() as i64));
+                    }
+                    tile.run_row(code, stage, row, columns);
+                });
             });
         }
+
         for &plane in flow.outputs.iter().filter(|&&plane| tile.homes[plane] != Home::Output) {
             let (z, field) = (code.var(first + step - schedule.lags[plane]), tile.field(plane));
-            tile.each_row(code, z, [(0, 0); 3], &field.cells(), |code, row, columns| {
+            let cells = tile.widened(code, [(0, 0); 3], &field.cells());
+            tile.each_row(code, z, cells, |code, row, columns| {
                 let (to, from) = (
                     tile.row(code, plane, Home::Output, row, [0; 3]),
                     tile.row(code, plane, tile.homes[plane], row, [0; 3]),
@@ -161,21 +168,29 @@ impl Tile<'_> {
         &self.pipeline.fields[self.pipeline.flow.planes[plane].field]
     }
 
-    /// Runs `body` for each row, with its columns on the grid, of the tile's own cells widened by
-    /// `reach`. A row that crosses an edge which wraps comes once for each side.
+    /// The tile's own cells widened by `reach`, as far as they are among `cells`.
+    fn widened(
+        &self,
+        code: &mut Code,
+        reach: [(i64, i64); 3],
+        cells: &IndexBox,
+    ) -> [(Reg, Reg); 3] {
+        [Z, Y, X].map(|dim| {
+            let (start, end) = self.params.own[dim];
+            let start = code.var(max(start + reach[dim].0, cells[dim].start));
+            (start, code.var(max(min(end + reach[dim].1, cells[dim].end), start)))
+        })
+    }
+
+    /// Runs `body` for each row of these cells at `z`, with its columns on the grid. A row that
+    /// crosses an edge which wraps comes once for each side.
     fn each_row(
         &self,
         code: &mut Code,
         z: Reg,
-        reach: [(i64, i64); 3],
-        cells: &IndexBox,
+        [zs, ys, xs]: [(Reg, Reg); 3],
         body: impl FnOnce(&mut Code, Row, (Reg, Reg)),
     ) {
-        let [zs, ys, xs] = [Z, Y, X].map(|dim| {
-            let (start, end) = self.params.own[dim];
-            let start = code.var(max(start + reach[dim].0, cells[dim].start));
-            (start, code.var(max(min(end + reach[dim].1, cells[dim].end), start)))
-        });
         code.when(ge(z, zs.0) & lt(z, zs.1), |code| {
             each(code, ys, Loop::Seq, |code, y| {
                 let on_grid = [(Z, z), (Y, y)]
@@ -204,14 +219,14 @@ impl Tile<'_> {
         let (z, y, lap) = (z + offset[Z], y + offset[Y], row.lap);
         let buffer = match home {
             Home::Ring(ring) => {
-                let (memory, depth) = self.rings[ring].clone();
+                let (memory, depth) = self.rings[ring];
                 let slot = ((z + (depth << 31)).cast(Ty::U64) % depth).cast(Ty::I64);
                 let row =
                     slot * self.size[0] + clamp(y - self.params.corner[Y], &(0..self.size[0]));
                 let bytes = row * pitch(field, self.size)
                     + (lap - self.params.corner[X].get()) * field.strides[X]
                     + PADDING;
-                return code.var(memory.offset(bytes));
+                return code.var(memory.get().offset(bytes));
             }
             Home::Input => self.pipeline.input_of(field.buffer),
             Home::Output => self.pipeline.output_of(field.buffer),
@@ -230,9 +245,8 @@ impl Tile<'_> {
         code: &mut Code,
         schedule: &Schedule,
         at: Row,
-        ahead: i64,
         columns: (Reg, Reg),
-        (turn, turns): (i64, i64),
+        (turn, turns): (Reg, i64),
     ) {
         let flow = &self.pipeline.flow;
         let inputs = flow
@@ -242,12 +256,12 @@ impl Tile<'_> {
             .map(|plane| (plane, Home::Input));
         for (plane, home) in inputs.chain(flow.outputs.iter().map(|&plane| (plane, Home::Output))) {
             let (row, ty) = (
-                self.row(code, plane, home, at, [ahead - schedule.lags[plane], 0, 0]),
+                self.row(code, plane, home, at, [-schedule.lags[plane], 0, 0]),
                 self.field(plane).ty,
             );
             let share =
                 code.var((columns.1 - columns.0) * i64::from(ty.bytes()) / (LINE * turns) + 1);
-            let first = code.var(cell(row, ty, columns.0.get()).offset(share * (LINE * turn)));
+            let first = code.var(cell(row, ty, columns.0.get()).offset(share * (turn * LINE)));
             code.count(share.get(), Loop::Seq, |code, line| {
                 code.push(Stmt::Simt(Simt::Prefetch(first.get().offset(line * LINE))))
             });

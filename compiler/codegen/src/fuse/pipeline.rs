@@ -271,6 +271,7 @@ impl TimeLoop {
             .outputs
             .iter()
             .flat_map(|&buffer| of_buffer(buffer))
+            .filter(|&field| !in_core || contains(&self.fields[field].cells(), &core))
             .map(|field| current[field])
             .collect();
         flow.find_demand(&self.fields);

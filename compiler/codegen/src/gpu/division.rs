@@ -5,9 +5,9 @@
 //! That takes three operations, where the GPU's own division takes ten and a branch. Here one
 //! branch serves all of a thread's cells, so their arithmetic stays interleaved.
 
-use halocline_ir::{Expr, Ty, UnOp, Value};
+use halocline_ir::{BinOp, Expr, Stmt, Ty, UnOp, Value};
 
-use crate::code::{Code, Reg, all, eq, gt, lt};
+use crate::code::{Code, Function, Reg, all, eq, gt, lt};
 
 /// The exponents within which a divisor, and a quotient, are safe.
 fn limits(ty: Ty) -> (i32, [i32; 2]) {
@@ -66,4 +66,30 @@ pub fn divide(code: &mut Code, dividends: &[Expr], divisor: &Expr, reciprocal: &
         }
     });
     quotients
+}
+
+/// Rewrites each assignment of a quotient whose divisor is a constant.
+pub fn by_constants(function: &mut Function) {
+    let mut code = Code::within(std::mem::take(&mut function.frame));
+    function.body = rewritten(&mut code, std::mem::take(&mut function.body));
+    function.frame = code.frame;
+}
+
+fn rewritten(code: &mut Code, body: Vec<Stmt>) -> Vec<Stmt> {
+    code.capture(|code| {
+        for mut stmt in body {
+            for inner in stmt.bodies_mut() {
+                *inner = rewritten(code, std::mem::take(inner));
+            }
+            if let Stmt::Assign(_, value) = &mut stmt
+                && let Expr::Binary(BinOp::Div, dividend, divisor) = value
+                && divisor.as_const().is_some_and(|divisor| divisor.ty().is_float())
+            {
+                let dividend = code.var((**dividend).clone()).get();
+                *value =
+                    divide(code, &[dividend], divisor, &reciprocal((**divisor).clone()))[0].get();
+            }
+            code.push(stmt);
+        }
+    })
 }

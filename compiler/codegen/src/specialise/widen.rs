@@ -6,9 +6,10 @@
 
 use std::collections::HashMap;
 
-use halocline_ir::{Expr, Frame, Kernel, Label, Reduction, Simt, Stmt, VarId, walk_mut};
+use halocline_ir::{Expr, Frame, Kernel, Label, Reduction, Stmt, VarId, walk_mut};
 
 use super::{Specialised, specialise};
+use crate::code::rename_vars;
 
 /// Each iteration runs those at `index`, `index + spacing`, … along `axis`, `rows` in all. It lists
 /// the reductions once for each.
@@ -51,23 +52,13 @@ pub fn copy_into(
         *var = *names.entry(*var).or_insert_with(|| frame.new_var("", kernel.frame.ty(*var)));
     };
     let (mut body, mut reductions) = (kernel.body.clone(), kernel.reductions.clone());
+    rename_vars(&mut body, &mut rename);
     walk_mut(&mut body, &mut |stmt| {
-        for expr in stmt.exprs_mut() {
-            expr.rewrite(&mut |node| {
-                if let Expr::Var(var, _) = node {
-                    rename(var);
-                }
-            });
-        }
-        match stmt {
-            Stmt::Assign(var, _)
-            | Stmt::Atomic { old: Some(var), .. }
-            | Stmt::Simt(Simt::Shuffle { to: var, .. }) => rename(var),
-            Stmt::For(counted) => rename(&mut counted.index),
-            Stmt::Block { label, .. } | Stmt::Exit(label) => *label = Label(first_label + label.0),
-            _ => {}
+        if let Stmt::Block { label, .. } | Stmt::Exit(label) = stmt {
+            *label = Label(first_label + label.0);
         }
     });
+
     reductions.iter_mut().for_each(|reduction| rename(&mut reduction.var));
     (body, reductions)
 }

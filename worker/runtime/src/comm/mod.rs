@@ -5,6 +5,7 @@
 mod pulse;
 mod world;
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -32,14 +33,26 @@ pub struct Comm {
 
 /// Spins while the wait is short, and then sleeps for a small share of the time waited.
 pub fn poll<T>(mut ready: impl FnMut() -> Option<T>) -> T {
+    thread_local! {
+        /// Where other work wants the core, a yield gives it away for milliseconds. A sleeper
+        /// gets it back at once.
+        static CROWDED_UNTIL: Cell<Instant> = Cell::new(Instant::now());
+    }
     let start = Instant::now();
     loop {
         if let Some(value) = ready() {
             return value;
         }
-        match start.elapsed() {
-            waited if waited < Duration::from_millis(5) => std::thread::yield_now(),
-            waited => std::thread::sleep((waited / 128).min(Duration::from_micros(500))),
+        let now = Instant::now();
+        if now - start > Duration::from_millis(5) || now < CROWDED_UNTIL.get() {
+            std::thread::sleep(
+                ((now - start) / 32).min(Duration::from_micros(500)).max(Duration::from_micros(1)),
+            );
+        } else {
+            std::thread::yield_now();
+            if now.elapsed() > Duration::from_millis(1) {
+                CROWDED_UNTIL.set(now + Duration::from_millis(50));
+            }
         }
     }
 }

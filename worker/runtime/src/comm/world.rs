@@ -45,6 +45,13 @@ impl Request {
     }
 }
 
+/// Only a rank that is about to report an error drops one early, and rsmpi would panic.
+impl Drop for Request {
+    fn drop(&mut self) {
+        std::mem::forget(self.1.take());
+    }
+}
+
 impl World {
     /// With `shared`, the program's threads call MPI as well.
     pub fn start(ranks: usize, shared: bool) -> Result<&'static World> {

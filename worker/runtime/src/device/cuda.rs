@@ -141,7 +141,9 @@ impl Loader for Assembler {
             let module = obtain(|module| sys::cuModuleLoadData(module, binary.as_ptr().cast()))?;
             let function =
                 obtain(|function| sys::cuModuleGetFunction(function, module, entry.as_ptr()))?;
-            check(sys::cuFuncSetAttribute(function, shared, self.most_shared_bytes))?;
+            let fixed = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
+            let fixed = obtain(|bytes| sys::cuFuncGetAttribute(bytes, fixed, function))?;
+            check(sys::cuFuncSetAttribute(function, shared, self.most_shared_bytes - fixed))?;
             Ok(Code::Cuda(Handle(function)))
         }
     }

@@ -54,6 +54,7 @@ pub struct Engine {
     /// By shape.
     nests: FxHashMap<usize, nest::Nest>,
     passes: Vec<std::sync::Arc<passes::Defined>>,
+    held: Vec<(Pass, Option<Trial>)>,
     results: results::Results,
     /// A lone rank has none.
     links: Option<Links>,
@@ -95,6 +96,7 @@ impl Engine {
             shapes_seen: vec![0; kernels],
             nests: FxHashMap::default(),
             passes: Vec::new(),
+            held: Vec::new(),
             results: results::Results::new(&*device)?,
             links: links.transpose()?,
             overlaps: switches.overlaps,
@@ -169,6 +171,7 @@ impl Engine {
 
     /// The results of the oldest launch that still has some.
     pub fn collect(&mut self) -> Result<Vec<u64>> {
+        self.release()?;
         self.results.take_arrived().map_or_else(|| self.issue(Command::Collect), Ok)
     }
 
@@ -188,12 +191,20 @@ impl Engine {
         self.launch(shaped)
     }
 
-    /// Like `issue`, for a pass that may be on trial.
+    /// Like `issue`, for a pass that may be on trial. It waits for its followers, or any other
+    /// command: the ranks could not start those while rank 0 waits for its own halo.
     pub fn issue_pass(&mut self, pass: Pass, trial: Option<Trial>) -> Result<()> {
-        if self.comm.ranks > 1 {
-            self.announce(&Command::Pass(pass.clone()))?;
+        let is_last = pass.followers == 0;
+        self.held.push((pass, trial));
+        if is_last { self.release() } else { Ok(()) }
+    }
+
+    fn release(&mut self) -> Result<()> {
+        let held = std::mem::take(&mut self.held);
+        if self.comm.ranks > 1 && !held.is_empty() {
+            self.announce(&Command::Passes(held.iter().map(|held| held.0.clone()).collect()))?;
         }
-        self.pass(&pass, trial)
+        held.into_iter().try_for_each(|(pass, trial)| self.pass(&pass, trial))
     }
 
     fn note_use(&mut self, buffers: &[BufferId]) -> Result<()> {
@@ -204,8 +215,9 @@ impl Engine {
         Ok(())
     }
 
-    fn announce(&self, command: &Command) -> Result<()> {
+    fn announce(&mut self, command: &Command) -> Result<()> {
         if self.comm.ranks > 1 {
+            self.release()?;
             self.comm.announce(&postcard::to_stdvec(command)?);
         }
         Ok(())
@@ -260,7 +272,7 @@ impl Engine {
                 self.launch(&shaped)?;
             }
             Command::Define(definition) => self.define(definition)?,
-            Command::Pass(pass) => self.pass(&pass, None)?,
+            Command::Passes(passes) => passes.iter().try_for_each(|pass| self.pass(pass, None))?,
             Command::Discard => self.results.discard_newest(),
             Command::Collect => return self.results.collect(&*self.device, &self.comm),
             Command::Finish => {

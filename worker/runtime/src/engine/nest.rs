@@ -33,17 +33,22 @@ pub struct Nest {
     /// The candidates on a GPU. The CPU has just one.
     mappings: Vec<Mapping>,
     tuner: Arc<Mutex<Tuner>>,
-    /// The seconds per cell of its first few launches, for a fused pass to beat.
-    times: Arc<Mutex<Vec<f64>>>,
+    /// The least seconds per cell so far, for a fused pass to beat, and the timings at each level.
+    best: Arc<Mutex<Option<f64>>>,
+    samples: [usize; 2],
 }
 
 impl Nest {
-    fn sample(&self) -> Option<Trial> {
-        let times = self.times.clone();
-        let wanted = times.lock().expect("no holder panics").len() < SAMPLES;
-        wanted.then(|| {
-            Trial(Box::new(move |time| times.lock().expect("no holder panics").push(time)))
-        })
+    /// What wants the time of the next launch, besides the tuner's `trial`.
+    fn sample(&mut self, level: u8, trial: Option<Trial>) -> Option<Trial> {
+        let samples = &mut self.samples[usize::from(level)];
+        *samples += 1;
+        let best = (*samples <= SAMPLES || trial.is_some()).then(|| self.best.clone())?;
+        Some(Trial(Box::new(move |time| {
+            let mut best = best.lock().expect("no holder panics");
+            *best = Some(best.map_or(time, |best| best.min(time)));
+            trial.into_iter().for_each(|Trial(report)| report(time));
+        })))
     }
 }
 
@@ -81,13 +86,14 @@ impl Engine {
                 1,
                 code,
                 nest.mappings.get(candidate).cloned(),
-                if trial { Some(Trial::of(&nest.tuner, candidate)) } else { nest.sample() },
+                trial.then(|| Trial::of(&nest.tuner, candidate)),
             ),
             None => {
                 words.truncate(kernel.params.len());
                 (0, self.generic(launch.kernel)?, None, None)
             }
         };
+        let trial = self.nests.get_mut(&shape.id).and_then(|nest| nest.sample(level, trial));
         let mapping = mapping.unwrap_or_else(|| Mapping::generic(kernel));
         let calls = |device: &dyn Device, parts: &[IndexBox], results: u64| {
             Ok(match device.machine() {
@@ -125,15 +131,15 @@ impl Engine {
         })
     }
 
-    /// What these launches have been seen to take at level 1, if all have been timed.
+    /// What these launches have been seen to take unfused, if all have been timed.
     pub fn unfused_seconds_per_cell(&self, shapes: &[Arc<Shape>]) -> Option<f64> {
         let (mut seconds, mut cells) = (0.0, 0.0);
         for shape in shapes {
-            let times = self.nests.get(&shape.id)?.times.lock().ok()?;
+            let best = (*self.nests.get(&shape.id)?.best.lock().ok()?)?;
             let own = shape.cells as f64 / self.comm.ranks as f64;
             let latency =
                 LAUNCH_SECONDS + if shape.slots.is_empty() { 0.0 } else { RESULT_SECONDS };
-            seconds += own * times.iter().copied().reduce(f64::min)? + latency;
+            seconds += own * best + latency;
             cells += own;
         }
         Some(seconds / cells)
@@ -160,7 +166,8 @@ impl Engine {
             Nest {
                 tuner: Arc::new(Mutex::new(Tuner::new(problem, specialised, names.collect()))),
                 mappings,
-                times: Arc::default(),
+                best: Arc::default(),
+                samples: [0; 2],
             }
         });
         let source = |candidate: usize| {

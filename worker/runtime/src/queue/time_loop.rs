@@ -407,7 +407,7 @@ impl TimeLoop {
         let (period, settled) = (&self.period, goal == Goal::Deep && ready.trial.is_none());
         if self.followers == 0 || ready.batch == 1 {
             // What is run ahead in vain must stay a small part of the run.
-            let earned = 1 + (self.window.next() - self.run_start) / (8 * ready.launches);
+            let earned = 1 + (self.window.next() - self.run_start) / (4 * ready.launches);
             self.batch =
                 if cx.switches.batch.is_some() { ready.batch } else { ready.batch.min(earned) };
             self.followers = self.batch;
