@@ -66,9 +66,8 @@ impl Host {
         for offset in (0..bytes).step_by(PIECE as usize) {
             let end = bytes.min(offset + PIECE);
             // SAFETY: the whole mapping is a section.
-            if self.fetch(start, offset..end)?
-                != unsafe { host_bytes(&(start + offset..start + end)) }
-            {
+            let own = unsafe { host_bytes(&(start + offset..start + end)) };
+            if self.fetch(start, offset..end)? != own {
                 return Ok(true);
             }
         }

@@ -37,6 +37,7 @@ enum Place {
 pub struct Findings {
     places: Vec<Place>,
     sites: FxHashMap<Place, Site>,
+    by_address: FxHashMap<usize, Site>,
     reported: FxHashSet<(Mistake, Span)>,
 }
 
@@ -50,6 +51,16 @@ impl Findings {
 
     pub fn site(&mut self, at: &Span) -> Site {
         self.intern(Place::Line(at.clone()))
+    }
+
+    /// Faster than [`Findings::site`], for a span that never moves.
+    pub fn kernel_site(&mut self, at: &Span) -> Site {
+        let address = std::ptr::from_ref(at).addr();
+        self.by_address.get(&address).copied().unwrap_or_else(|| {
+            let site = self.site(at);
+            self.by_address.insert(address, site);
+            site
+        })
     }
 
     pub fn host_site(&mut self, return_address: usize) -> Site {

@@ -271,7 +271,7 @@ impl<'a> Machine<'a> {
         let (cell, value) = (shadow.cells[index], value_of(ty, &shadow.data[bytes.clone()]));
         if cell.read < self.began && !is_atomic {
             (shadow.cells[index].read, shadow.cells[index].reader) =
-                (self.checker.clock, findings.site(at));
+                (self.checker.clock, findings.kernel_site(at));
         }
         let view = shadow.view(bytes.start as i64);
         let (what, name) =
@@ -309,7 +309,7 @@ impl<'a> Machine<'a> {
             self.locals[space - buffers][bytes].copy_from_slice(new);
             return Ok(());
         };
-        let (writer, cells) = (self.checker.findings.site(at), shadow.cells_of(&bytes));
+        let (writer, cells) = (self.checker.findings.kernel_site(at), shadow.cells_of(&bytes));
         let old = shadow.cells[cells.start];
         // Storing what the cell holds already cannot disturb another iteration.
         let may_race =
