@@ -159,7 +159,7 @@ fn fc_compiles_modules_one_by_one() {
 #[test]
 fn what_cannot_be_compiled_is_an_error_at_its_line() {
     for (lines, line, message) in [
-        ("!$acc parallel loop copyn(a)\ndo i = 1, 9\nend do", 4, "did you mean `copyin`?"),
+        ("!$acc parallel loop copyinn(a)\ndo i = 1, 9\nend do", 4, "did you mean `copyin`?"),
         ("!$acc kernels\na = 1", 4, "no `end kernels`"),
         ("a = 1\n!$acc end data", 5, "closes no directive"),
         ("!$acc parallel loop\na = 1", 4, "must be followed by a `do` loop"),

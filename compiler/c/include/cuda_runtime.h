@@ -41,10 +41,9 @@ cudaError_t cudaMemcpyFromSymbol(void *to, T &symbol, size_t bytes, size_t offse
 #include <string.h>
 
 #define __global__
-#define __device__
 #define __host__
 #define __constant__
-#define __managed__
+#define __managed__ __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))

@@ -30,6 +30,7 @@ pub fn rewrite(text: &[u8]) -> Result<Vec<u8>, Diagnostic> {
     let mut rewriter = Rewriter { text, tokens: code_tokens(text), changes: Vec::new() };
     for at in 0..rewriter.tokens.len() {
         match rewriter.word(at) {
+            b"__device__" => rewriter.device(at),
             b"__shared__" => rewriter.shared(at)?,
             b"<" if rewriter.sees(at, "<<<")
                 && rewriter.word(at.wrapping_sub(1)) != b"operator" =>
@@ -153,6 +154,36 @@ impl<'a> Rewriter<'a> {
             }
         }
         !matches!(self.word(at.wrapping_sub(1)), b".")
+    }
+
+    /// A routine can change only memory, so a scalar becomes an array of one. No declaration can
+    /// take the form that its uses get, so one that hides it is an error, not a wrong answer.
+    fn device(&mut self, at: usize) {
+        self.changes.push((self.bytes(at..at + 1), String::new()));
+        let is_word = |at: usize| {
+            self.word(at).first().is_some_and(|it| it.is_ascii_alphabetic() || *it == b'_')
+        };
+        let after = (at..).find(|&it| !is_word(it)).unwrap_or(at);
+        let (name, words) = (self.word(after - 1), || (at + 1..after).map(|it| self.word(it)));
+        let is_plain = words().all(|it| {
+            !matches!(it, b"__device__" | b"const" | b"constexpr" | b"__shared__" | b"operator")
+        });
+        let (true, Some((_, end))) =
+            (is_plain && matches!(self.word(after), b";" | b"="), self.list(after, ";"))
+        else {
+            return;
+        };
+        let cell = format!("{}_", self.code(after - 1..after));
+        let value = if end > after + 1 { self.code(after + 1..end) } else { String::new() };
+        let is_use = |&it: &usize| {
+            self.word(it) == name && self.word(it - 1) != b"." && !self.sees(it - 2, "->")
+        };
+        let uses = (end..self.tokens.len())
+            .filter(is_use)
+            .map(|it| (self.bytes(it..it + 1), format!("(*({cell}+0))")));
+        let uses: Vec<_> = uses.collect();
+        self.changes.extend(uses);
+        self.changes.push((self.bytes(after - 1..end), format!("{cell}[1]={{{value}}}")));
     }
 
     /// The variables become plain locals, each named in a call that has the block share it.

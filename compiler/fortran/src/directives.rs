@@ -159,12 +159,14 @@ impl<'a> Nester<'a> {
         }
         let is_declaration = matches!(placed.directive.kind, Kind::Declare | Kind::BeginDeclare)
             || placed.directive.name == "routine";
+        let is_hint = placed.directive.kind == Kind::Hint;
         stmt.kind = StmtKind::Directive(placed.into());
         if is_declaration {
             self.declared.push(stmt);
             return None;
         }
-        Some(stmt)
+        // A hint may stand among the declarations, where no host code can.
+        (!is_hint).then_some(stmt)
     }
 
     /// The host has one thread, and where both dialects speak of a statement, OpenACC counts.

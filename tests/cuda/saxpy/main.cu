@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 __constant__ float shifts[3];
+__device__ int visits = 5;
 
 __device__ float shifted(float value, int index) { return value + shifts[index % 3]; }
 
@@ -15,7 +16,7 @@ template <class Real> __global__ void saxpy(int n, Real a, const Real *__restric
 __global__ void shift(float *y, int n)
 {
     for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += blockDim.x * gridDim.x)
-        y[i] = shifted(y[i], i);
+        y[i] = shifted(y[i], i), atomicAdd(&visits, 1);
 }
 
 int main()
@@ -46,7 +47,8 @@ int main()
         managed[i] = i;
     shift<<<2, 32>>>(managed, 100);
     cudaDeviceSynchronize();
-    printf("managed %.3f %.3f\n", managed[0], managed[98]);
+    cudaMemcpyFromSymbol(&wrong, visits, sizeof wrong);
+    printf("managed %.3f %.3f after %d visits\n", managed[0], managed[98], wrong);
 
     shift<<<1, 2048>>>(y_d, n);
     printf("%s\n", cudaGetErrorName(cudaGetLastError()));

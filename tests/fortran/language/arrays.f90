@@ -4,6 +4,8 @@ module holders
   type inner
     real(8) :: weights(3) = [1d0, 2d0, 4d0]
     integer, allocatable :: marks(:)
+    character(:), allocatable :: title
+    integer :: scale = 3
   end type
   type outer
     type(inner) :: parts(2)
@@ -109,7 +111,7 @@ program arrays
   !$acc parallel loop reduction(+:s) private(scratch)
   do i = 1, n
     scratch = [box1%parts(j)%weights * i, 1d0]
-    box1%parts(j)%marks(i + 4) = box1%parts(j)%marks(i + 4) * i
+    box1%parts(j)%marks(i + 4) = box1%parts(j)%marks(i + 4) * i + box1%parts(j)%scale
     box1%view(i - 1, 0) = sum(scratch(table(:, 1)))
     swarm(i) = particle([real(i), 0.5], 3, x(i))
     swarm(i)%place(2) = swarm(i)%place(1) * swarm(i)%kind

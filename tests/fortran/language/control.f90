@@ -68,7 +68,7 @@ program control
   use tools
   implicit none
   integer, parameter :: n = 60
-  real(8) :: a(8, n), b(n), last
+  real(8) :: a(8, n), b(n), last, moments(3)
   integer :: steps(n), i, j, k, round
   type(pair) :: both
   logical :: on_device
@@ -134,6 +134,14 @@ program control
     !$acc end atomic
   end do
   print *, steps(:4)
+
+  moments = 1
+  !$acc parallel loop reduction(+:moments, steps)
+  do j = 1, n
+    moments = moments + [1, j, j * j]
+    steps(mod(7 * j, 20) + 1) = steps(mod(7 * j, 20) + 1) + j
+  end do
+  print *, moments, steps(:20)
 
   do round = 1, 4
     on_device = round /= 2

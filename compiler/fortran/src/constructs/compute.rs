@@ -258,10 +258,10 @@ impl<'a> HostCode<'a, '_> {
                 .iter()
                 .any(|(action, it)| it.name == array.path.name && *action != DataAction::Skip);
             let is_resident = array.is_on_device || declared_as(program, array.entity).is_some();
-            if is_listed
-                || is_resident && array.place.rank() > 0
-                || self.enclosing().any(|it| is_mapped(it) || is_address(it))
-            {
+            let is_elsewhere = is_resident && array.place.rank() > 0
+                || self.enclosing().any(|it| is_mapped(it) || is_address(it));
+            let is_container = offload.lowerer.is_container(array.place.ty);
+            if is_listed || is_elsewhere && !is_container {
                 continue;
             }
             let Some(mut section) = offload.lowerer.section(&array.place, None, array.first_use)?
@@ -278,6 +278,7 @@ impl<'a> HostCode<'a, '_> {
             }
             // Records and what lies in them need not have been mapped for the clause to hold.
             let must_be_present = is_present
+                && !is_container
                 && (array.path.name == array.path.root.name || array.entity.symbol.is_indirect());
             if !section.dims.is_empty() {
                 let action = if must_be_present { DataAction::Require } else { DataAction::CopyIn };
@@ -337,6 +338,20 @@ impl<'a> HostCode<'a, '_> {
             captures.fixed.iter().find(|(var, ..)| changed.contains_key(var))
         {
             return Err(offload.lowerer.unreachable_component(component, *at));
+        }
+        for array in offload.arrays() {
+            let element = format!("{}(", array.path.code);
+            if let Some(scalar) =
+                captures.scalars.iter().find(|it| it.path.code.starts_with(&element))
+            {
+                let what = format!(
+                    "a region that uses `{}`, and also picks elements of `{}` itself",
+                    scalar.path.name, array.path.name
+                );
+                return Err(program
+                    .unsupported(scalar.first_use, what)
+                    .help("copy the value into a variable before the region"));
+            }
         }
         self.map_implicitly(&mut offload)?;
         let holds = self.holds(&mut offload)?;

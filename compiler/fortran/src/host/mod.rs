@@ -109,12 +109,9 @@ impl Edits {
 
     /// Leaves no text of these lines. Labels stay, since jumps may name them.
     pub fn erase(&mut self, program: &Program, lines: Range<LineId>) {
-        self.changes.retain(|change| {
-            !lines.contains(&change.at.line)
-                || change.at.line + 1 == lines.end
-                    && -change.order.0 <= lines.start as i64
-                    && change.order.0 < 0
-        });
+        // A loop that starts before them may end at their last label.
+        let closes_outer = |it: &Change| (-(lines.start as i64)..0).contains(&it.order.0);
+        self.changes.retain(|it| !lines.contains(&it.at.line) || closes_outer(it));
         lines.for_each(|line| self.replace(program.whole_line(line), ""));
     }
 

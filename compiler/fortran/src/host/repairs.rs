@@ -6,7 +6,10 @@ use crate::program::Program;
 
 /// The declarations stay, for the sake of generic interfaces and `public` statements.
 pub fn erase_device_code(program: &Program, scope: &Scope, edits: &mut Edits) {
-    if let (Some(first), true) = (scope.body.first(), scope.is_procedure()) {
+    if !scope.is_procedure() {
+        return;
+    }
+    if let Some(first) = scope.body.first() {
         edits.erase(program, first.at.line..scope.body_end);
     }
     let mut bounds: Vec<&Expr> = scope.symbols.values().flat_map(|it| &it.dims).collect();
@@ -17,7 +20,7 @@ pub fn erase_device_code(program: &Program, scope: &Scope, edits: &mut Edits) {
         }
         bounds.extend(bound.children());
     }
-    let is_shared = |symbol: &&Symbol| symbol.is("shared") && scope.is_procedure();
+    let is_shared = |symbol: &&Symbol| symbol.is("shared");
     scope
         .symbols
         .values()

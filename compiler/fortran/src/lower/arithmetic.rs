@@ -298,6 +298,8 @@ pub fn logic(op: &str, a: ir::Expr, b: ir::Expr) -> ir::Expr {
         ".and." => a & b,
         ".or." => a | b,
         ".neqv." => fold(a ^ b),
-        _ => fold(!fold(a ^ b)),
+        // In this form the passes know a reduction.
+        _ if matches!(b, ir::Expr::Var(..)) => fold(fold(!a) ^ b),
+        _ => fold(a ^ fold(!b)),
     }
 }

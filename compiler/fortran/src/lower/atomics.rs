@@ -10,7 +10,7 @@ use super::{Lowered, Lowerer, convert, fold};
 use crate::ast::*;
 
 /// The one instruction that makes `new` of `old`, if there is one.
-fn instruction(old: &ir::Expr, new: &ir::Expr) -> Option<(AtomicOp, ir::Expr)> {
+pub fn instruction(old: &ir::Expr, new: &ir::Expr) -> Option<(AtomicOp, ir::Expr)> {
     let is_free = |operand: &ir::Expr| !operand.any(&|node| node == old);
     let (op, operand) = match new {
         _ if is_free(new) => return Some((AtomicOp::Exchange, new.clone())),

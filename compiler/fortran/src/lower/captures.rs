@@ -306,6 +306,7 @@ impl<'a> Lowerer<'a> {
         let is_assumed = |dim: &Expr| matches!(dim.kind, ExprKind::Range([_, None, _]));
         let is_polymorphic = matches!(symbol.ty, Some(TypeSpec { base: BaseType::Class(_), .. }));
         let is_packed = !is_polymorphic
+            && !self.is_container(ty)
             && (rank == 0
                 || symbol.is("allocatable")
                 || symbol.is("contiguous")
@@ -424,6 +425,8 @@ impl<'a> Lowerer<'a> {
             }
             ir::Expr::Cast(_, inner) if inner.ty().is_int() => self.host_code(inner, reads),
             ir::Expr::Var(var, _) => {
+                // The region has its own value of it.
+                (!self.changed.contains_key(var) && !self.private.contains(var)).then_some(())?;
                 reads.insert(*var);
                 self.captures.words.iter().find(|it| it.var == *var).map(|it| it.code.clone())
             }

@@ -17,6 +17,8 @@ struct Clauses<'a> {
     privates: Privates,
     copies: Vec<(Key<'a>, Place<'a>)>,
     unseen: Vec<ir::VarId>,
+    /// The memory that is reduced into, each with the scalar that stands in for it, if it is one.
+    reduced: Vec<(Place<'a>, Option<Place<'a>>, At)>,
 }
 
 /// Whether a statement may change the variable of that name.
@@ -46,6 +48,9 @@ impl<'a> Lowerer<'a> {
         let (at, mut sections) = (item.at, Vec::new());
         if let ExprKind::Apply(base, subscripts) = &item.kind {
             let array = self.nested(|this| this.place(base))?.1;
+            if self.is_container(array.ty) {
+                return Ok(sections);
+            }
             return Ok(Vec::from_iter(self.section(&array, Some(subscripts), at)?));
         }
         let mut places = Vec::new();
@@ -63,7 +68,9 @@ impl<'a> Lowerer<'a> {
         }
         while let Some(place) = places.pop() {
             let (Root::Host, Type::Record(record)) = (&place.root, place.ty) else {
-                sections.extend(self.section(&place, None, at)?);
+                if !self.is_container(place.ty) {
+                    sections.extend(self.section(&place, None, at)?);
+                }
                 continue;
             };
             for component in self.components(record) {
@@ -185,7 +192,7 @@ impl<'a> Lowerer<'a> {
             self.make_private(operand(item), Some(&placed.body), &mut clauses)?;
         }
         for (op, item) in &directive.reductions {
-            self.add_reduction(*op, operand(item), &mut clauses.privates)?;
+            self.add_reduction(*op, operand(item), &mut clauses)?;
         }
         self.under(clauses, lower)
     }
@@ -219,9 +226,21 @@ impl<'a> Lowerer<'a> {
     ) -> Lowered {
         let outer = self.private.len();
         self.private.extend(clauses.unseen);
-        let outcome = self.binding(clauses.copies, |this| lower(this, clauses.privates));
+        let code =
+            self.binding(clauses.copies, |this| this.collect(|this| lower(this, clauses.privates)));
         self.private.truncate(outer);
-        outcome
+        let mut code = code?;
+        for (place, _, at) in clauses.reduced.iter().filter(|it| it.1.is_none()) {
+            self.reducing.pop();
+            self.reduce_memory(place, &mut code, *at);
+        }
+        self.out.extend(code);
+        for (place, scalar, at) in clauses.reduced {
+            if let Some(scalar) = scalar {
+                self.value(scalar, at).and_then(|total| self.assign_to(&place, total, at))?;
+            }
+        }
+        Ok(())
     }
 
     /// With `first_for`, it starts with the outer value, and those statements use it.
@@ -265,8 +284,25 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    fn add_reduction(&mut self, op: ReduceOp, item: &'a Expr, privates: &mut Privates) -> Lowered {
-        let place = self.nested(|this| this.place(item))?.1;
+    fn add_reduction(
+        &mut self,
+        op: ReduceOp,
+        item: &'a Expr,
+        clauses: &mut Clauses<'a>,
+    ) -> Lowered {
+        let whole = if let ExprKind::Apply(base, _) = &item.kind { base } else { item };
+        let mut place = self.nested(|this| this.place(whole))?.1;
+        // A dummy may stand for an element of an array.
+        if let (Root::Memory(_), 0, Some(name)) = (&place.root, place.rank(), item.name()) {
+            let scalar =
+                self.value(place.clone(), item.at).and_then(|it| self.materialise(it, item.at))?;
+            clauses.copies.push((self.look_up(name, item.at)?.key(), scalar.clone()));
+            clauses.reduced.push((
+                std::mem::replace(&mut place, scalar.clone()),
+                Some(scalar),
+                item.at,
+            ));
+        }
         let is_bitwise = matches!(op, ReduceOp::BitAnd | ReduceOp::BitOr | ReduceOp::BitXor);
         match (&place.root, place.ty) {
             (Root::Value(_), _) => return Err(self.error(item.at, "a reduction on a constant")),
@@ -275,8 +311,16 @@ impl<'a> Lowerer<'a> {
             }
             // The passes find a reduction on each of its parts.
             (Root::Vars(_), Type::Complex(_)) => {}
-            (Root::Vars(vars), _) => privates.reductions.push(Reduction { var: vars[0], op }),
-            _ => self.share(item.at, "only a reduction on a scalar variable runs in parallel"),
+            (Root::Vars(vars), _) => {
+                clauses.privates.reductions.push(Reduction { var: vars[0], op })
+            }
+            // An outer directive sees to the loops inside it.
+            (Root::Memory(memory), _) if self.reducing.contains(&memory.base) => {}
+            (Root::Memory(memory), _) => {
+                self.reducing.push(memory.base.clone());
+                clauses.reduced.push((place, None, item.at));
+            }
+            _ => self.share(item.at, "only a reduction on a number runs in parallel"),
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 //! returns the pure rest.
 
 mod arithmetic;
+mod array_reductions;
 mod assignments;
 mod atomics;
 mod bits;
@@ -67,6 +68,8 @@ pub struct Lowerer<'a> {
     pub captures: Captures<'a>,
     /// Those that a clause makes private here.
     private: Vec<VarId>,
+    /// The arrays that a clause reduces into here.
+    reducing: Vec<ir::Expr>,
     /// The variables that are assigned while not private, and whether only as a loop's counter.
     pub changed: BTreeMap<VarId, bool>,
     /// Tests of whether two pointers lead to one array, which go before the region.
@@ -99,6 +102,7 @@ impl<'a> Lowerer<'a> {
             elements: HashMap::new(),
             captures: Captures::default(),
             private: Vec::new(),
+            reducing: Vec::new(),
             changed: BTreeMap::new(),
             tests: Vec::new(),
             warnings: Vec::new(),

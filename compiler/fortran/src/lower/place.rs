@@ -276,6 +276,9 @@ impl<'a> Lowerer<'a> {
         let path = place.host.take().filter(|_| matches!(place.ty, Type::Record(_)));
         place.host =
             path.zip(written).and_then(|(path, written)| self.host_element(path, &written));
+        if place.host.is_some() && self.is_container(place.ty) {
+            (place.root, place.axes) = (Root::Host, Vec::new());
+        }
         Ok(place)
     }
 

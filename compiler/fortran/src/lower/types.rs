@@ -182,6 +182,27 @@ impl<'a> Lowerer<'a> {
         self.lineage(record).into_iter().rev().flat_map(own).collect()
     }
 
+    /// Whether it holds arrays of its own elsewhere. An array of such records stays on the host.
+    pub fn is_container(&self, ty: Type) -> bool {
+        let (Type::Record(record), mut seen) = (ty, Vec::new()) else { return false };
+        let mut pending = vec![record];
+        while let Some(record) = pending.pop() {
+            seen.push(record);
+            for component in self.components(record) {
+                if component.symbol.is_indirect() {
+                    return true;
+                }
+                if let Some(TypeSpec { base: BaseType::Derived(name), .. }) = &component.symbol.ty
+                    && let Some(&Meaning::Type(inner)) =
+                        self.program.find(component.scope, name).map(|it| &it.symbol.meaning)
+                {
+                    pending.extend((!seen.contains(&inner)).then_some(inner));
+                }
+            }
+        }
+        false
+    }
+
     /// Size and alignment.
     pub(super) fn measure(&mut self, ty: Type, at: At) -> Lowered<(u64, u64)> {
         match (ty, ty.stored()) {
