@@ -207,7 +207,10 @@ fn ratio(
         Peer::Devito => ("Devito".into(), peers.devito()),
         Peer::TreeSum => ("CUDA with a tree sum".into(), peers.tree_sum()),
         Peer::Exchange(transport) => {
-            return Ok(format!("an exchange by `{transport}`: {:.0} µs", own.exchange_microseconds));
+            return Ok(format!(
+                "an exchange by `{transport}`: {:.0} µs",
+                own.exchange_microseconds
+            ));
         }
         Peer::Jacobi => (
             "jacobi".into(),

@@ -101,10 +101,10 @@ fn whatever_the_host_does_next_it_finds_the_exact_state() {
 
 #[test]
 fn wide_stencils_in_three_dimensions_lose_their_copy_back() {
-for (name, ranks) in [("box_3d", 2), ("middle_third", 1)] {
-let profile = profile(&solver(name), simulated(ranks, 3));
-assert!(each(&profile, "kernels").any(|kernel| kernel["level"].as_u64() >= Some(2)));
-}
+    for (name, ranks) in [("box_3d", 2), ("middle_third", 1)] {
+        let profile = profile(&solver(name), simulated(ranks, 3));
+        assert!(each(&profile, "kernels").any(|kernel| kernel["level"].as_u64() >= Some(2)));
+    }
 }
 
 #[test]

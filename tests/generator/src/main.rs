@@ -11,6 +11,10 @@ fn main() -> Result<()> {
         bail!("usage: halocline-generator FOLDER FIRST_SEED COUNT [fortran]");
     };
     (first.parse::<u64>()?..).take(count.parse()?).try_for_each(|seed| {
-        halocline_generator::write_folder(seed, is_fortran, &Path::new(folder).join(format!("random_{seed}")))
+        halocline_generator::write_folder(
+            seed,
+            is_fortran,
+            &Path::new(folder).join(format!("random_{seed}")),
+        )
     })
 }

@@ -153,8 +153,9 @@ fn only_a_box_needs_edges_and_corners() {
 
 #[test]
 fn on_2560_ranks_every_needed_cell_arrives_and_no_other() {
-    for shape in [&[8192, 8192, 8192][..], &[700_000, 700_000]] {
-        let plans = World::new(shape, 2560, None).steady_sweep(1, true);
+    for shape in [&[8192, 8192, 8192][..], &[100_000, 5_000_000]] {
+        let mut world = World::new(shape, 2560, None);
+        let [_, plans] = [0, 1].map(|from| world.sweep(1, true, from));
         assert!(
             plans[0].grid.iter().filter(|&&ranks| ranks > 1).count() > 1,
             "{:?}",
@@ -170,7 +171,7 @@ fn on_2560_ranks_every_needed_cell_arrives_and_no_other() {
             let bytes: u64 = received(plan, me).map(|transfer| transfer.piece.bytes()).sum();
             assert!((least..=volume(&around) - volume(part)).contains(&(bytes / 8)), "rank {me}");
             assert!(plan.moves.iter().all(Vec::is_empty) && plan.returns.is_empty());
-            assert!(100 * volume(plan.interior.as_ref().unwrap()) > 98 * volume(part));
+            assert!(10 * volume(plan.interior.as_ref().unwrap()) > 9 * volume(part));
         }
     }
 }

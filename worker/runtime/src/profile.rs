@@ -168,6 +168,12 @@ impl Profile {
         self.unfinished.push_back(timing);
     }
 
+    pub fn wait_for_trials(&mut self, tuner: &Mutex<Tuner>) -> Result<()> {
+        let awaits =
+            !self.unfinished.is_empty() && tuner.lock().expect("no holder panics").awaits_times();
+        if awaits { self.harvest(true) } else { Ok(()) }
+    }
+
     /// Reads the timings whose marks have passed, or waits for all.
     pub fn harvest(&mut self, wait: bool) -> Result<()> {
         while let Some(timing) = self.unfinished.front() {

@@ -8,7 +8,7 @@ use super::graph::{Gather, Graph, Node, NodeId};
 use super::grid::{Field, Grid, X, Y, Z, moving_axes};
 use super::{Obstacle, Read, Stage, Step};
 use crate::access::Access;
-use crate::specialise::{Affine, IndexBox, contains, intersect, volume};
+use crate::specialise::{IndexBox, contains, intersect, volume};
 
 /// Twice the widest stencil, for arrays whose rims differ.
 const MAX_OFFSET: i64 = 8;
@@ -369,7 +369,7 @@ impl Extraction<'_> {
     fn targets(&self, addr: &Expr, ty: Ty, at: &Span) -> Result<Vec<Target>, Obstacle> {
         let specialised = self.step.specialised;
         let irregular = || Obstacle::new(at, "this subscript is not a loop index plus a constant");
-        let (param, form) = self.parse(addr).ok_or_else(irregular)?;
+        let (param, form) = specialised.origin(addr).ok_or_else(irregular)?;
         let (own, start) =
             specialised.pointers.get(param.index()).copied().flatten().ok_or_else(irregular)?;
         let made = |access: &&Access| {
@@ -441,21 +441,5 @@ impl Extraction<'_> {
         }
         let offset = first - (0..3).map(|dim| steps[dim] * within[dim].start).sum::<i64>();
         Target::Other(Gather { buffer, ty, offset, strides: steps, within })
-    }
-
-    /// The parameter that an address is counted from, and the bytes.
-    fn parse(&self, addr: &Expr) -> Option<(VarId, Affine)> {
-        match addr {
-            Expr::Offset(base, bytes) => self
-                .parse(base)
-                .zip(bytes.as_const())
-                .map(|((param, form), bytes)| (param, form.shifted(bytes.as_i64()))),
-            Expr::Var(var, _) => match self.step.specialised.facts.addresses.get(var) {
-                Some((Expr::Var(param, _), form)) => Some((*param, form.clone())),
-                Some(_) => None,
-                None => Some((*var, Affine::default())),
-            },
-            _ => None,
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! Cuts the grid into tiles, each of which runs a whole pipeline for its own cells.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -234,7 +235,7 @@ impl Tiling {
             let Capacity { resident, saturating } = capacity;
             let last_round = long_tiles % resident;
             let idle = if last_round > 0 { (saturating - last_round).max(0) } else { 0 };
-            ((long_tiles + idle) * longest).max(work) + longest * resident / 4
+            ((long_tiles + idle) * longest).max(work) + longest * resident / 6
         };
         let budgets =
             std::iter::successors(Some(cost(2, true)), |budget| Some(budget + budget / 32 + 1));
@@ -243,21 +244,36 @@ impl Tiling {
             .min_by_key(time)
             .unwrap_or(1);
 
+        // A processor with one tile fewer than the others would wait for them, so some columns
+        // get one band more, until the last round is full.
+        let each =
+            |(column, guarded): &(Cells, bool), count: i64| cost(length(column) / count, *guarded);
+        let mut counts: Vec<i64> = columns
+            .iter()
+            .map(|(column, guarded)| bands(length(column), *guarded, budget))
+            .collect();
+        let mut long: Vec<usize> =
+            (0..columns.len()).filter(|&at| 2 * each(&columns[at], counts[at]) > budget).collect();
+        let spare = (-long.iter().map(|&at| counts[at]).sum::<i64>()).rem_euclid(capacity.resident);
+
+        long.sort_by_key(|&at| Reverse(each(&columns[at], counts[at])));
+        long.retain(|&at| counts[at] < length(&columns[at].0));
+        long.into_iter().take(spare as usize).for_each(|at| counts[at] += 1);
+
         let mut tiles = Vec::new();
-        for (column, guarded) in &columns {
-            let (count, corner) = (
-                bands(length(column), *guarded, budget),
-                [Y, X].map(|dim| self.corner(dim, column[dim].start, *guarded)),
-            );
+        for (entry @ (column, guarded), count) in columns.iter().zip(counts) {
+            let corner = [Y, X].map(|dim| self.corner(dim, column[dim].start, *guarded));
             let cut = |band: i64| column[Z].start + length(column) * band / count;
             let own = |band| [cut(band)..cut(band + 1), column[Y].clone(), column[X].clone()];
-            tiles.extend((0..count).map(|band| Tile { own: own(band), corner, guarded: *guarded }));
+            let size = each(entry, count);
+
+            tiles.extend(
+                (0..count).map(|band| (size, Tile { own: own(band), corner, guarded: *guarded })),
+            );
         }
         // Tiles that run together lie side by side, and so find each other's margins in the cache.
-        tiles.sort_by_key(|tile| {
-            (2 * cost(length(&tile.own), tile.guarded) <= budget, tile.own[Z].start)
-        });
-        tiles
+        tiles.sort_by_key(|(size, tile)| (Reverse(*size), tile.own[Z].start));
+        tiles.into_iter().map(|tile| tile.1).collect()
     }
 }
 

@@ -5,6 +5,7 @@ mod division;
 mod nest;
 mod packing;
 mod ptx;
+mod stores;
 mod stream;
 mod strip;
 
@@ -77,18 +78,8 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
         (2, ..=8) => &[(4, 8, 0), (8, 8, 0), (2, 8, 0), (4, 8, 4)],
         (2, _) => &[(2, 8, 0), (1, 8, 0), (4, 7, 0)],
         (_, ..=10) => &[(8, 6, 4), (4, 6, 4), (4, 7, 4), (8, 6, 0)],
-        (_, 30..) => &[
-            (2, 6, 3),
-            (1, 6, 0),
-            (2, 5, 2),
-            (4, 6, 2),
-            (4, 5, 2),
-            (1, 5, 6),
-            (2, 6, 4),
-            (2, 7, 3),
-            (1, 7, 4),
-            (3, 5, 3),
-        ],
+        (_, 30..) => &[(2, 6, 3), (4, 6, 2), (2, 6, 4), (2, 6, 2), (1, 6, 0)],
+
         _ => &[(4, 6, 4), (8, 5, 4), (8, 6, 3), (4, 5, 5), (2, 6, 0)],
     };
     let mut mappings: Vec<Mapping> = Vec::new();
@@ -112,6 +103,7 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
 }
 
 pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<String> {
+    let specialised = &stores::sunk(specialised);
     let mut function = match (mapping.dims.last(), mapping.block) {
         (Some(&axis), Some(block)) if mapping.rows > 1 => {
             let spacing = if mapping.dims.len() == 1 { 1 << block[0] } else { 1 };

@@ -17,7 +17,7 @@ mod widen;
 
 use std::collections::BTreeSet;
 
-use halocline_ir::{Kernel, Ty, Value};
+use halocline_ir::{Expr, Kernel, Ty, Value, VarId};
 
 pub use affine::{Affine, IndexBox, coalesce, contains, hull, intersect, shifted, volume};
 pub use facts::Facts;
@@ -75,6 +75,22 @@ impl Specialised {
     /// Whether the count of an axis depends on the outer ones.
     pub fn is_ragged(&self, axis: usize) -> bool {
         self.kernel.axes[axis].count.as_const().is_none()
+    }
+
+    /// The parameter that an address is counted from, and the bytes.
+    pub(crate) fn origin(&self, addr: &Expr) -> Option<(VarId, Affine)> {
+        match addr {
+            Expr::Offset(base, bytes) => self
+                .origin(base)
+                .zip(bytes.as_const())
+                .map(|((param, form), bytes)| (param, form.shifted(bytes.as_i64()))),
+            Expr::Var(var, _) => match self.facts.addresses.get(var) {
+                Some((Expr::Var(param, _), form)) => Some((*param, form.clone())),
+                Some(_) => None,
+                None => Some((*var, Affine::default())),
+            },
+            _ => None,
+        }
     }
 
     /// The arguments that specialise a kernel with the same parameters for the same buffers.

@@ -5,7 +5,7 @@
 mod pulse;
 mod world;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,8 @@ pub struct Comm {
     /// With one rank, MPI is never started.
     world: Option<&'static World>,
     pulse: Option<Pulse>,
+    /// What is on its way up the tree, where it may not be taken for a while.
+    rising: RefCell<Vec<(Request, Vec<u8>)>>,
     pub rank: Rank,
     pub ranks: usize,
     /// The ranks of this node, and this one's place among them.
@@ -63,6 +65,7 @@ impl Comm {
         let alone = Comm {
             world: None,
             pulse: None,
+            rising: RefCell::default(),
             rank: 0,
             ranks,
             neighbours: vec![0],
@@ -94,6 +97,7 @@ impl Comm {
         Comm {
             world: None,
             pulse: None,
+            rising: RefCell::default(),
             rank: 0,
             ranks: 1,
             neighbours: self.neighbours.clone(),
@@ -102,6 +106,7 @@ impl Comm {
     }
 
     pub fn stop(&mut self) {
+        poll(|| self.rising.get_mut().iter_mut().all(|sent| sent.0.is_done()).then_some(()));
         self.pulse.take().into_iter().for_each(Pulse::stop);
         self.world.take().into_iter().for_each(World::stop);
     }
@@ -150,7 +155,15 @@ impl Comm {
             merge(&mut value, postcard::from_bytes(&self.world().receive(child, Tag::Up))?);
         }
         if self.rank > 0 {
-            self.world().send((self.rank - 1) / FAN_OUT, Tag::Up, &postcard::to_stdvec(&value)?);
+            let (bytes, mut rising) = (postcard::to_stdvec(&value)?, self.rising.borrow_mut());
+            // SAFETY: the bytes are kept until the request is done.
+            rising.push((
+                unsafe {
+                    self.world().start_send((self.rank - 1) / FAN_OUT, Tag::Up, bytes.as_slice())
+                },
+                bytes,
+            ));
+            rising.retain_mut(|sent| !sent.0.is_done());
         }
         Ok(value)
     }

@@ -37,6 +37,9 @@ unsafe impl Sync for World {}
 
 pub struct Request(&'static World, Option<mpi::request::Request<'static, [u8], StaticScope>>);
 
+// SAFETY: as for the world, whose lock it takes.
+unsafe impl Send for Request {}
+
 impl Request {
     pub fn is_done(&mut self) -> bool {
         let _turn = self.0.turn();

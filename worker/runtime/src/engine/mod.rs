@@ -59,6 +59,9 @@ pub struct Engine {
     /// A lone rank has none.
     links: Option<Links>,
     overlaps: bool,
+    /// The batches that may be started before the results of one are read. Ranks that take turns
+    /// on a card can be a whole batch apart.
+    pub lead: usize,
     bulk_staging: Staging,
 }
 
@@ -100,6 +103,8 @@ impl Engine {
             results: results::Results::new(&*device)?,
             links: links.transpose()?,
             overlaps: switches.overlaps,
+            lead: comm.agree(|| 1 + usize::from(device.is_shared() && comm.ranks > 2))?,
+
             bulk_staging: Staging::new(),
             options,
             comm,
@@ -172,7 +177,9 @@ impl Engine {
     /// The results of the oldest launch that still has some.
     pub fn collect(&mut self) -> Result<Vec<u64>> {
         self.release()?;
-        self.results.take_arrived().map_or_else(|| self.issue(Command::Collect), Ok)
+        self.results
+            .take_sent(&*self.device, &self.comm)?
+            .map_or_else(|| self.issue(Command::Collect), Ok)
     }
 
     /// # Safety
@@ -273,14 +280,16 @@ impl Engine {
             }
             Command::Define(definition) => self.define(definition)?,
             Command::Passes(passes) => passes.iter().try_for_each(|pass| self.pass(pass, None))?,
-            Command::Discard => self.results.discard_newest(),
+            Command::Discard => self.results.discard_newest(&*self.device, &self.comm)?,
             Command::Collect => return self.results.collect(&*self.device, &self.comm),
             Command::Finish => {
                 self.device.mark(Stream::Main)?.wait()?;
+                self.results.receive_sent(&*self.device, &self.comm)?;
                 self.comm.gather((), |(), ()| {})?;
             }
             Command::Stop => {
                 self.device.mark(Stream::Main)?.wait()?;
+                self.results.receive_sent(&*self.device, &self.comm)?;
                 self.profile.rank.peak_device_bytes = self.memory.peak;
                 if self.profile.is_wanted() {
                     self.profile.rank.copy_bytes_per_second =

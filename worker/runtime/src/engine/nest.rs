@@ -182,6 +182,7 @@ impl Engine {
         let Some(jit) = self.jit.as_ref().filter(|_| self.options.opt > 0 || no_generic) else {
             return Ok(None);
         };
+        self.profile.wait_for_trials(&nest.tuner)?;
         let mut tuner = nest.tuner.lock().expect("no holder panics");
         let look_early = self.shapes_seen[shape.kernel.index()] <= FEW_SHAPES;
         let cells = cells.saturating_mul(shape.weight);

@@ -30,7 +30,9 @@ pub struct Results {
     on_host: Staging,
     tickets: u64,
     pending: VecDeque<Pending>,
-    /// On rank 0, those of earlier launches, which came before they were asked for.
+    /// On rank 0, the launches before those, whose results the other ranks have sent unasked; and
+    /// before them again, results that have been received.
+    sent: VecDeque<Pending>,
     arrived: VecDeque<Vec<u64>>,
 }
 
@@ -45,6 +47,7 @@ impl Results {
             on_host,
             tickets: 0,
             pending: VecDeque::new(),
+            sent: VecDeque::new(),
             arrived: VecDeque::new(),
         })
     }
@@ -69,9 +72,13 @@ impl Results {
         while self
             .pending
             .iter()
+            .chain(&self.sent)
             .any(|pending| pending.ticket as usize % AREAS == self.tickets as usize % AREAS)
         {
-            ensure!(self.pending.len() < AREAS, "too many results are outstanding");
+            ensure!(
+                self.pending.len() + self.sent.len() < AREAS,
+                "too many results are outstanding"
+            );
             self.tickets += 1;
         }
         // SAFETY: the staging never grows, so it lives as long as the device.
@@ -87,31 +94,58 @@ impl Results {
         Ok(())
     }
 
-    pub fn discard_newest(&mut self) {
+    pub fn discard_newest(&mut self, device: &dyn Device, comm: &Comm) -> Result<()> {
         if self.pending.pop_back().is_none() {
+            self.receive_sent(device, comm)?;
             self.arrived.pop_back();
-        }
-    }
-
-    /// Once a batch has started, the one before it is all but done. Collecting that unasked leaves
-    /// a time loop with no commands but its passes.
-    pub fn collect_earlier(&mut self, device: &dyn Device, comm: &Comm) -> Result<()> {
-        while comm.ranks > 1 && self.pending.iter().filter(|pending| pending.ends_batch).count() > 1
-        {
-            let words = self.collect(device, comm)?;
-            self.arrived.extend((comm.rank == 0).then_some(words));
         }
         Ok(())
     }
 
-    pub fn take_arrived(&mut self) -> Option<Vec<u64>> {
-        self.arrived.pop_front()
+    /// Once a batch has started, the one before it is all but done. Sending its results unasked
+    /// leaves a time loop with one command for each batch. Rank 0 waits for them only when it must.
+    pub fn send_earlier(&mut self, device: &dyn Device, comm: &Comm) -> Result<()> {
+        while comm.ranks > 1 && self.pending.iter().filter(|pending| pending.ends_batch).count() > 1
+        {
+            if comm.rank == 0 {
+                self.sent.extend(self.pending.pop_front());
+            } else {
+                self.collect(device, comm)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// This must come before rank 0 gathers anything else.
+    pub fn receive_sent(&mut self, device: &dyn Device, comm: &Comm) -> Result<()> {
+        while let Some(oldest) = self.sent.pop_front() {
+            self.arrived.push_back(self.gather(oldest, device, comm)?);
+        }
+        Ok(())
+    }
+
+    /// The oldest launch's words, if no command is needed for them.
+    pub fn take_sent(&mut self, device: &dyn Device, comm: &Comm) -> Result<Option<Vec<u64>>> {
+        match self.arrived.pop_front() {
+            Some(words) => Ok(Some(words)),
+            None => {
+                self.sent.pop_front().map(|oldest| self.gather(oldest, device, comm)).transpose()
+            }
+        }
     }
 
     /// The oldest launch's words, merged over all ranks.
     pub fn collect(&mut self, device: &dyn Device, comm: &Comm) -> Result<Vec<u64>> {
-        let Pending { ticket, slots, .. } =
-            self.pending.pop_front().context("no results are outstanding")?;
+        let oldest = self.pending.pop_front().context("no results are outstanding")?;
+        self.gather(oldest, device, comm)
+    }
+
+    fn gather(
+        &self,
+        Pending { ticket, slots, .. }: Pending,
+        device: &dyn Device,
+        comm: &Comm,
+    ) -> Result<Vec<u64>> {
         // SAFETY: the word is aligned, and only the device writes it.
         let delivered = unsafe { AtomicU64::from_ptr(self.area(ticket)) };
         let mut asked = Instant::now();

@@ -112,7 +112,7 @@ impl Engine {
         }
         self.exchange_now(&plan.returns)?;
         self.note_use(job.buffers)?;
-        self.results.collect_earlier(&*self.device, &self.comm)?;
+        self.results.send_earlier(&*self.device, &self.comm)?;
         self.profile.harvest(false)
     }
 

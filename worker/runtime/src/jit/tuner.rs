@@ -87,6 +87,16 @@ impl Tuner {
         self.has_chosen
     }
 
+    /// Whether all trials have started, and only their times are missing. A host that never waits
+    /// for the device could issue its whole loop before they come.
+    pub fn awaits_times(&self) -> bool {
+        let is_over = |entry: &Candidate| {
+            entry.started >= TRIALS
+                || entry.build.as_ref().is_some_and(|build| matches!(build.get(), Some(Err(_))))
+        };
+        !self.has_chosen && self.candidates.iter().all(is_over)
+    }
+
     /// Whether `pick` has code, after `cells` more cell updates. `look_early` allows a look in the
     /// cache before the code has earned it, and `insist` waits for the code.
     pub fn is_ready(

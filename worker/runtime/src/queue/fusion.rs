@@ -24,7 +24,7 @@ const SMALL_GRID: u64 = 1 << 19;
 /// What a GPU moves in the time that hides an exchange, and in a process's turn on a shared card.
 const EXCHANGE_BYTES: u64 = 1 << 30;
 const TURN_BYTES: u64 = 3_900_000_000;
-const MAX_BATCH: usize = 8;
+const MAX_BATCH: usize = 4;
 
 /// The shape and the buffers of each launch, with buffers numbered as they first appear, and
 /// their sizes. Both halves of a swap have the same key.
@@ -249,6 +249,7 @@ impl Fusion {
         switches: &Switches,
     ) -> Result<Option<Ready>> {
         let ready = self.is_ready(engine, goal, cells, switches)?;
+        engine.profile.wait_for_trials(&self.contests[&goal].tuner)?;
         let pick = ready
             .then(|| {
                 self.consult(engine, goal, switches, |tuner, jit, source| tuner.pick(jit, source))?
@@ -319,7 +320,7 @@ fn batch(fused: &Fused, pipeline: &Pipeline, engine: &Engine, switches: &Switche
         1 + fused.bounds[outer].end / ranks as i64 / (32 * fused.reach()[outer].max(1));
     switches
         .batch
-        .unwrap_or((wanted / bytes.max(1)).min(affordable as u64).min(4) as usize)
+        .unwrap_or((wanted / bytes.max(1)).min(affordable as u64) as usize)
         .clamp(1, MAX_BATCH)
 }
 

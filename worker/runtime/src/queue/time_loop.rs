@@ -219,13 +219,15 @@ impl TimeLoop {
             && (self.step_cells * (depth / self.step) as u64 <= SHORT_PASS
                 || cx.engine.options.ranks > 1);
         let proven = self.window.next() - self.run_start > depth;
-        if short
+        let (lead, reach) =
+            (cx.engine.lead, self.window.next() + cx.engine.lead * self.batch * depth);
+        while short
             && proven
-            && self.window.covered() < self.window.next() + self.batch * depth
-            && self.window.passes() < 3
-        {
-            self.run_ahead(cx)?;
-        }
+            && self.window.covered() < reach
+            && self.window.passes() < lead + 2
+            && self.run_ahead(cx)?
+        {}
+
         match self.results(cx)? {
             Some(results) => Ok(results),
             None => self.catch_up(cx, true),
@@ -260,7 +262,7 @@ impl TimeLoop {
                 .filter(|&end| end >= next);
             let rest_of_step = next.next_multiple_of(self.step);
             let started = match end {
-                _ if self.window.passes() >= 4 => false,
+                _ if self.window.passes() >= cx.engine.lead + 3 => false,
                 _ if foreseen < self.period.len()
                     || next < self.pause_end
                     || (end.is_none() && next - self.run_start <= self.patience) =>
