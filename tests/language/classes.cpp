@@ -146,6 +146,14 @@ int main()
 
     Filter filter;
     filter.apply(low.data());
+    double &peak = filter.peak;
+#pragma acc data copy(filter)
+    {
+#pragma acc serial
+        filter.peak += 1;
+#pragma acc serial
+        peak *= 2;
+    }
     printf("%d clipped, peak %g\n", filter.clipped, filter.peak);
 
     using physics::Vec;

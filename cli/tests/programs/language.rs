@@ -106,7 +106,7 @@ int main() {
 }
 
 #[test]
-fn copying_out_undoes_what_the_host_has_changed() {
+fn copying_out_undoes_the_host_s_changes_and_copying_in_drops_the_device_s() {
     let program = Program::from_source(
         r#"#include <stdio.h>
 static const int fixed[2] = {3, 4};
@@ -114,9 +114,13 @@ int main(void) {
     int a[2] = {1, 2}, *read_only = (int *)fixed;
 #pragma acc data copy(a, read_only[0:2])
     a[1] = 9;
-    printf("%d\n", a[1]);
+    for (int pass = 0; pass < 2; pass++) {
+#pragma acc serial copyin(a)
+        a[0] = 7;
+    }
+    printf("%d %d\n", a[0], a[1]);
 }"#,
     );
     program.build();
-    assert_eq!(program.fault(cpu(1, 0), "2\n"), None);
+    assert_eq!(program.fault(cpu(1, 0), "1 2\n"), None);
 }

@@ -19,3 +19,8 @@ HIDDEN void *__hc_device(const void *host)
     void *device = ASK(DEVICE_ADDRESS, host, 0, 0);
     return device ? device : (void *)host;
 }
+
+/* A region takes a scalar from the host and gives it back there. One that a reference names may be
+ * part of something on the device, so these keep the two alike. */
+HIDDEN void __hc_pull(const void *scalar, size_t bytes) { ASK(UPDATE_HOST, scalar, bytes, YES); }
+HIDDEN void __hc_push(const void *scalar, size_t bytes) { ASK(UPDATE_DEVICE, scalar, bytes, YES); }

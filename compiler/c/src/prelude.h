@@ -5,6 +5,8 @@ void __hc_start(void);
 void __hc_acc_set_queue(int);
 int __hc_acc_queue(void);
 void *__hc_device(const volatile void *);
+void __hc_pull(const volatile void *, unsigned long);
+void __hc_push(const volatile void *, unsigned long);
 void __hc_unseen(void) __attribute__((nothrow, error("Halocline cannot reach the directive here: move it into a function or a template's member")));
 
 /* Whether an OpenMP device number means the one device, and not the host. */

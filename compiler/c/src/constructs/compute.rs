@@ -52,6 +52,7 @@ impl<'a> Site<'a> {
             ..Needs::default()
         };
         let (mut words, mut outputs) = (words(&lowerer), Vec::new());
+        let (mut pulls, mut pushes) = (String::new(), String::new());
         for (capture, word) in lowerer.captures.iter().zip(&mut words) {
             let Some(id) = capture.root.filter(|_| capture.is_whole || capture.mirror.is_some())
             else {
@@ -64,6 +65,12 @@ impl<'a> Site<'a> {
             let is_read = cx.liveness.after(self.stmt, id);
             word.is_output = is_changed && (is_read || variable.storage == Storage::External);
             outputs.extend(word.is_output.then_some(var));
+            if variable.is_reference && matches!(variable.ty, Type::Number(_)) {
+                let call = |verb| format!("__hc_{verb}(&{0},sizeof({0}));", variable.name);
+                // A member that a clause names starts from the host's value.
+                pulls.extend((!variable.name.starts_with("this->")).then(|| call("pull")));
+                pushes.extend(word.is_output.then(|| call("push")));
+            }
             if capture.is_whole && matches!(variable.storage, Storage::File | Storage::External) {
                 let (symbol, output_if_shared) =
                     (cx.variable_symbol(id), word.is_output && !is_read);
@@ -107,6 +114,6 @@ impl<'a> Site<'a> {
             output,
         );
         output.module.construct_needs.insert(key, needs);
-        Ok(host::call(key, &words, calls))
+        Ok(format!("{{{pulls}{}{pushes}}}", host::call(key, &words, calls)))
     }
 }

@@ -19,7 +19,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use halocline_bundle::KeepingLoop;
-use halocline_directives::Kind;
+use halocline_directives::{Kind, Map};
 use halocline_ir::Span;
 
 pub use copies::Copies;
@@ -253,7 +253,11 @@ impl<'a> Guard<'a, '_> {
                 let reads_cells =
                     placed.operands.values().any(|operand| Node::Expr(operand).any(&is_cell));
                 let needs_fresh = !directive.updates.is_empty() || !directive.zeroed.is_empty();
-                if reads_cells || needs_fresh || directive.is_conditional() {
+                if reads_cells
+                    || needs_fresh
+                    || self.discards_writes(placed)
+                    || directive.is_conditional()
+                {
                     return self.pause(stmt);
                 }
                 let Some(copies) = self.copies.get(&stmt.id) else { return };
@@ -272,6 +276,33 @@ impl<'a> Guard<'a, '_> {
             _ if !directive.use_device.is_empty() => {}
             _ => placed.body.iter().for_each(|body| self.stmt(body)),
         }
+    }
+
+    /// Whether a region writes an array that it only copies in, in a file that manages its data itself.
+    fn discards_writes(&self, placed: &Placed) -> bool {
+        let maps = &self.cx.pragmas[placed.pragma].directive.maps;
+        let is_discarded = |id| {
+            let mut own = maps
+                .iter()
+                .filter(|(_, item)| placed.operand(&item.base).variable() == Some(id))
+                .peekable();
+            own.peek().is_some() && own.all(|(map, _)| *map == Map::CopyIn)
+        };
+        let discards = |node| match node {
+            Node::Expr(expr)
+                if let Some(target @ Expr { kind: ExprKind::Deref(pointer), .. }) =
+                    expr.changed() =>
+            {
+                !matches!(expr.kind, ExprKind::AddressOf(_))
+                    && target
+                        .owner()
+                        .or(pointer.without_offsets().variable())
+                        .is_some_and(is_discarded)
+            }
+            _ => false,
+        };
+        !self.cx.data_directives.is_empty()
+            && placed.body.iter().any(|body| Node::Stmt(body).any(&discards))
     }
 
     /// Nothing may be copied back into a variable after its life has ended.

@@ -12,7 +12,7 @@ use crate::ast::*;
 pub enum Shape {
     /// A scalar variable, which stays on the host.
     Scalar,
-    /// A scalar in a struct.
+    /// A scalar in a struct, or behind a reference.
     Member(Section),
     /// A pointer with no section, which stands for the mapping that it points into.
     Pointer(Section),
@@ -43,7 +43,7 @@ impl<'a> Lowerer<'a> {
             );
         }
         if subscripts.is_empty() && ty.element().is_none() && !matches!(ty, Type::Record(_)) {
-            if operand.variable().is_some() || !is_lvalue {
+            if operand.variable().is_some_and(|id| !self.file[id].is_reference) || !is_lvalue {
                 return Ok(Shape::Scalar);
             }
             let base = self.host_word(&name, format!("&({name})"), Ty::Ptr, range);

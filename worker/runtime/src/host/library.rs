@@ -135,8 +135,16 @@ impl Host {
                 other != 0,
                 true,
             )?,
-            Request::UpdateDevice => self.update(&extent, Direction::Device, address == 0)?,
-            Request::UpdateHost => self.update(&extent, Direction::Host, address == 0)?,
+            // With the flag, it is for a reference, which may or may not lead into a mapping.
+            Request::UpdateHost
+                if other != 0 && !self.present.locate(base, &[]).is_some_and(|it| it.0.written) => {
+            }
+            Request::UpdateDevice => {
+                self.update(&extent, Direction::Device, address == 0 || other != 0)?
+            }
+            Request::UpdateHost => {
+                self.update(&extent, Direction::Host, address == 0 || other != 0)?
+            }
             Request::IsPresent => {
                 let holder = self.present.overlapping(&(address..address.saturating_add(1)));
                 return Ok(holder.is_some_and(|it| address + bytes <= it.host.end).into());

@@ -244,7 +244,11 @@ impl Host {
         }
         // What no kernel wrote need not come back, and may lie in read-only memory, unless the host
         // has changed its own copy meanwhile.
-        let may_differ = host_has_run && mapping.copied_in && !extent.section.implicit;
+        // Members live on the host, so a struct is not put back.
+        let is_numbers =
+            extent.section.element.map_or(extent.section.element_bytes == 1, |ty| ty != Ty::Ptr);
+        let may_differ =
+            host_has_run && is_numbers && mapping.copied_in && !extent.section.implicit;
         if copy_out
             && (extent.rows.is_some()
                 || self.present.owner(start).0.written
