@@ -14,48 +14,20 @@ use super::present::{DEVICE_TAG, Mapping};
 use super::section::Extent;
 use crate::command::Origin;
 
-/// In the order of the `enum` in `support/memory.c`.
-#[derive(Clone, Copy)]
-enum Request {
-    CopyIn,
-    Create,
-    CopyOut,
-    Delete,
-    UpdateDevice,
-    UpdateHost,
-    IsPresent,
-    DeviceAddress,
-    HostAddress,
-    Allocate,
-    Free,
-    Map,
-    Unmap,
-    Copy,
-    Memory,
-    Name,
+macro_rules! requests {
+    ($($name:ident)*) => {
+        #[derive(Clone, Copy)]
+        enum Request { $($name),* }
+
+        const REQUESTS: &[Request] = &[$(Request::$name),*];
+    };
 }
 
-const REQUESTS: [Request; 16] = {
-    use Request::*;
-    [
-        CopyIn,
-        Create,
-        CopyOut,
-        Delete,
-        UpdateDevice,
-        UpdateHost,
-        IsPresent,
-        DeviceAddress,
-        HostAddress,
-        Allocate,
-        Free,
-        Map,
-        Unmap,
-        Copy,
-        Memory,
-        Name,
-    ]
-};
+// In the order of the `enum` in `support/memory.c`.
+requests!(
+    CopyIn Create CopyOut Delete UpdateDevice UpdateHost IsPresent DeviceAddress HostAddress
+    Allocate Free Map Unmap Copy Memory Name
+);
 
 /// `other` is a second address, or a flag.
 ///
