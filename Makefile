@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := $(TARGET)/release/halocline
 
-.PHONY: demo build package test lint soak bench bench-service setup setup-test
+.PHONY: demo build package test lint soak bench bench-scaling bench-service test-mpich setup setup-test
 
 # Starts the service, sends it the Jacobi example, and prints a link to the dashboard.
 demo: build
@@ -28,6 +28,11 @@ lint: setup-test server/web/node_modules/.package-lock.json
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
+# Builds against MPICH in a folder of its own, and runs the programs that use several ranks.
+test-mpich:
+	@scripts/setup mpich
+	MPICC=mpicc.mpich cargo test --locked --workspace --target-dir "$(TARGET)/mpich" --test programs -- ranks:: acceptance::
+
 # Runs SOAK_JOBS jobs (1,000) under random kills. SOAK_SEED repeats a run's choices.
 soak: setup-test
 	cargo test --locked --workspace --test service -- --ignored --nocapture soak
@@ -36,6 +41,10 @@ soak: setup-test
 bench: build
 	@scripts/setup bench
 	cargo run --locked --release --package halocline-bench -- --halocline "$(RELEASE)" $(BENCH)
+
+# Predicts scaling to 2,560 GPUs, and then checks the model on two hosts with a slow link, as root.
+bench-scaling: build
+	cargo run --locked --release --package halocline-bench --bin scaling -- --halocline "$(RELEASE)"
 
 bench-service: setup-test
 	cargo bench --locked --package halocline --bench service

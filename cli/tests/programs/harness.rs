@@ -119,7 +119,7 @@ impl Program {
         })
     }
 
-    fn job(&self, key: &str) -> Vec<String> {
+    pub fn job(&self, key: &str) -> Vec<String> {
         let job = self.read("job").unwrap_or_default();
         let values = job.lines().filter_map(|line| line.strip_prefix(key)?.strip_prefix('='));
         values

@@ -1,0 +1,106 @@
+//! The time of a step, from the planner's boxes and messages, a kernel's rate and a link's speed.
+
+use halocline_codegen::specialise::IndexBox;
+use halocline_plan::{Rank, Topology};
+
+use crate::plans::Stencil;
+
+#[derive(Clone, Copy)]
+pub struct Link {
+    /// In seconds, for all the messages of an exchange, which travel together.
+    pub latency: f64,
+    pub bytes_per_second: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Machine {
+    pub per_node: usize,
+    /// Each rank has one of each to itself.
+    pub within_node: Link,
+    pub network: Link,
+    /// For each box of the rim.
+    pub launch_seconds: f64,
+    pub overlaps: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    pub stencil: Stencil,
+    /// Cell updates a second, on one device.
+    pub rate: f64,
+    /// Whether the host waits for a reduction after each pass.
+    pub reduces: bool,
+}
+
+impl Machine {
+    pub fn topology(&self, ranks: usize) -> Topology {
+        Topology { ranks, per_node: self.per_node, grid: None }
+    }
+
+    /// That of the slowest rank, which all others come to wait for.
+    pub fn step_seconds(&self, kernel: Kernel, ranks: usize) -> f64 {
+        // Up the tree and down again.
+        let hops = if kernel.reduces { 2 * ranks.next_power_of_two().ilog2() } else { 0 };
+        // The node in the middle of the grid has the most neighbours.
+        let node = kernel.stencil.middle(self.topology(ranks)) / self.per_node * self.per_node;
+        let middle = node..ranks.min(node + self.per_node);
+        let passes = middle.chain([0]).map(|me| self.pass_seconds(kernel, me, ranks));
+        let pass = passes.fold(0.0, f64::max);
+        (pass + f64::from(hops) * self.network.latency) / kernel.stencil.steps as f64
+    }
+
+    fn pass_seconds(&self, Kernel { stencil, rate, .. }: Kernel, me: Rank, ranks: usize) -> f64 {
+        let (plan, _) = stencil.plan(me, self.topology(ranks));
+        // A pass's first step computes the box grown by all that the later ones read, and its last
+        // only the box: a large part of the work where the box is thin.
+        let computing = |part: &IndexBox| {
+            let sides = part.iter().zip(stencil.shape);
+            let cells = |grown: i64| {
+                let side = |(range, extent): (&std::ops::Range<i64>, i64)| {
+                    ((range.end + grown).min(extent) - (range.start - grown).max(0)) as f64
+                };
+                sides.clone().map(side).product::<f64>()
+            };
+            (0..stencil.steps).map(cells).sum::<f64>() / rate
+        };
+        let interior: f64 = plan.interior.iter().map(computing).sum();
+        let rim: f64 = plan.rim.iter().map(|part| self.launch_seconds + computing(part)).sum();
+        let over = |link: Link, is_near: bool| {
+            let arriving = plan.halos.iter().filter(|transfer| {
+                transfer.to == me
+                    && (transfer.from / self.per_node == me / self.per_node) == is_near
+            });
+            match arriving.map(|transfer| transfer.piece.bytes()).sum::<u64>() {
+                0 => 0.0,
+                bytes => link.latency + bytes as f64 / link.bytes_per_second,
+            }
+        };
+        let exchange = over(self.within_node, true).max(over(self.network, false));
+        rim + if self.overlaps { interior.max(exchange) } else { interior + exchange }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exchange_hides_behind_the_interior_until_it_is_the_longer() {
+        let stencil = Stencil { shape: [200, 1, 100], steps: 1 };
+        let seconds = |latency, overlaps| {
+            let link = Link { latency, bytes_per_second: 800.0 };
+            let machine = Machine {
+                per_node: 1,
+                within_node: link,
+                network: link,
+                launch_seconds: 2.0,
+                overlaps,
+            };
+            machine.step_seconds(Kernel { stencil, rate: 100.0, reduces: false }, 2)
+        };
+        // A row takes 1 s to compute and 1 s to send. Of 100 rows, one is the rim.
+        assert_eq!(seconds(50.0, true), 99.0 + 2.0 + 1.0);
+        assert_eq!(seconds(50.0, false), 51.0 + 99.0 + 2.0 + 1.0);
+        assert_eq!(seconds(200.0, true), 201.0 + 2.0 + 1.0);
+    }
+}
