@@ -143,7 +143,19 @@ fn programs_with_their_own_mpi_run_whole_on_every_rank() {
 }
 
 fn with_device_buffers(name: &str) -> Program {
-    let source = std::fs::read_to_string(repository().join("tests/mpi").join(name)).unwrap();
+    let mut source = std::fs::read_to_string(repository().join("tests/mpi").join(name)).unwrap();
+    // MPICH's mpi_f08 takes no device addresses, and its older module does.
+    if option_env!("MPICC").is_some_and(|wrapper| wrapper.contains("mpich")) {
+        let with_error = |line: &str| match line.strip_suffix(')') {
+            Some(call) if line.contains("call MPI_") => {
+                format!("{call}, error)\n").replace("(, ", "(")
+            }
+            _ => format!("{line}\n"),
+        };
+        let older =
+            source.replace("mpi_f08", "mpi").replace("type(MPI_Request) ::", "integer :: error,");
+        source = older.lines().map(with_error).collect();
+    }
     let program = Program::from_file(name, &source);
     program.build();
     program

@@ -47,9 +47,21 @@ pub unsafe fn split() -> Result<()> {
         if signal != libc::SIGPIPE {
             eprint!("{}", obituary(&format!(" by signal {signal}")));
         }
-        crate::crash::exit(128 + signal)
+        leave(128 + signal)
     }
-    crate::crash::exit(libc::WEXITSTATUS(status))
+    leave(libc::WEXITSTATUS(status))
+}
+
+/// MPICH's launcher would report the signal with which it ends the other ranks, unless it is told
+/// the status as `MPI_Abort` tells it.
+fn leave(status: i32) -> ! {
+    let launcher = std::env::var("PMI_FD").ok().and_then(|text| text.parse().ok());
+    if let Some(socket) = launcher.filter(|_| status != 0) {
+        let words = format!("cmd=abort exitcode={status}\n");
+        // SAFETY: the call only reads the words. After a clean end, nobody listens any more.
+        unsafe { libc::send(socket, words.as_ptr().cast(), words.len(), libc::MSG_NOSIGNAL) };
+    }
+    crate::crash::exit(status)
 }
 
 extern "C" fn on_orphaned(_: i32) {

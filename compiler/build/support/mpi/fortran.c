@@ -30,9 +30,15 @@
 #define ENTRY(name, ...)                                                                  \
     __attribute__((weak, alias("mpi_" #name "_"))) void mpi_##name##_f08_(__VA_ARGS__); \
     __attribute__((weak)) void mpi_##name##_(__VA_ARGS__)
+/* MPICH's mpi_f08 passes descriptors, and has its own MPI_STATUS_IGNORE, so it is left alone. */
+#ifdef MPICH
+#define WRAPPER(name, ...) __attribute__((weak)) void mpi_##name##_(__VA_ARGS__)
+#else
+#define WRAPPER ENTRY
+#endif
 #define ROUTINE(Name, name, ...)                                        \
     __attribute__((weak)) void pmpi_##name##_(__VA_ARGS__, MPI_Fint *); \
-    ENTRY(name, __VA_ARGS__, MPI_Fint *answer)
+    WRAPPER(name, __VA_ARGS__, MPI_Fint *answer)
 #define CALL(Name, name, ...) \
     MPI_Fint error;           \
     pmpi_##name##_(__VA_ARGS__, &error)
