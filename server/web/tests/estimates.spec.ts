@@ -2,7 +2,7 @@
 
 import { expect, test } from "@playwright/test";
 import { guessGoal, Series, stepsLeft, stepsPerSecond } from "../src/job/history";
-import { slabs } from "../src/fields/plane";
+import { blocks, owner } from "../src/fields/blocks";
 
 function history(steps: number, value: (step: number) => number) {
   const point = (step: number) => ({ name: "r", at: "a.c:1", step, seconds: step / 50, value: value(step) });
@@ -41,7 +41,19 @@ test("a goal is read from the flags before the sources", () => {
   expect(guessGoal(["-DSTEPS=7"], ["#define STEPS 100\nreal :: tol = 1.d-5"])).toEqual({ tolerance: 1e-5, steps: 7 });
 });
 
-test("slabs cut the outermost axis that is no list of components", () => {
-  expect(slabs([157, 203], 2)).toEqual({ axis: 0, starts: [0, 79] });
-  expect(slabs([9, 90, 120], 3)).toEqual({ axis: 1, starts: [0, 30, 60] });
+test("blocks cut the axes that are no lists of components", () => {
+  expect(blocks([157, 203], [2, 1, 1])).toEqual([[0, 79], [0]]);
+  expect(blocks([9, 90, 120], [3, 1, 1])).toEqual([[0], [0, 30, 60], [0]]);
+  const six = blocks([157, 203], [3, 1, 2]);
+  expect(six).toEqual([
+    [0, 53, 105],
+    [0, 104],
+  ]);
+  expect(
+    [
+      [52, 103],
+      [52, 104],
+      [105, 0],
+    ].map((cell) => owner(six, cell)),
+  ).toEqual([0, 1, 4]);
 });

@@ -48,7 +48,7 @@ test("a running job is watched across a restart, shows markup as text, and is ca
 
   await page.getByRole("link", { name: "Source" }).click();
   await expect(card(page, "Compiler")).toContainText(`<b>main.c:3`);
-  await expect(page.locator(".remark.warning")).toContainText(MARKUP);
+  await expect(page.locator(".remark.warning").first()).toContainText(MARKUP);
   await expect(page.locator("main :is(img[src], b)")).toHaveCount(0);
 
   // The job holds the agent's one slot, and the editor's checks go on all the same.

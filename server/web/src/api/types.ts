@@ -15,6 +15,7 @@ export type JobState = (typeof STATES)[number];
 export interface Spec {
   name?: string;
   ranks: number;
+  grid?: string;
   device: string;
   gpus?: number;
   opt?: number;
@@ -115,6 +116,8 @@ export interface Kernel {
   name: string;
   at: string;
   steps: number;
+  /** The ranks along z, y and x. */
+  grid?: number[];
   launches: number;
   level: number;
   cells: number;

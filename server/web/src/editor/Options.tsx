@@ -49,6 +49,7 @@ export function Options({ settings, onSettings }: Props): JSX.Element {
           <Input label="Time limit, minutes" min={0} step="any" {...figure} {...bind("minutes")} />
           <Input label="Memory, GiB" min={0} step="any" {...figure} {...bind("gibibytes")} />
           <Input label="GPUs" min={1} {...figure} {...bind("gpus")} />
+          <Input label="Grid of ranks" placeholder="such as 2x2" {...bind("grid")} />
           <Input label="Files to compile" placeholder="all" {...bind("compile")} />
           <Select label="Optimisation level" options={LEVELS} {...bind("opt")} />
           <Check

@@ -10,6 +10,7 @@ import { content, fromJob, type JobFile } from "./files";
 export const NO_SETTINGS = {
   name: "",
   ranks: "1",
+  grid: "",
   device: "auto",
   args: "",
   flags: "",
@@ -64,6 +65,7 @@ export function runSpec(settings: Settings): Partial<Spec> {
     name: settings.name.trim() || undefined,
     ranks: Math.max(...counts),
     sweep: counts.length > 1 ? counts.map((ranks) => ({ ranks })) : undefined,
+    grid: settings.grid.trim() || undefined,
     device: settings.device,
     check: settings.check,
     args: words("the arguments", settings.args),
@@ -89,6 +91,7 @@ export async function draftOf(id: string, signal: AbortSignal): Promise<Draft> {
     ...spec.scheduler,
     name,
     ranks: typed(spec.ranks),
+    grid: spec.grid ?? "",
     device: spec.device,
     args: join(spec.args),
     flags: join(spec.flags),

@@ -5,9 +5,11 @@ import { isFinal, type Field, type Job } from "../api/types";
 import { parseNumber } from "../lib/format";
 import { useLatest, useLoad } from "../lib/hooks";
 import { setQuery, useRoute } from "../lib/router";
+import { loadProfile } from "../performance/profile";
 import { Icon, IconButton } from "../ui/Icon";
 import { Check, Input, Select, Slider } from "../ui/inputs";
 import { Card, Empty, Waiting } from "../ui/parts";
+import { blocks, gridOf } from "./blocks";
 import { parseSnapshot, product, stored, thinned, typeName, type Snapshot } from "./cells";
 import { Curve } from "./Curve";
 import { HeatMap } from "./HeatMap";
@@ -88,11 +90,15 @@ function FilmView({ job, film, isSmall }: { job: Job; film: Film; isSmall?: bool
   const cells = snapshot ? thinned(job.id, job.attempt, snapshot, shape) : stored(job.id, film.last as Field, shape);
   const { view, onView, planeOf, controls: slices } = useViewpoint(shape, cells.grain);
   const palette = PALETTES.find((name) => name === query.palette) ?? PALETTES[0];
+  const profile = useLoad(`${isFinal(job)} ${query.borders}`, async (signal) =>
+    query.borders ? loadProfile(job, signal) : null,
+  ).data;
+  const grid = profile && gridOf(profile.kernels, product(shape));
   const look = {
     palette,
     low: parseNumber(query.min),
     high: parseNumber(query.max),
-    ranks: query.borders ? job.spec.ranks : undefined,
+    blocks: query.borders && grid ? blocks(shape, grid) : undefined,
   };
   const bind = (key: string) => ({ value: query[key] ?? "", onValue: (value: string) => setQuery({ [key]: value }) });
   const download = (form: string) => (
@@ -119,6 +125,7 @@ function FilmView({ job, film, isSmall }: { job: Job; film: Film; isSmall?: bool
             checked={!!query.borders}
             onValue={(isOn) => setQuery({ borders: isOn ? 1 : null })}
           />
+          {query.borders && profile === null && <span class="muted">They are known once the program has ended.</span>}
           <span class="row end">{film.last && ["npy", "vti", "png"].map(download)}</span>
         </div>
       )}

@@ -5,6 +5,7 @@ import { useLoad, useSettled, useWidth } from "../lib/hooks";
 import { onKeys, prepare, useGestures } from "../ui/canvas";
 import { IconButton } from "../ui/Icon";
 import { Failure } from "../ui/parts";
+import { owner, type Blocks } from "./blocks";
 import { gradient, paint } from "./palettes";
 import {
   confine,
@@ -14,7 +15,6 @@ import {
   runsInView,
   sample,
   sides,
-  slabs,
   WHOLE,
   type Plane,
   type View,
@@ -27,8 +27,8 @@ export interface Look {
   palette: string;
   low?: number;
   high?: number;
-  /** Draws the borders between this many ranks. */
-  ranks?: number;
+  /** Draws the borders between these. */
+  blocks?: Blocks;
 }
 
 interface Props {
@@ -42,26 +42,34 @@ interface Props {
   onView(view: View): void;
 }
 
+/** `y` and `x` give the pixel of a row and of a column. */
 function drawBorders(
   context: CanvasRenderingContext2D,
-  starts: number[],
-  place: (index: number) => number,
-  isAcross: boolean,
-  length: number,
+  { axes, cut }: Plane,
+  blocks: Blocks,
+  [y, x]: ((index: number) => number)[],
 ) {
-  starts.forEach((start, rank) => {
-    const at = Math.round(place(start));
-    const box = (offset: number, thickness: number): [number, number, number, number] =>
-      isAcross ? [0, at + offset, length, thickness] : [at + offset, 0, thickness, length];
-    const [x, y] = isAcross ? [4, at + 4] : [at + 4, 4];
-    const hasRoom = place(starts[rank + 1] ?? Infinity) - at > (isAcross ? 24 : 60);
-    context.fillStyle = "#000a";
-    if (rank) context.fillRect(...box(-1, 3));
-    if (hasRoom) context.fillRect(x, y, context.measureText(`rank ${rank}`).width + 8, 18);
-    context.fillStyle = "#fff";
-    if (rank) context.fillRect(...box(0, 1));
-    if (hasRoom) context.fillText(`rank ${rank}`, x + 4, y + 13);
-  });
+  const [tops, lefts] = [y, x].map((place, side) => blocks[axes[side]].map((start) => Math.round(place(start))));
+  const { width, height } = context.canvas;
+  for (const [colour, offset, thickness] of [
+    ["#000a", -1, 3],
+    ["#fff", 0, 1],
+  ] as const) {
+    context.fillStyle = colour;
+    tops.slice(1).forEach((top) => context.fillRect(0, top + offset, width, thickness));
+    lefts.slice(1).forEach((left) => context.fillRect(left + offset, 0, thickness, height));
+  }
+  tops.forEach((top, row) =>
+    lefts.forEach((left, column) => {
+      if (tops[row + 1] - top <= 24 || lefts[column + 1] - left <= 60) return;
+      const corner = cut.with(axes[0], blocks[axes[0]][row]).with(axes[1], blocks[axes[1]][column]);
+      const label = `rank ${owner(blocks, corner)}`;
+      context.fillStyle = "#000a";
+      context.fillRect(left + 4, top + 4, context.measureText(label).width + 8, 18);
+      context.fillStyle = "#fff";
+      context.fillText(label, left + 8, top + 17);
+    }),
+  );
 }
 
 export function HeatMap({ name, plane, look, view: asked, mostHeight, verdict, onView }: Props): JSX.Element {
@@ -88,7 +96,7 @@ export function HeatMap({ name, plane, look, view: asked, mostHeight, verdict, o
   }, [overview.data, fine.data]);
 
   const [least, most] = useMemo(() => extremes(tiles), [tiles]);
-  const { palette, ranks } = look;
+  const { palette, blocks } = look;
   const reach = Math.max(-least, most);
   const low = look.low ?? (palette === "diverging" ? -reach : least);
   const high = look.high ?? (palette === "diverging" ? reach : most);
@@ -97,7 +105,6 @@ export function HeatMap({ name, plane, look, view: asked, mostHeight, verdict, o
   const [top, left] = [rows * (view.y - 0.5 / view.zoom), columns * (view.x - 0.5 / view.zoom)];
   const [tall, wide] = [(height * view.zoom) / rows, (width * view.zoom) / columns];
   const found = probe && tiles.map((tile) => sample(tile, probe.row, probe.column)).findLast(Boolean);
-  const split = ranks ? slabs(plane.cells.shape, ranks) : undefined;
 
   useLayoutEffect(() => {
     const context = prepare(canvas.current, width, height);
@@ -114,8 +121,7 @@ export function HeatMap({ name, plane, look, view: asked, mostHeight, verdict, o
       context.clearRect(...box);
       context.drawImage(pictures[index], ...box);
     });
-    if (split?.axis === plane.axes[0]) drawBorders(context, split.starts, y, true, width);
-    if (split?.axis === plane.axes[1]) drawBorders(context, split.starts, x, false, height);
+    if (blocks) drawBorders(context, plane, blocks, [y, x]);
     if (!found || !probe.isByKeys) return;
     for (const [colour, grow] of [
       ["#000", 4],
@@ -156,7 +162,7 @@ export function HeatMap({ name, plane, look, view: asked, mostHeight, verdict, o
   });
 
   const indices = found && plane.cut.with(plane.axes[0], found.row).with(plane.axes[1], found.column);
-  const owner = split && (indices ?? (plane.axes.includes(split.axis) ? undefined : plane.cut))?.[split.axis];
+  const rank = blocks && indices && owner(blocks, indices);
   const isEveryCell = plane.cut.length === 2 && tiles.some((tile) => tile.values.length === rows * columns);
   return (
     <figure class="heat-map" ref={holder}>
@@ -186,9 +192,7 @@ export function HeatMap({ name, plane, look, view: asked, mostHeight, verdict, o
           ) : (
             <span class="muted">Point at a cell for its value</span>
           )}
-          {owner !== undefined && (
-            <span class="muted"> on rank {split?.starts.findLastIndex((start) => start <= owner)}</span>
-          )}
+          {rank !== undefined && <span class="muted"> on rank {rank}</span>}
         </output>
         <span class="row">
           <IconButton icon="minus" label="Zoom out" disabled={view.zoom === 1} onClick={() => zoom(0.5)} />

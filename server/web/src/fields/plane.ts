@@ -90,13 +90,3 @@ export function extremes(tiles: Tile[]): [number, number] {
   }
   return low <= high ? [low, high] : [0, 0];
 }
-
-/**
- * Where each rank's slab starts, by the planner's rule: even slabs of the outermost axis, passing
- * over a short one around much longer ones, which counts components.
- */
-export function slabs(shape: number[], ranks: number): { axis: number; starts: number[] } {
-  let axis = 0;
-  while (shape[axis] <= 32 && shape[axis + 1] >= (shape.length - axis > 2 ? 4 : 16) * shape[axis]) axis++;
-  return { axis, starts: Array.from({ length: ranks }, (_, rank) => Math.ceil((shape[axis] * rank) / ranks)) };
-}

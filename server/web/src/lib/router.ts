@@ -35,5 +35,7 @@ export function replace(address: string): void {
 }
 
 export function setQuery(changes: Query): void {
-  replace(href(route.value.path, { ...route.value.query, ...changes }));
+  // A link may have been followed whose `hashchange` is still to come.
+  const { path, query } = read();
+  replace(href(path, { ...query, ...changes }));
 }
