@@ -268,8 +268,8 @@ impl Engine {
                 self.last_uses.remove(&buffer);
                 self.memory.free(&*self.device, buffer)?;
             }
-            // SAFETY: as the caller promises.
             Command::Upload { buffer, runs, table } => {
+                // SAFETY: as the caller promises.
                 unsafe { self.upload(buffer, &runs, table, host) }?
             }
             // SAFETY: as the caller promises.

@@ -60,8 +60,8 @@ impl Transport for Staged {
         Ok(Box::new(move || {
             // Until then, the last exchange may be using the staging.
             if !waiting.is_empty() && ready.has_passed()? {
-                // SAFETY: the message has its part of the staging to itself.
                 let start = |(address, staged)| {
+                    // SAFETY: the message has its part of the staging to itself.
                     (unsafe { world.start_receive(peer, Tag::Data, staged) }, address, staged)
                 };
                 travelling.extend(waiting.drain(..).map(start));
