@@ -235,7 +235,7 @@ impl Tiling {
             let Capacity { resident, saturating } = capacity;
             let last_round = long_tiles % resident;
             let idle = if last_round > 0 { (saturating - last_round).max(0) } else { 0 };
-            ((long_tiles + idle) * longest).max(work) + longest * resident / 6
+            ((long_tiles + idle) * longest).max(work) + longest * resident / 5
         };
         let budgets =
             std::iter::successors(Some(cost(2, true)), |budget| Some(budget + budget / 32 + 1));

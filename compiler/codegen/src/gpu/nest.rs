@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use halocline_ir::{Expr, Kernel, Schedule, ThreadIndex, Ty};
+use halocline_ir::{Expr, Kernel, Schedule, ThreadIndex, Ty, Value};
 
 use super::strip::Strip;
 use super::{Geometry, block};
@@ -76,7 +76,8 @@ impl Mapping {
         };
         let block =
             self.block.unwrap_or_else(|| Mapping::block_for((0..3).map(extent), THREADS.ilog2()));
-        let mut blocks_left = if self.sums { 16 * u64::from(processors) } else { 1 << 30 };
+        // Whether a processor holds 3, 4, 6 or 8 blocks, 24 make whole rounds.
+        let mut blocks_left = if self.sums { 24 * u64::from(processors) } else { 1 << 30 };
         let grid = [0, 1, 2].map(|dim| {
             let rows = if dim + 1 == self.dims.len() { self.rows } else { 1 };
             let wanted = (extent(dim) as u64).div_ceil((rows as u64) << block[dim]);
@@ -210,7 +211,13 @@ impl Nest<'_> {
             }
         }
         let sums: Vec<_> = self.accumulators.iter().filter(|sum| sum.is_binned()).collect();
-        if !sums.is_empty() {
+        let counts = self
+            .kernel
+            .axes
+            .iter()
+            .map(|axis| axis.count.as_const().map_or(i64::MAX, Value::as_i64));
+        // One block could take so many, and merge them.
+        if !sums.is_empty() && counts.fold(1, i64::saturating_mul) > 512 * TERMS_BETWEEN_FLUSHES {
             code.set(self.unflushed, self.unflushed + self.mapping.rows);
             code.when(ge(self.unflushed, TERMS_BETWEEN_FLUSHES), |code| {
                 sums.iter().for_each(|sum| sum.flush(code, self.params.results));

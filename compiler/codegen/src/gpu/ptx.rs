@@ -366,6 +366,9 @@ impl Writer<'_> {
 
     /// Every arm reads all its operands before it writes `to`, which may be one of them.
     fn compute(&mut self, to: &str, expr: &Expr) {
+        if let Some(cheaper) = super::division::of_integers(expr) {
+            return self.compute(to, &cheaper);
+        }
         let ty = expr.ty();
         match expr {
             Expr::Const(value) if ty == Ty::Bool => {

@@ -112,12 +112,13 @@ impl Device for Simulator {
             bail!("the code is for another device");
         };
         let (module, entry) = &**code;
-        let (block, memory) = ([geometry.threads, 1, 1], self.memory.borrow());
         meanwhile();
+        let (block, memory) = ([geometry.threads, 1, 1], self.memory.borrow());
         // SAFETY: only backed ranges are allowed.
         unsafe {
             module.launch(entry, geometry.grid, block, geometry.shared_bytes, words, &memory)
         }?;
+        drop(memory);
         meanwhile();
         Ok(())
     }

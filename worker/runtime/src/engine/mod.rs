@@ -9,6 +9,7 @@ mod passes;
 mod results;
 mod run;
 mod shapes;
+mod tables;
 
 use anyhow::Result;
 use halocline_bundle::Bundle;
@@ -54,6 +55,7 @@ pub struct Engine {
     /// By shape.
     nests: FxHashMap<usize, nest::Nest>,
     passes: Vec<std::sync::Arc<passes::Defined>>,
+    tile_lists: std::sync::Arc<std::sync::Mutex<tables::Tables>>,
     held: Vec<(Pass, Option<Trial>)>,
     results: results::Results,
     /// A lone rank has none.
@@ -99,6 +101,7 @@ impl Engine {
             shapes_seen: vec![0; kernels],
             nests: FxHashMap::default(),
             passes: Vec::new(),
+            tile_lists: Default::default(),
             held: Vec::new(),
             results: results::Results::new(&*device)?,
             links: links.transpose()?,

@@ -8,11 +8,11 @@ use halocline_codegen::gpu::Packing;
 use halocline_plan::Piece;
 use rustc_hash::FxHashMap;
 
-use super::memory::permanent;
+use super::tables::Tables;
 use crate::device::{Call, Device, Stream};
 use crate::jit::{Build, Jit, Source};
 
-const TABLE_BYTES: u64 = 2 << 20;
+const MAX_TABLES: usize = 4096;
 const PIECES_PER_LAUNCH: usize = 1024;
 
 /// A piece, the address of its buffer, and its address in the mailbox.
@@ -23,9 +23,9 @@ pub enum Packer {
     Gpu {
         code: Build,
         processors: u32,
-        /// Where the kernel's tables lie. A time loop uses the same few again and again.
-        tables: u64,
-        known: RefCell<(FxHashMap<Vec<Packing>, u64>, u64)>,
+        tables: RefCell<Tables>,
+        /// The address of each table. A time loop uses the same few again and again.
+        known: RefCell<FxHashMap<Vec<Packing>, u64>>,
     },
 }
 
@@ -34,12 +34,7 @@ impl Packer {
         let Machine::Gpu { processors, .. } = device.machine() else { return Ok(Packer::Host) };
         let source = Source { entry: Packing::ENTRY.into(), text: Packing::ptx() };
         let code = jit.context("the device cannot load code")?.start(source);
-        Ok(Packer::Gpu {
-            code,
-            processors,
-            tables: permanent(device, TABLE_BYTES)?,
-            known: RefCell::default(),
-        })
+        Ok(Packer::Gpu { code, processors, tables: RefCell::default(), known: RefCell::default() })
     }
 
     /// The pieces must be backed.
@@ -61,23 +56,19 @@ impl Packer {
             return Ok(());
         };
         for pieces in pieces.chunks(PIECES_PER_LAUNCH) {
-            let (pieces, (known, used)) =
-                (pieces.iter().map(packing).collect::<Vec<_>>(), &mut *known.borrow_mut());
+            let (pieces, mut known): (Vec<_>, _) =
+                (pieces.iter().map(packing).collect(), known.borrow_mut());
             let geometry = Packing::geometry(&pieces, *processors);
             if !known.contains_key(&pieces) {
                 let bytes: Vec<u8> =
                     pieces.iter().flat_map(Packing::words).flat_map(u64::to_ne_bytes).collect();
-                if *used + bytes.len() as u64 > TABLE_BYTES {
-                    device.mark(Stream::Main)?.wait()?;
-                    device.mark(Stream::Rim)?.wait()?;
-                    (*known, *used) = Default::default();
+                if known.len() >= MAX_TABLES {
+                    known.clear();
+                    tables.borrow_mut().clear(device)?;
                 }
-                // SAFETY: the copy ends before the bytes are dropped.
-                unsafe { device.copy_in(stream, tables + *used, bytes.as_slice()) }?;
-                device.mark(stream)?.wait()?;
-                known.insert(pieces.clone(), tables + *used);
-                *used += bytes.len() as u64;
+                known.insert(pieces.clone(), tables.borrow_mut().put(device, stream, &bytes)?);
             }
+
             let call = Call::Grid(geometry, vec![known[&pieces], packs.into()]);
             device.launch(stream, code.wait()?, &call, &mut || {})?;
         }

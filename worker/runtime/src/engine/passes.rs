@@ -12,6 +12,7 @@ use halocline_plan::{Reach, Work};
 use rustc_hash::FxHashMap;
 
 use super::run::Job;
+use super::tables::Tables;
 use super::{Engine, Trial};
 use crate::command::{Pass, PassDefinition};
 use crate::device::{Call, Code, Device, Stream};
@@ -30,6 +31,7 @@ pub struct Defined {
     accesses: Vec<Access>,
     reaches: Vec<Reach>,
     capacity: Capacity,
+    lists: Arc<Mutex<Tables>>,
     /// The address and number of the tiles for the iterations that have been asked for.
     tables: Mutex<FxHashMap<Vec<IndexBox>, (u64, usize)>>,
 }
@@ -70,6 +72,7 @@ impl Engine {
             accesses: fused.footprints.iter().map(|footprint| access(footprint, origin)).collect(),
             reaches: fused.footprints.iter().map(reach).collect(),
             capacity: Capacity { resident, saturating },
+            lists: self.tile_lists.clone(),
             tables: Mutex::default(),
         }));
         Ok(())
@@ -150,10 +153,9 @@ impl Defined {
             fused.tiling.tiles(&parts.iter().filter_map(cells).collect::<Vec<_>>(), self.capacity);
         let bytes: Vec<u8> =
             tiles.iter().flat_map(Tile::words).flat_map(i32::to_ne_bytes).collect();
-        let address = super::memory::permanent(device, bytes.len() as u64)?;
-        // SAFETY: the copy ends before the bytes are dropped.
-        unsafe { device.copy_in(Stream::Main, address, bytes.as_slice()) }?;
-        device.mark(Stream::Main)?.wait()?;
+        let address =
+            self.lists.lock().expect("no holder panics").put(device, Stream::Main, &bytes)?;
+
         tables.insert(parts.to_vec(), (address, tiles.len()));
         Ok((address, tiles.len()))
     }

@@ -63,7 +63,7 @@ impl Engine {
             true => (plan.interior.as_slice(), plan.rim.as_slice()),
             false => (&[][..], plan.part.as_slice()),
         };
-        // Made before anything starts, since the first calls for some cells may wait for the device.
+        // Made before anything starts, since the first calls for some cells take a while.
         let [interior, rim] = [early, late].map(|boxes| match boxes {
             [] => Ok(Vec::new()),
             boxes => (job.calls)(device, boxes, results),
