@@ -59,7 +59,16 @@ pub fn needed(undefined: &BTreeSet<String>) -> Result<Runtimes, Vec<Diagnostic>>
         runtimes.support += &format!("WRAP_FORTRAN({ty}, {name})\n");
         runtimes.arguments.push(format!("-Wl,--wrap={name}"));
     }
-
+    // A program may declare these itself. None looks at an argument.
+    let is_plain = |name: &&str| {
+        ["omp_get_", "omp_in_", "omp_set_num_", "omp_set_dynamic"]
+            .iter()
+            .any(|it| name.starts_with(it))
+            && *name != "omp_get_schedule"
+    };
+    for name in undefined.iter().filter_map(|name| name.strip_suffix('_')).filter(is_plain) {
+        runtimes.arguments.push(format!("-Wl,--defsym={name}_={name}"));
+    }
     runtimes.arguments.push(format!("-L{}", halocline_fortran::library_folder()?.display()));
     runtimes
         .arguments

@@ -138,9 +138,6 @@ static void set_text(char *text, size_t room, const char *value)
     memset(text + length, ' ', room - length);
 }
 
-/* For programs that declare it themselves. */
-WEAK double omp_get_wtime_(void) { return omp_get_wtime(); }
-
 /* gfortran's clocks, as in clocks.c. None takes more than seven arguments. */
 #define WRAP_FORTRAN(result, name) \
     WRAP(result, name, (void *a, void *b, void *c, void *d, void *e, void *f, void *g), (a, b, c, d, e, f, g))

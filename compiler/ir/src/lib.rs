@@ -18,6 +18,7 @@ mod eval;
 mod expr;
 mod format;
 mod grid;
+mod jumps;
 mod print;
 mod program;
 mod stmt;
@@ -28,6 +29,7 @@ pub use diagnostic::{Diagnostic, Severity, Sources, Span};
 pub use expr::{BinOp, CmpOp, Expr, Space, ThreadIndex, UnOp};
 pub use format::format_pieces;
 pub use grid::Builtin;
+pub use jumps::{always_exits, block};
 pub use program::{
     Axis, Construct, Frame, Independence, Kernel, KernelId, Label, Local, LocalId, Program,
     ReduceOp, Reduction, Routine, Unit, Var, VarId,

@@ -20,7 +20,7 @@ program numbers
   bits = 0
   even = .true.
   all_small = .true.
-  !$acc parallel loop reduction(+:total) reduction(ieor:bits) reduction(.eqv.:even) reduction(.and.:all_small)
+  !$acc parallel loop reduction(+:total) reduction(ieor:bits) reduction(.and.:all_small)
   do i = 1, n
     reals(:, i) = [x(i)**2, x(i)**5, x(i)**(-3), x(i)**(i / 4), -x(i)**2 * third, sqrt(abs(x(i))), &
                    mod(x(i), pi), modulo(x(i), pi), sign(2.0_wp, x(i)), dim(x(i), 1.0_wp), aint(x(i)), anint(x(i)), &
@@ -36,8 +36,11 @@ program numbers
     truths(:, i) = [btest(k(i), 4), x(i) > 0 .neqv. k(i) < 0, z(i) /= turn .and. .not. i == 3]
     total = total + cmplx(i, -2 * i, wp)
     bits = ieor(bits, k(i))
-    even = even .eqv. k(i) > 0
     all_small = all_small .and. x(i) < 17
+  end do
+  !$acc serial loop reduction(.eqv.:even)
+  do i = 1, n
+    even = even .eqv. k(i) > 0
   end do
   print '(4z17)', reals, singles, complexes, total
   print *, integers, longs, truths, bits, even, all_small

@@ -5,6 +5,7 @@ C     label, and a routine that has its own names for a common block.
       PARAMETER (N = 3 0)
       COMMON /COEF/ ALPHA, W(3)
       DIMENSION A(N,N), B(N,N)
+      INTEGER OMP_GET_MAX_THREADS
       DATA A /900*1.5D0/
       SQUARE(X) = X*X + ALPHA
       ALPHA = .25D0
@@ -22,8 +23,9 @@ C$ACC& REDUCTION(MAX:BIG)
       DO 20 I = 1, N
    20 B(I,J) = A(J,I) * W(2)
 C$ACC END PARALLEL LOOP
-C$ACC KERNELS
       KOUNT = 0
+!@acc KOUNT = OMP_GET_MAX_THREADS() - 1
+C$ACC KERNELS
       DO 30 J = 1, N
          IF (B(3,J) .GT. 3 0.) KOUNT = KOUNT + 1
    30 CONTINUE

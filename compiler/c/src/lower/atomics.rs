@@ -4,7 +4,6 @@ use halocline_directives::Atomic;
 use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp};
 
 use super::expressions::common_type;
-use super::jumps::block;
 use super::{Lowered, Lowerer, Place, convert, fold};
 use crate::ast::*;
 
@@ -170,7 +169,7 @@ impl<'a> Lowerer<'a> {
             ir::Stmt::Assign(old_var, self.frame.read(found)),
         ];
         self.assign(old_var, ir::Expr::int(ty, 1));
-        self.out.extend(block(done, vec![ir::Stmt::Loop { body, at }]));
+        self.out.extend(ir::block(done, vec![ir::Stmt::Loop { body, at }]));
         Ok((old, new))
     }
 }

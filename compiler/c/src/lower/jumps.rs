@@ -1,6 +1,6 @@
 //! `break`, `continue`, `return`, `switch` and `goto`, as exits from blocks.
 
-use halocline_ir::{self as ir, CmpOp, Label, Ty, VarId};
+use halocline_ir::{self as ir, CmpOp, Label, Ty, VarId, always_exits, block};
 
 use super::{Lowered, Lowerer, fold};
 use crate::ast::*;
@@ -155,51 +155,4 @@ impl<'a> Lowerer<'a> {
         self.out.extend(block(end, body));
         Ok(())
     }
-}
-
-/// `body` as a block, or bare if `else` branches can stand for all its exits.
-pub fn block(label: Label, mut body: Vec<ir::Stmt>) -> Vec<ir::Stmt> {
-    drop_final_exits(&mut body, label, 0);
-    if exits_to(&body, label) { vec![ir::Stmt::Block { label, body }] } else { body }
-}
-
-/// Turns `if c { a; exit }; b` into `if c { a } else { b }`.
-fn drop_final_exits(body: &mut Vec<ir::Stmt>, label: Label, depth: usize) {
-    /// Each rewrite nests the rest one level deeper.
-    const MAX_NESTING: usize = 100;
-    let Some(index) = body.iter().position(|stmt| exits_to(std::slice::from_ref(stmt), label))
-    else {
-        return;
-    };
-    let mut rest = body.split_off(index + 1);
-    match &mut body[index] {
-        ir::Stmt::Exit(_) => return body.truncate(index),
-        ir::Stmt::If { then, otherwise, .. } if depth < MAX_NESTING => {
-            if always_exits(then) {
-                otherwise.append(&mut rest);
-            } else if always_exits(otherwise) {
-                then.append(&mut rest);
-            }
-            if rest.is_empty() {
-                drop_final_exits(then, label, depth + 1);
-                drop_final_exits(otherwise, label, depth + 1);
-            }
-        }
-        _ => {}
-    }
-    body.append(&mut rest);
-}
-
-pub fn exits_to(body: &[ir::Stmt], label: Label) -> bool {
-    body.iter().any(|stmt| {
-        *stmt == ir::Stmt::Exit(label)
-            || stmt.bodies().into_iter().any(|inner| exits_to(inner, label))
-    })
-}
-
-fn always_exits(body: &[ir::Stmt]) -> bool {
-    body.iter().any(|stmt| match stmt {
-        ir::Stmt::If { then, otherwise, .. } => always_exits(then) && always_exits(otherwise),
-        _ => matches!(stmt, ir::Stmt::Exit(_)),
-    })
 }

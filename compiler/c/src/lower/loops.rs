@@ -6,7 +6,6 @@ use halocline_ir::{
 };
 
 use super::counted::{Parts, recognise};
-use super::jumps::block;
 use super::{Lowered, Lowerer, Place, fold};
 use crate::ast::*;
 
@@ -261,7 +260,8 @@ impl<'a> Lowerer<'a> {
         let outer_break = self.jumps.on_break.replace(end);
         let outer_continue = self.jumps.on_continue.replace(next);
         let outer_locals = std::mem::take(&mut self.owned);
-        let body = block(next, self.nested(|this| this.with_copy_of(copied, &repeated.body))?.0);
+        let body =
+            ir::block(next, self.nested(|this| this.with_copy_of(copied, &repeated.body))?.0);
         let locals = std::mem::replace(&mut self.owned, outer_locals);
         (self.jumps.on_break, self.jumps.on_continue) = (outer_break, outer_continue);
 
@@ -320,7 +320,7 @@ impl<'a> Lowerer<'a> {
             };
             stmts.push(ir::Stmt::Loop { body, at });
         }
-        self.out.extend(block(end, stmts));
+        self.out.extend(ir::block(end, stmts));
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use halocline_ir::{self as ir, BinOp, CmpOp, Ty, UnOp, Value};
 
 use super::operand::{Operand, Parts, select};
 use super::place::Place;
-use super::{Lowered, Lowerer, Type, compare, convert, fold, jumps, known};
+use super::{Lowered, Lowerer, Type, compare, convert, fold, known};
 use crate::ast::*;
 
 /// GCC's addition chains: `x**n` is `x**(n - k) * x**k`, with `k` at place `n`.
@@ -285,7 +285,7 @@ impl<'a> Lowerer<'a> {
             ir::Stmt::when(compare(&left, CmpOp::Le, 0), vec![ir::Stmt::Exit(done)]),
         ];
         body.extend(double);
-        self.out.extend(jumps::block(done, vec![ir::Stmt::Loop { body, at: self.span(at) }]));
+        self.out.extend(ir::block(done, vec![ir::Stmt::Loop { body, at: self.span(at) }]));
         read(self, &result)
     }
 }
@@ -298,8 +298,6 @@ pub fn logic(op: &str, a: ir::Expr, b: ir::Expr) -> ir::Expr {
         ".and." => a & b,
         ".or." => a | b,
         ".neqv." => fold(a ^ b),
-        // In this form the passes know a reduction.
-        _ if matches!(b, ir::Expr::Var(..)) => fold(fold(!a) ^ b),
         _ => fold(a ^ fold(!b)),
     }
 }

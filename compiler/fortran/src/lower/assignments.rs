@@ -57,7 +57,7 @@ type Put<'v, 'a> = &'v dyn Fn(&mut Lowerer<'a>, &Place<'a>, Value<'_, 'a>) -> Lo
 
 /// A `where` construct whose masks and values are ready to be asked for elements.
 enum Masked<'a> {
-    Assign(Place<'a>, Operand<'a>, At),
+    Assign(Box<Place<'a>>, Operand<'a>, At),
     Branch(Operand<'a>, Vec<Masked<'a>>, Vec<Masked<'a>>),
 }
 
@@ -259,7 +259,7 @@ impl<'a> Lowerer<'a> {
                 StmtKind::Where(arms) => body.extend(self.prepare_arms(arms)?),
                 _ => {
                     let (place, value, at) = self.sides(stmt)?;
-                    body.push(Masked::Assign(place, value, at));
+                    body.push(Masked::Assign(place.into(), value, at));
                 }
             }
         }

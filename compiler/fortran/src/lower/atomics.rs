@@ -3,7 +3,6 @@
 use halocline_directives::Atomic;
 use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp, UnOp};
 
-use super::jumps::block;
 use super::operand::Operand;
 use super::place::{Place, Root, from_stored};
 use super::{Lowered, Lowerer, convert, fold};
@@ -135,7 +134,7 @@ impl<'a> Lowerer<'a> {
                 ir::Stmt::Assign(old_var, self.frame.read(found)),
             ]);
             self.assign(old_var, ir::Expr::int(ty, 1));
-            self.out.extend(block(done, vec![ir::Stmt::Loop { body: steps, at: span }]));
+            self.out.extend(ir::block(done, vec![ir::Stmt::Loop { body: steps, at: span }]));
         }
         Ok((from_stored(old, place.ty), from_stored(stored, place.ty)))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use halocline_ir::{self as ir, Label};
+use halocline_ir::{self as ir, Label, block};
 
 use super::{Lowered, Lowerer};
 use crate::ast::*;
@@ -14,13 +14,6 @@ pub struct Targets<'a> {
     constructs: Vec<(&'a Stmt, Label, Option<Label>)>,
     labels: Vec<(u32, Label)>,
     on_return: Option<Label>,
-}
-
-/// Wraps `body` in a block, if anything in it leaves that.
-pub fn block(label: Label, body: Vec<ir::Stmt>) -> Vec<ir::Stmt> {
-    let mut is_left = false;
-    ir::walk(&body, &mut |stmt| is_left |= *stmt == ir::Stmt::Exit(label));
-    if is_left { vec![ir::Stmt::Block { label, body }] } else { body }
 }
 
 fn gotos(body: &[Stmt]) -> BTreeSet<u32> {

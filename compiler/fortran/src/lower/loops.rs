@@ -4,7 +4,6 @@ use halocline_ir::{
     self as ir, Diagnostic, For, LoopInfo, Privates, RegionKind, Schedule, Severity, Ty, VarId,
 };
 
-use super::jumps::block;
 use super::place::{Place, Root};
 use super::{Lowered, Lowerer, Type, at_least_zero, convert, fold, known, trip_count};
 use crate::ast::*;
@@ -194,7 +193,10 @@ impl<'a> Lowerer<'a> {
                 let advance = |this: &mut Self, steps: ir::Expr| {
                     let value = fold(first.clone() + fold(convert(steps, ty) * step.clone()));
                     match place.root {
-                        Root::Vars(ref vars) => Ok(this.set(vars[0], value, true)),
+                        Root::Vars(ref vars) => {
+                            this.set(vars[0], value, true);
+                            Ok(())
+                        }
                         _ => this.store(&place, vec![value], stmt.at),
                     }
                 };
@@ -237,7 +239,7 @@ impl<'a> Lowerer<'a> {
                 let body = this.collect(|this| {
                     if let Control::While(cond) = control {
                         let cond = this.condition(cond)?;
-                        this.when(fold(!cond), |this| Ok(this.emit(ir::Stmt::Exit(end))))?;
+                        this.emit(ir::Stmt::when(fold(!cond), vec![ir::Stmt::Exit(end)]));
                     }
                     this.iteration(stmt, end, body)
                 })?;
@@ -245,7 +247,7 @@ impl<'a> Lowerer<'a> {
                 Ok(())
             }
         })?;
-        self.out.extend(block(end, code));
+        self.out.extend(ir::block(end, code));
         Ok(())
     }
 

@@ -24,6 +24,7 @@ mod operand;
 mod place;
 mod reductions;
 mod statements;
+mod subscripts;
 mod transformations;
 mod types;
 
