@@ -47,7 +47,11 @@ impl Engine {
             self.exchange_now(transfers)?;
         }
         for &buffer in &plan.moved {
-            self.memory.trim(&*self.device, buffer, &self.directory.kept(buffer))?;
+            // The directory is past this launch, which may still read a copy that it overwrites.
+            let mut kept = self.directory.kept(buffer);
+            let holds = plan.holds.iter().filter(|hold| hold.0 == buffer);
+            kept.extend(holds.map(|hold| hold.1.clone()));
+            self.memory.trim(&*self.device, buffer, &kept)?;
         }
         for (buffer, bytes) in &plan.holds {
             self.memory.hold(&*self.device, *buffer, bytes)?;
