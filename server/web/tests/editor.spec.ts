@@ -4,7 +4,7 @@ import { button, card, probe, state, test } from "./harness";
 test("an example runs, its residual falls, and the heat map has the field's values", async ({ page, service }) => {
   await page.goto("/#/new");
   await page.getByLabel("Example").selectOption("jacobi");
-  await page.getByLabel("Ranks").fill("2");
+  await page.getByLabel(/^Ranks/).fill("2");
   await button(page, "Run").click();
   await expect(state(page)).toHaveText("succeeded");
   const job = page.url().split("/").pop() ?? "";

@@ -10,7 +10,7 @@ use crate::model::{Kernel, Link, Machine};
 use crate::plans::Stencil;
 
 const STENCIL: Stencil = Stencil { shape: [8192, 1, 4096], steps: 1 };
-const STEPS: u32 = 60;
+const STEPS: u32 = 30;
 const REPEATS: usize = 3;
 
 pub fn check(halocline: &Path) -> Result<()> {

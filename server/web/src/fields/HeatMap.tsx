@@ -162,7 +162,7 @@ export function HeatMap({ name, plane, look, view: asked, mostHeight, verdict, o
   });
 
   const indices = found && plane.cut.with(plane.axes[0], found.row).with(plane.axes[1], found.column);
-  const rank = blocks && indices && owner(blocks, indices);
+  const rank = blocks && indices ? owner(blocks, indices) : undefined;
   const isEveryCell = plane.cut.length === 2 && tiles.some((tile) => tile.values.length === rows * columns);
   return (
     <figure class="heat-map" ref={holder}>
