@@ -6,7 +6,7 @@
 
 static const double values[] = {0, 1, 2.5, 7, 29, 1e-3, 12345.678, 1e30, 0x1p-1074, DBL_MIN, DBL_MAX, INFINITY};
 enum { N = 2 * sizeof values / sizeof *values };
-static double reals[N][N][9];
+static double reals[N][N][12];
 static int integers[N][N][4];
 
 int main(void)
@@ -26,6 +26,9 @@ int main(void)
             real[6] = whole;
             real[7] = isfinite(x) && y != 0 ? remquo(x, y, &bits) : 0;
             real[8] = ldexp(x, i);
+            real[9] = nexttoward(x, y);
+            real[10] = nexttowardf(x, y);
+            real[11] = nexttoward(x, 0) + nexttowardf(y, INFINITY);
             integers[j][i][0] = bits % 8;
             integers[j][i][1] = isfinite(x) ? power : 0;
             integers[j][i][2] = x != 0 ? ilogb(x) : 0;

@@ -15,6 +15,8 @@
 static const double special[] = {0, 1, 2, 3, 0.5, 1.5, 2.5, 10, 171, 172, 709.78, 710.4, 745, 1e22, 0x1p-1074,
     DBL_MIN, DBL_MAX, 1 - DBL_EPSILON / 2, 1 + DBL_EPSILON, M_PI, M_PI_2, 0x1.6ac5b262ca1ffp+849, INFINITY, NAN};
 enum { SPECIAL = 2 * sizeof special / sizeof *special, N = SPECIAL * SPECIAL + SAMPLES };
+/* The last samples lie round the zeros of lgamma. */
+enum { ZEROS = 31, NEAR_ZEROS = SAMPLES / 8 };
 
 static double x[N], y[N], wide[N];
 static float narrow[N];
@@ -43,6 +45,18 @@ static double draw(int kind)
     }
 }
 
+/* There is one in each half of a unit below -2. The first sample of each is the double next to it. */
+static double near_zero_of_lgamma(int sample)
+{
+    int half = sample % ZEROS;
+    double pole = -((half + 5) / 2), other = pole + (half % 2 ? 0.5 : -0.5), inner = pole;
+    for (int step = 0; step < 60; step++) {
+        double middle = (inner + other) / 2;
+        *(lgammal(middle) > 0 ? &inner : &other) = middle;
+    }
+    return other + (sample < ZEROS ? 0 : (other - pole) * draw(sample % 2 ? 1 : 3) / 3);
+}
+
 /* In units in the last place of the given format. Signs of zeros, infinities and NaNs must agree. */
 static double error(double got, long double exact, int digits, int least_exponent)
 {
@@ -60,9 +74,6 @@ static void judge(const char *name, double limit, long double (*exact)(double, d
     double worst[2] = {0, 0};
     int at[2] = {0, 0};
     for (int i = 0; i < N; i++) {
-        /* Between its poles lgamma crosses zero, where only the absolute error is small. */
-        if (!strcmp(name, "lgamma") && x[i] < 0 && fabs(wide[i]) < 0.25)
-            continue;
         double errors[2] = {error(wide[i], exact(x[i], y[i]), DBL_MANT_DIG, DBL_MIN_EXP),
                             error(narrow[i], exact((float)x[i], (float)y[i]), FLT_MANT_DIG, FLT_MIN_EXP)};
         for (int k = 0; k < 2; k++)
@@ -106,6 +117,8 @@ int main(int argc, char **argv)
         x[i] = row < SPECIAL ? (row % 2 ? -1 : 1) * special[row / 2] : draw(i % 7);
         y[i] = row < SPECIAL ? (column % 2 ? -1 : 1) * special[column / 2] : draw(i / 7 % 7);
     }
+    for (int i = 0; i < NEAR_ZEROS; i++)
+        x[N - 1 - i] = near_zero_of_lgamma(i);
     UNARY(CALL)
     BINARY(CALL)
     printf("%d functions\n", checked);

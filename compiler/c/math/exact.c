@@ -121,14 +121,14 @@ int ilogbf(float x) { return d_ilogb(x); }
 double scalbln(double x, long k) { return d_ldexp(x, narrowed(k)); }
 float scalblnf(float x, long k) { return d_ldexp(x, narrowed(k)); }
 
-double nextafter(double x, double y)
+static double d_nextafter(double x, double y)
 {
     if (!(x < y || x > y))
         return x == y ? y : x + y;
     return x == 0 ? copysign(0x1p-1074, y) : __hc_double(__hc_bits(x) + ((x < y) == (x > 0) ? 1 : -1));
 }
 
-float nextafterf(float x, float y)
+static float d_nextafterf(float x, double y)
 {
     union { float value; unsigned bits; } next = {x};
     if (!(x < y || x > y))
@@ -136,3 +136,10 @@ float nextafterf(float x, float y)
     next.bits += (x < y) == (x > 0) ? 1 : -1;
     return x == 0 ? copysign(0x1p-149, y) : next.value;
 }
+
+double nextafter(double x, double y) { return d_nextafter(x, y); }
+float nextafterf(float x, float y) { return d_nextafterf(x, y); }
+
+/* The front end passes the direction as it was before it became a `long double`. */
+double nexttoward(double x, double y) { return d_nextafter(x, y); }
+float nexttowardf(float x, double y) { return d_nextafterf(x, y); }

@@ -68,6 +68,15 @@ impl<'a> Lowerer<'a> {
             if let ("memcpy" | "memset", [to, from, bytes]) = (&*symbol, args) {
                 return self.fill(to, from, bytes).map(Some);
             }
+            if let ("nexttoward" | "nexttowardf", [from, to]) = (&*symbol, args)
+                && let ExprKind::Cast(to, _) = &to.kind
+                && matches!(to.ty, Type::Number(ty) if !matches!(ty, Ty::I64 | Ty::U64))
+            {
+                let args = vec![self.value(from)?, convert(self.value(to)?, Ty::F64)];
+                let var = self.frame.new_var("", args[0].ty());
+                self.emit(ir::Stmt::Call { symbol, args, result: Some(var), at });
+                return Ok(Some(self.frame.read(var)));
+            }
             let is_string = |node| matches!(node, Node::Expr(Expr { kind: ExprKind::String, .. }));
             let has_text = |arg: &'a Expr| arg.ty.is_pointer() && Node::Expr(arg).any(&is_string);
             if function.is_system && args.iter().any(has_text) {
