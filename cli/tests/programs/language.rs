@@ -45,6 +45,22 @@ fn several_files() {
 }
 
 #[test]
+fn host_openmp_has_threads() {
+    check(&Program::at("tests/language/threads"));
+}
+
+#[test]
+fn a_thread_can_end_the_program_while_others_run() {
+    let program = Program::from_source(
+        "#include <omp.h>\n#include <stdlib.h>\nint main(void) {\n#pragma omp parallel num_threads(3)\n\
+         for (volatile int spin = 0;; spin = 1)\n  if (omp_get_thread_num() == 2) exit(7);\n}\n",
+    );
+    program.add("job", "FLAGS=-fopenmp");
+    program.build();
+    program.run(cpu(1, 0), &[]).assert_fails(7, &[]);
+}
+
+#[test]
 fn the_runtime_library() {
     check(&Program::at("tests/language/library"));
     check(&Program::at("tests/programs/runtime-api"));

@@ -12,7 +12,7 @@ const NEEDLESS: &str = "-acc -acc=* -noacc -ta=* -ta:* -tp=* -gpu=* -Minfo* -fop
     --offload-arch=* -fopt-info* -fpic -fPIC -fpie -fPIE -pie -no-pie -pipe -g* -ffp-contract=off -Mnofma \
     -Kieee -m64 -flto* -fvisibility* -fdiagnostics-* -rdynamic -Werror* --diag* --display_error_number \
     -Xopenmp-target=* -nomp -traceback -xHost -O4 -lgomp -lomp";
-/// These only define `_OPENMP`, as 4.5.
+/// These define `_OPENMP`, as 4.5, and give the host its threads.
 const OPENMP: &str = "-fopenmp -fopenmp=* -mp -mp=* -qopenmp -fiopenmp";
 const INEXACT: &str = "-ffast-math -Ofast -fast -funsafe-math-optimizations -ffp-contract=*";
 const LANGUAGE: &str = "-std=* -ansi -pedantic -pedantic-errors -w -W* -O -O0 -O1 -O2 -O3 -Os -Og -pthread \
@@ -76,6 +76,7 @@ impl Flags {
             } else if flags.fortran.take(flag) || is_among(flag, NEEDLESS) {
             } else if is_among(flag, OPENMP) {
                 flags.c.preprocessor.push("-D_OPENMP=201511".into());
+                flags.c.has_threads = true;
             } else if is_among(flag, INEXACT) {
                 let warning = Diagnostic::new(Severity::Warning, format!("`{flag}` is ignored"));
                 diagnostics.push(

@@ -15,6 +15,7 @@ const SUPPORT: &str = concat!(
     include_str!("../support/start.c"),
     include_str!("../support/clocks.c"),
     include_str!("../support/memory.c"),
+    include_str!("../support/threads.c"),
     include_str!("../support/keep.c"),
     include_str!("../support/watch.c"),
 );
@@ -123,6 +124,10 @@ impl Objects {
         let is_cxx =
             |name: &String| ["_Z", "__cxa_", "__gxx_"].iter().any(|start| name.starts_with(start));
         let cxx_library = self.undefined.iter().any(is_cxx).then_some("-lstdc++");
+        let lacks = |start| self.undefined.iter().any(|name| name.starts_with(start));
+        if lacks("__kmpc_") {
+            command.args([halocline_c::OPENMP, "-DTHREADS", "-D_GNU_SOURCE"]);
+        }
         let runtimes = crate::runtimes::needed(&self.undefined)?;
         command
             .args([&support, &standing_in])
@@ -130,6 +135,7 @@ impl Objects {
             .args(mpi_arguments)
             .args(runtimes.arguments)
             .args(cxx_library)
+            .args(lacks("__atomic_").then_some("-latomic"))
             .args(["-lm", "-pthread"]);
         let is_called = |prefix| {
             (uses_mpi && prefix == "acc_")
@@ -180,10 +186,12 @@ impl Objects {
             );
         }
         for name in named("cannot find -l") {
-            errors.push(
-                Diagnostic::error(format!("there is no library for `-l{name}`"))
+            errors.push(match name {
+                "omp" => Diagnostic::error("the host's OpenMP directives need clang's OpenMP library")
+                    .help("install it, as with `apt install libomp-19-dev`, or leave out -fopenmp and -mp"),
+                _ => Diagnostic::error(format!("there is no library for `-l{name}`"))
                     .help("name its folder with -L"),
-            );
+            });
         }
         if errors.is_empty() {
             errors.push(Diagnostic::error(format!("linking failed:\n{}", output.trim())));

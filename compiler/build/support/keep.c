@@ -78,6 +78,11 @@ HIDDEN void __hc_hold(uint64_t enter, uint64_t exit, int is_whole, const uint64_
     uint64_t start = words[0], bytes = words[1];
     if (!kept.is_keeping || !start || (int64_t)bytes <= 0)
         return;
+#ifdef THREADS
+    /* Another thread may map a range that overlaps this one. */
+    if (omp_in_parallel())
+        return;
+#endif
     uint64_t low = start, high = start + bytes, largest = bytes;
     for (int index = kept.count; index--;) {
         struct held *held = &kept.held[index];

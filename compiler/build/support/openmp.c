@@ -1,5 +1,5 @@
 
-/* The routines of <omp.h>. The host has one thread. The device is number 0, and the host number 1. */
+/* The routines of <omp.h>. The device is number 0, and the host number 1. */
 #include <unistd.h>
 
 enum { THE_HOST = 1 };
@@ -8,6 +8,13 @@ static int is_host(int device) { return device == THE_HOST || device == -1; }
 
 #define CONSTANT(name, value) \
     WEAK int omp_##name(void) { return value; }
+CONSTANT(get_num_devices, 1)
+CONSTANT(get_initial_device, THE_HOST)
+CONSTANT(get_device_num, THE_HOST)
+CONSTANT(is_initial_device, 1)
+
+/* Without clang's OpenMP library, the host has one thread. */
+#ifndef THREADS
 CONSTANT(get_num_threads, 1)
 CONSTANT(get_max_threads, 1)
 CONSTANT(get_thread_limit, 1)
@@ -26,10 +33,6 @@ CONSTANT(get_num_teams, 1)
 CONSTANT(get_max_teams, 1)
 CONSTANT(get_teams_thread_limit, 1)
 CONSTANT(get_team_num, 0)
-CONSTANT(get_num_devices, 1)
-CONSTANT(get_initial_device, THE_HOST)
-CONSTANT(get_device_num, THE_HOST)
-CONSTANT(is_initial_device, 1)
 
 WEAK double omp_get_wtick(void) { return 1e-9; }
 WEAK void omp_set_num_threads(int count) {}
@@ -50,6 +53,7 @@ WEAK void omp_get_schedule(int *kind, int *chunk) { *kind = 1, *chunk = 0; }
     WEAK int omp_test_##kind(int *lock) { return may_nest || !*lock ? ++*lock : 0; }
 LOCK(lock, 0)
 LOCK(nest_lock, 1)
+#endif
 
 static _Thread_local int default_device;
 WEAK int omp_get_default_device(void) { return default_device; }

@@ -1,4 +1,4 @@
-/* The OpenMP runtime library. The host has one thread, and a region acts as one team of one. */
+/* The OpenMP runtime library. A compute region acts as one team of one. */
 #ifndef HALOCLINE_OMP_H
 #define HALOCLINE_OMP_H
 
@@ -8,8 +8,14 @@
 extern "C" {
 #endif
 
-typedef struct { int held; } omp_lock_t;
-typedef struct { int held; } omp_nest_lock_t;
+typedef struct { void *state; } omp_lock_t;
+typedef struct { void *state; } omp_nest_lock_t;
+typedef enum {
+    omp_sync_hint_none = 0, omp_sync_hint_uncontended = 1, omp_sync_hint_contended = 2,
+    omp_sync_hint_nonspeculative = 4, omp_sync_hint_speculative = 8,
+    omp_lock_hint_none = 0, omp_lock_hint_uncontended = 1, omp_lock_hint_contended = 2,
+    omp_lock_hint_nonspeculative = 4, omp_lock_hint_speculative = 8
+} omp_sync_hint_t, omp_lock_hint_t;
 typedef enum { omp_sched_static = 1, omp_sched_dynamic, omp_sched_guided, omp_sched_auto } omp_sched_t;
 enum { omp_initial_device = -1 };
 

@@ -18,6 +18,7 @@ mod math;
 mod pragmas;
 mod repeats;
 mod source;
+mod threads;
 mod translate;
 
 use std::path::{Path, PathBuf};
@@ -34,6 +35,9 @@ use translate::{Context, Output};
 
 /// OpenACC 2.7.
 const OPENACC: &str = "-D_OPENACC=201811";
+
+/// Has clang compile and link the host's OpenMP.
+pub const OPENMP: &str = "-fopenmp=libomp";
 
 pub const HEADERS: [(&str, &str); 8] = [
     ("openacc.h", include_str!("../include/openacc.h")),
@@ -76,6 +80,8 @@ pub struct Flags {
     pub language: Vec<String>,
     /// Whether to build for `--check`.
     pub checks: bool,
+    /// `-fopenmp`.
+    pub has_threads: bool,
 }
 
 /// What compiling has to say, and the files that it speaks of.
@@ -203,13 +209,14 @@ impl<'a> Compiler<'a> {
         let text = if language == Language::Cuda { cuda::rewrite(&text)? } else { text };
         let mut source = Source::new(text, is_cxx);
         source.is_checked = self.flags.checks;
+        source.has_threads = self.flags.has_threads;
         messages.sources.extend(source.sources());
         let [ir, host, object] = ["ir", if is_cxx { "ii" } else { "i" }, "o"]
             .map(|extension| format!("{number}.{extension}"));
         if source.depth_bound() > SHALLOW {
             self.check_depth(path, &source, &flags, &host)?;
         }
-        let Some(Output { mut module, edits, .. }) =
+        let Some(Output { mut module, edits, uses_threads, .. }) =
             translate_source(self.clang, &mut source, &flags, messages)
         else {
             return Ok(None);
@@ -224,6 +231,7 @@ impl<'a> Compiler<'a> {
         compile.current_dir(self.folder).args(&flags).args(LENIENCY);
         compile
             .args(self.flags.checks.then_some("-fsanitize-coverage=func,trace-loads,trace-stores"));
+        compile.args(uses_threads.then_some(OPENMP));
         compile.args(["-w", "-fPIC", "-c", &host, "-o", &object]);
         Ok(Clang::run(&mut compile, &mut messages.diagnostics).map(|_| self.folder.join(object)))
     }
@@ -264,11 +272,11 @@ fn translate_source(
     let digest = Sha256::digest(&source.text);
     let mark = digest.iter().take(8).fold(0, |mark, byte| mark << 8 | u64::from(*byte));
     let mut diagnostics = Vec::new();
-    let pragmas = pragmas::replace_pragmas(source, &mut diagnostics);
+    let (pragmas, yielded) = pragmas::replace_pragmas(source, &mut diagnostics);
     let all_parsed = diagnostics.is_empty();
     let flags = [flags, &LENIENCY.map(String::from)].concat();
     let file = clang.parse(source, &pragmas, &flags, &mut diagnostics);
-    let mut output = file.map(|file| translate::translate(&file, source, &pragmas, mark));
+    let mut output = file.map(|file| translate::translate(&file, source, &pragmas, &yielded, mark));
     // Where a directive was dropped, those inside it would draw warnings that mislead.
     let found = output.iter_mut().flat_map(|output| output.diagnostics.drain(..));
     diagnostics.extend(found.filter(|diagnostic| all_parsed || diagnostic.is_fatal()));

@@ -23,7 +23,7 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    pub fn of(file: &File, pragmas: &[Pragma]) -> Liveness {
+    pub fn of(file: &File, pragmas: &[Pragma], has_threads: bool) -> Liveness {
         let is_region = |node: Node| {
             matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. })
                 if matches!(pragmas[placed.pragma].directive.kind, Kind::Compute(_)))
@@ -52,6 +52,7 @@ impl Liveness {
                 result: &mut result,
                 targets: HashMap::new(),
                 changed: true,
+                has_threads,
                 breaks: Vec::new(),
                 continues: Vec::new(),
                 cases: Vec::new(),
@@ -90,6 +91,8 @@ struct Pass<'a> {
     result: &'a mut Liveness,
     targets: HashMap<Target<'a>, Live>,
     changed: bool,
+    /// Whether OpenMP directives act on the host here.
+    has_threads: bool,
     breaks: Vec<Live>,
     continues: Vec<Live>,
     cases: Vec<Live>,
@@ -152,7 +155,15 @@ impl<'a> Pass<'a> {
             // Naming a scalar in a clause does not read it, but a bound or condition does.
             StmtKind::Directive(placed) => {
                 let (directive, after) = (&self.pragmas[placed.pragma].directive, live.clone());
+                let has_threads = self.has_threads;
+                self.has_threads &= !matches!(directive.kind, Kind::Compute(_));
                 placed.body.iter().for_each(|body| self.stmt(body, live));
+                self.has_threads = has_threads;
+                // A thread or a task may assign to a copy of its own.
+                if has_threads && directive.dialect == Dialect::OpenMp && directive.kind.is_inner()
+                {
+                    live.extend(&after);
+                }
                 // What a region assigns to its own copy leaves the host's value as it was.
                 if matches!(directive.kind, Kind::Compute(_)) {
                     let private = directive.private.iter().chain(&directive.firstprivate);

@@ -19,10 +19,12 @@ pub struct Pragma {
     /// The line of the preprocessed text.
     pub line: usize,
     /// What that line held, and where the directive's own text starts in it.
-    written: String,
+    pub written: String,
     skipped: usize,
     /// Set for a `declare` outside any function, whose probe is a function of its own.
     pub at_file_scope: bool,
+    /// The line of the OpenACC compute construct that takes the place of this directive.
+    pub yields_to: Option<usize>,
 }
 
 impl Pragma {
@@ -115,13 +117,17 @@ fn sentinel(line: &[u8]) -> Option<(usize, &[u8])> {
 }
 
 /// A directive that does not parse leaves an empty line, so that clang can still check the rest.
-pub fn replace_pragmas(source: &mut Source, diagnostics: &mut Vec<Diagnostic>) -> Vec<Pragma> {
+/// So do those in the second list, which gave way to OpenACC's.
+pub fn replace_pragmas(
+    source: &mut Source,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> (Vec<Pragma>, Vec<Pragma>) {
     let lines =
         || (0..source.line_count()).map(|line| (line, &source.text[source.line_range(line)]));
     let has_pgi = lines().any(|(_, bytes)| {
         matches!(sentinel(bytes), Some((start, b"acc")) if is_pgi(&String::from_utf8_lossy(&bytes[start + 3..])))
     });
-    let (mut pragmas, mut replacements) = (Vec::new(), HashMap::new());
+    let (mut pragmas, mut yielded, mut replacements) = (Vec::new(), Vec::new(), HashMap::new());
     // Where the pragmas start that stand before one statement.
     let (mut nesting, mut stack) = (Nesting::default(), 0);
     for (line, bytes) in lines() {
@@ -169,23 +175,24 @@ pub fn replace_pragmas(source: &mut Source, diagnostics: &mut Vec<Diagnostic>) -
             written: written.clone(),
             skipped,
             at_file_scope: is_outside && is_declare,
+            yields_to: None,
         };
         if is_outside && !is_declare && pragma.has_probe() {
             let message = format!("`{}` must stand inside a function", pragma.directive.name);
             diagnostics.push(Diagnostic::error(message).at(&pragma.at(source), ""));
         } else if !(is_declare && !is_outside && dialect == Dialect::OpenMp) {
             pragmas.push(pragma);
-            prefer_openacc(&mut pragmas, stack);
+            yielded.extend(prefer_openacc(&mut pragmas, stack));
         }
     }
     replacements
         .extend(pragmas.iter().map(|pragma| (pragma.line, pragma.probe_line(source.is_cxx))));
     source.replace_lines(&replacements);
-    pragmas
+    (pragmas, yielded)
 }
 
-/// Drops those of the pragmas from `first` on that say in OpenMP what another says in OpenACC.
-fn prefer_openacc(pragmas: &mut Vec<Pragma>, first: usize) {
+/// Takes out those of the pragmas from `first` on that say in OpenMP what another says in OpenACC.
+fn prefer_openacc(pragmas: &mut Vec<Pragma>, first: usize) -> Vec<Pragma> {
     let is_openmp = |pragma: &Pragma| pragma.directive.dialect == Dialect::OpenMp;
     let kinds: Vec<Kind> =
         pragmas[first..].iter().filter(|it| !is_openmp(it)).map(|it| it.directive.kind).collect();
@@ -195,5 +202,8 @@ fn prefer_openacc(pragmas: &mut Vec<Pragma>, first: usize) {
             _ => own.is_inner() && other.is_inner(),
         })
     };
-    pragmas.extract_if(first.., |it| is_openmp(it) && is_covered(it.directive.kind)).for_each(drop);
+    let is_region = |it: &&Pragma| !is_openmp(it) && matches!(it.directive.kind, Kind::Compute(_));
+    let yields_to = pragmas[first..].iter().find(is_region).map(|it| it.line);
+    let covered = pragmas.extract_if(first.., |it| is_openmp(it) && is_covered(it.directive.kind));
+    covered.map(|pragma| Pragma { yields_to, ..pragma }).collect()
 }

@@ -2,6 +2,7 @@
 union __hc_word { unsigned long __u; double __d; float __f; };
 void hc_construct(unsigned long, union __hc_word *);
 void __hc_start(void);
+void __hc_turn(int);
 void __hc_acc_set_queue(int);
 int __hc_acc_queue(void);
 void *__hc_device(const volatile void *);

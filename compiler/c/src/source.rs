@@ -20,6 +20,8 @@ pub struct Source {
     pub is_cxx: bool,
     /// It is being built for `--check`.
     pub is_checked: bool,
+    /// It is being built with `-fopenmp`.
+    pub has_threads: bool,
     lines: Vec<Line>,
     files: Vec<UserFile>,
 }
@@ -56,7 +58,7 @@ impl Source {
                 number = number.saturating_add(1);
             }
         }
-        Source { text, is_cxx, is_checked: false, lines, files }
+        Source { text, is_cxx, is_checked: false, has_threads: false, lines, files }
     }
 
     pub fn sources(&self) -> Sources {

@@ -16,6 +16,7 @@ use crate::lower::{Lowered, Lowerer};
 use crate::pragmas::Pragma;
 use crate::repeats::repeated_copies;
 use crate::source::{Source, tokens};
+use crate::threads::Threads;
 
 /// What is known of the whole file.
 pub struct Context<'a> {
@@ -25,6 +26,7 @@ pub struct Context<'a> {
     /// Tells this file from the others of a program.
     pub mark: u64,
     pub liveness: Liveness,
+    pub threads: Threads,
     /// The members that the file's regions, or its functions that they call, may write.
     pub written_members: BTreeSet<String>,
     /// The symbols of the functions that [`is_pure`] holds for.
@@ -40,6 +42,8 @@ pub struct Context<'a> {
 pub struct Output {
     pub module: Module,
     pub edits: Edits,
+    /// The host code has OpenMP directives.
+    pub uses_threads: bool,
     /// Of each compute construct.
     pub copies: HashMap<StmtId, Copies>,
     pub diagnostics: Vec<Diagnostic>,
@@ -75,13 +79,20 @@ impl Context<'_> {
     }
 }
 
-pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) -> Output {
+pub fn translate(
+    file: &File,
+    source: &Source,
+    pragmas: &[Pragma],
+    yielded: &[Pragma],
+    mark: u64,
+) -> Output {
     let mut cx = Context {
         file,
         source,
         pragmas,
         mark,
-        liveness: Liveness::of(file, pragmas),
+        liveness: Liveness::of(file, pragmas, source.has_threads),
+        threads: Threads::of(file, source, pragmas, yielded),
         written_members: BTreeSet::new(),
         pure: BTreeSet::new(),
         declares: Vec::new(),
@@ -122,7 +133,8 @@ pub fn translate(file: &File, source: &Source, pragmas: &[Pragma], mark: u64) ->
         .flat_map(|(code, scope)| written_members(file, Node::Stmt(code), scope))
         .collect();
 
-    let mut output = Output::default();
+    let mut output = Output { uses_threads: cx.threads.are_used(), ..Output::default() };
+    cx.threads.restore(&mut output.edits);
     for (id, definition) in file.definitions() {
         let mut host = HostCode {
             cx: &cx,

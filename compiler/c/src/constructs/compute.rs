@@ -99,6 +99,11 @@ impl<'a> Site<'a> {
             }
         }
 
+        if cx.source.has_threads && !outputs.is_empty() {
+            pulls.insert_str(0, "__hc_turn(1);");
+            pushes += "__hc_turn(-1);";
+        }
+
         output.copies.insert(self.stmt.id, Copies::of(&lowerer, &mappings.enters, &whole));
 
         let mut calls = false;

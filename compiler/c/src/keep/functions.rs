@@ -62,14 +62,15 @@ impl<'a> Functions<'a> {
         let is_own = |place: &Expr| {
             place.owner().is_some_and(|id| self.cx.file[id].storage == Storage::Automatic)
         };
-        !Node::Stmt(body).any(&|node| match node {
-            Node::Expr(expr) => match expr.kind {
-                ExprKind::Call(..) => !self.is_quiet_call(expr),
-                ExprKind::Opaque(..) => true,
-                _ => is_access(expr) && !is_own(expr),
-            },
-            Node::Stmt(stmt) => self.cx.is_host_directive(stmt),
-        })
+        !self.cx.threads.are_in(&body.range)
+            && !Node::Stmt(body).any(&|node| match node {
+                Node::Expr(expr) => match expr.kind {
+                    ExprKind::Call(..) => !self.is_quiet_call(expr),
+                    ExprKind::Opaque(..) => true,
+                    _ => is_access(expr) && !is_own(expr),
+                },
+                Node::Stmt(stmt) => self.cx.is_host_directive(stmt),
+            })
     }
 
     /// A library function can reach the user's arrays only through its arguments.
@@ -150,7 +151,8 @@ impl<'a> Functions<'a> {
             obscure |= is_obscure(node);
             !matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(placed), .. }) if matches!(self.cx.kind(placed), Kind::Compute(_)))
         });
-        !obscure
+        // What is held is known to one thread only.
+        !obscure && !self.cx.threads.are_in(&definition.body.range)
     }
 }
 
