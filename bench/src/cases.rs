@@ -90,7 +90,7 @@ pub const GPU: &[Case] = &[
     case(ELASTIC, &[384, 384, 384], "float", 300, (3, 1), &[Roofline(120.0)]),
     case(POISSON, &[8192, 8192], "double", 6000, (3, 1), &[Roofline(24.0)]),
     case(TORUS, &[8192, 8192], "double", 12000, (3, 1), &[Roofline(16.0)]),
-    case(PI, &[1_000_000_000], "double", 300, (3, 1), &[TreeSum]),
+    case(PI, &[1_000_000_000], "double", 400, (3, 1), &[TreeSum]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 1), &[LiteralCuda]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 2), &[OneRank]),
     case(JACOBI, &[4096, 4096], "double", 5000, (1, 1), &[LiteralCuda]),
