@@ -67,14 +67,14 @@ impl TimeLoop {
                 ),
             };
             let shallower = candidates.len();
-for block in blocks {
+            for block in blocks {
                 let speed = time(&pipeline, block, machine).map(|time| unfused / time);
                 candidates.extend(speed.map(|speed| (Candidate { launches, block }, speed)));
-}
-// What no block can run only gets harder.
-if candidates.len() == shallower {
-break;
-}
+            }
+            // What no block can run only gets harder.
+            if candidates.len() == shallower {
+                break;
+            }
         }
         candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
         candidates
