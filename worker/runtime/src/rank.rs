@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::{Result, ensure};
 use halocline_bundle::Bundle;
+use halocline_codegen::fuse::Machine;
 use halocline_ir::Diagnostic;
 
 use crate::comm::Comm;
@@ -49,6 +50,9 @@ fn run(bundle: &'static Bundle, mut options: Options, argv: Vec<OsString>) -> Re
     let work = move || {
         crash::prepare_thread();
         engine.enter()?;
+        if runs_program && matches!(engine.machine(), Machine::Gpu { .. }) {
+            crate::jit::wait_at_exit();
+        }
         if runs_program { host::run_program(engine, &switches, argv) } else { engine.serve() }
     };
     // Users' programs put whole grids on the stack. Pages that are never touched cost nothing.

@@ -56,6 +56,8 @@ pub struct Engine {
     nests: FxHashMap<usize, nest::Nest>,
     passes: Vec<std::sync::Arc<passes::Defined>>,
     tile_lists: std::sync::Arc<std::sync::Mutex<tables::Tables>>,
+    /// The end of each of the last launches.
+    paces: std::collections::VecDeque<Mark>,
     held: Vec<(Pass, Option<Trial>)>,
     results: results::Results,
     /// A lone rank has none.
@@ -102,6 +104,7 @@ impl Engine {
             nests: FxHashMap::default(),
             passes: Vec::new(),
             tile_lists: Default::default(),
+            paces: Default::default(),
             held: Vec::new(),
             results: results::Results::new(&*device)?,
             links: links.transpose()?,

@@ -16,6 +16,8 @@ use crate::profile::{Lane, Timing, Trial};
 const HALO_MESSAGE: u64 = 64 << 20;
 const BULK_MESSAGE: u64 = 4 << 20;
 
+const QUEUED_WHILE_BUILDING: usize = 16;
+
 /// The calls for some boxes of a plan, given the address of the results.
 pub type Calls<'a> = &'a dyn Fn(&dyn Device, &[IndexBox], u64) -> Result<Vec<Call>>;
 
@@ -116,8 +118,20 @@ impl Engine {
         }
         self.exchange_now(&plan.returns)?;
         self.note_use(job.buffers)?;
+        self.keep_pace()?;
         self.results.send_earlier(&*self.device, &self.comm)?;
         self.profile.harvest(false)
+    }
+
+    /// While better code is being built, the host must not queue its whole loop with the worse.
+    fn keep_pace(&mut self) -> Result<()> {
+        if !crate::jit::is_building() {
+            self.paces.clear();
+            return Ok(());
+        }
+        self.paces.push_back(self.device.mark(Stream::Main)?);
+        let excess = self.paces.len().saturating_sub(QUEUED_WHILE_BUILDING);
+        self.paces.drain(..excess).try_for_each(|mark| mark.wait())
     }
 
     fn count_sent(&mut self, transfers: &[Transfer]) {

@@ -5,6 +5,7 @@ mod tuner;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
@@ -36,6 +37,27 @@ impl Build {
         self.0.wait();
         self.get().expect("the build has ended")
     }
+}
+
+static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+
+pub fn is_building() -> bool {
+    UNDER_WAY.load(Ordering::Acquire) > 0
+}
+
+/// Makes `exit` on this thread begin by waiting for the builds under way. It destroys the driver's
+/// assembler before any handler of ours runs, and only a thread's own destructors come earlier.
+pub fn wait_at_exit() {
+    struct Guard;
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            while is_building() {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+        }
+    }
+    thread_local!(static GUARD: Guard = const { Guard });
+    GUARD.with(|_| ());
 }
 
 pub struct Jit {
@@ -94,6 +116,7 @@ impl Jit {
             let (key, build) = (self.key(&source), Build::default());
             self.builds.borrow_mut().insert(key.clone(), build.clone());
             let (loader, cache, result) = (self.loader.clone(), self.cache.clone(), build.clone());
+            UNDER_WAY.fetch_add(1, Ordering::AcqRel);
             std::thread::spawn(move || {
                 let _lock = cache.lock(&key);
                 let assemble =
@@ -103,6 +126,7 @@ impl Jit {
                     .map_or_else(assemble, Ok)
                     .and_then(|binary| loader.load(&binary, &source.entry));
                 let _ = result.0.set(code.map_err(|error| format!("{error:#}")));
+                UNDER_WAY.fetch_sub(1, Ordering::AcqRel);
             });
             build
         })
