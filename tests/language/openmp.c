@@ -1,6 +1,6 @@
 /* OpenMP offload, host OpenMP beside it, and loops that both dialects annotate. */
 #include "check.h"
-#ifdef _OPENMP
+#ifdef _OPENACC
 #include <omp.h>
 #else
 #define omp_get_thread_num() 0
