@@ -1,0 +1,160 @@
+//! A stream's loads and stores.
+
+use std::ops::Range;
+
+use halocline_ir::{Expr, Simt, Space, Stmt, Ty};
+
+use super::{Cells, Stream};
+use crate::code::{Reg, all, load, max, min, store};
+use crate::fuse::{Field, Gather, Origin, Pass, X, Y, Z};
+use crate::specialise::intersect;
+
+/// In two dimensions, rows are brought to the second cache this many before they are loaded.
+const PREFETCHED: i64 = 3;
+
+impl Stream<'_> {
+    /// Starts loading the row of a field that the front needs `ahead` steps from now.
+    pub(super) fn load_row(&mut self, plane: usize, ahead: i64, cells: &Cells) {
+        let (field, reach) =
+            (self.field(plane).clone(), self.flow.planes[plane].reach.unwrap_or_default());
+        let (width, z) = (self.vector_width(&field), ahead - self.schedule.lags[plane]);
+        // A field that only gives later planes their rim is loaded only there.
+        let borders = |stage: &&Pass| {
+            stage.planes.iter().any(|&later| matches!(self.flow.planes[later].origin, Origin::Stage { outside, .. } if outside == Some(plane)))
+        };
+        let mut domains = self.flow.stages.iter().filter(borders).map(|stage| &stage.domain);
+        let unused = domains
+            .try_fold(field.cells(), |unused, domain| intersect(&unused, domain))
+            .filter(|_| !self.flow.planes[plane].read);
+        for (row, cells) in (0..).zip(cells) {
+            for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
+                let at = [z, row, vector * width];
+                let mut bytes = [Z, Y, X]
+                    .map(|dim| self.clamped(dim, at[dim], reach[dim], &(0..field.extents[dim])));
+                bytes[X] = bytes[X].clone() & -width;
+                let base = self.params.buffers[self.pipeline.input_of(field.buffer)];
+                let mut later = bytes.clone();
+                // The assembler sinks a read-only load to its first use if it is short of registers, as
+                // it is in three dimensions. There it must be told that the order matters.
+                let space = if self.pipeline.dims == 3 { Space::Global } else { Space::ReadOnly };
+                let load = load_cells(
+                    cells,
+                    self.address(base, field.offset, bytes, field.strides),
+                    space,
+                );
+                if self.pipeline.dims == 2 && unused.is_none() && vector == 0 {
+                    later[Z] = self.clamped(Z, z + PREFETCHED, reach[Z], &(0..field.extents[Z]));
+                    let later = self.address(base, field.offset, later, field.strides);
+                    self.code.push(Stmt::Simt(Simt::Prefetch(later)));
+                }
+                match &unused {
+                    Some(unused) => {
+                        let ends =
+                            [at, [z, row, at[X] + width - 1]].map(|at| self.inside(unused, at));
+                        self.code.when(!all(ends), |code| code.push(load));
+                    }
+                    None => self.code.push(load),
+                }
+            }
+        }
+    }
+
+    pub(super) fn store_row(&mut self, plane: usize) {
+        let (field, z) = (self.field(plane).clone(), -self.schedule.lags[plane]);
+        let width = self.vector_width(&field);
+
+        let base = self.params.buffers[self.pipeline.output_of(field.buffer)];
+        for (row, cells) in (0..).zip(self.windows[plane][0].clone()) {
+            let first = [Z, Y, X].map(|dim| self.coordinate(dim, [z, row, 0][dim]));
+            let addr = self.address(base, field.offset, first, field.strides);
+            for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
+                let column = vector * width;
+                let mut stores = vec![
+                    self.owns(Z, z),
+                    self.owns(Y, row),
+                    self.owns(X, if self.guarded { column } else { 0 }),
+                ];
+                if self.guarded {
+                    stores.push(self.inside(&field.cells(), [z, row, column]));
+                }
+                let (stores, addr) = (
+                    self.conjunction(stores),
+                    addr.clone().offset(Expr::i64(column * field.strides[X])),
+                );
+                self.code.when(stores, |code| code.push(store_cells(addr, cells, Space::Global)));
+            }
+        }
+    }
+
+    pub(super) fn gather(&mut self, gather: &Gather, stage: &Pass, at: [i64; 3]) -> Expr {
+        let cell =
+            [Z, Y, X].map(|dim| self.clamped(dim, at[dim], stage.reach[dim], &gather.within[dim]));
+        let base = self.params.buffers[self.pipeline.input_of(gather.buffer)];
+        let addr = self.address(base, gather.offset, cell, gather.strides);
+        self.value(load(gather.ty, addr, Space::ReadOnly))
+    }
+
+    fn address(&mut self, base: Reg, offset: i64, cell: [Expr; 3], strides: [i64; 3]) -> Expr {
+        let moving = [X, Y, Z].into_iter().filter(|&dim| strides[dim] != 0);
+        moving.fold(self.value(base.get().offset(Expr::i64(offset))), |addr, dim| {
+            let bytes = self.value(cell[dim].clone().cast(Ty::I64) * strides[dim]);
+            self.value(addr.offset(bytes))
+        })
+    }
+
+    /// A coordinate, kept within `valid`, and within the cells that this rank is sure to hold.
+    fn clamped(
+        &mut self,
+        dim: usize,
+        at: i64,
+        (before, after): (i64, i64),
+        valid: &Range<i64>,
+    ) -> Expr {
+        let (start, end) = self.params.own[dim];
+        let ends = [start + before, end + (after - 1)];
+        let valid = |cell: Expr| min(max(cell, valid.start), valid.end - 1);
+        if self.guarded && self.pipeline.periods[dim].is_some() {
+            let [least, most] = ends.map(|cell| self.value(cell));
+            return valid(self.on_grid(dim, min(max(self.coordinate(dim, at), least), most)));
+        }
+        let [least, most] = ends.map(|cell| self.value(valid(cell)));
+        min(max(self.coordinate(dim, at), least), most)
+    }
+
+    /// The most cells of a field that every thread can move at once.
+    fn vector_width(&self, field: &Field) -> i64 {
+        let aligned = |width: &i64| {
+            (field.extents[X] | self.pipeline.periods[X].unwrap_or(0)) % width == 0
+                && field.offset % (width * field.strides[X]) == 0
+        };
+        let widest = widest_vector(field.ty, self.shape.columns);
+        [4, 2].into_iter().filter(|&width| width <= widest).find(aligned).unwrap_or(1)
+    }
+}
+
+pub fn widest_vector(ty: Ty, columns: i64) -> i64 {
+    let most = if ty == Ty::Bool { 1 } else { 16 / i64::from(ty.bytes()) };
+    [4, 2].into_iter().find(|&width| width <= most && columns % width == 0).unwrap_or(1)
+}
+
+pub fn load_cells(cells: &[Reg], addr: Expr, space: Space) -> Stmt {
+    match cells {
+        [cell] => Stmt::Assign(cell.var, load(cell.ty, addr, space)),
+        _ => Stmt::Simt(Simt::LoadVector {
+            to: cells.iter().map(|cell| cell.var).collect(),
+            addr,
+            space,
+        }),
+    }
+}
+
+pub fn store_cells(addr: Expr, cells: &[Reg], space: Space) -> Stmt {
+    match cells {
+        [cell] => store(addr, cell.get(), space),
+        _ => Stmt::Simt(Simt::StoreVector {
+            addr,
+            values: cells.iter().map(|cell| cell.get()).collect(),
+            space,
+        }),
+    }
+}

@@ -1,0 +1,55 @@
+//! What a pipeline asks of a thread and its block, for the code and for the model that picks tiles.
+
+use std::collections::BTreeSet;
+
+use super::UNROLL;
+use crate::fuse::{Flow, Pass, Pipeline, Schedule, Y, Z};
+
+/// How many rows ahead of the front the fields are loaded. Many fields are enough to keep memory busy.
+pub fn rows_ahead(pipeline: &Pipeline) -> i64 {
+    if pipeline.dims == 2 && pipeline.core_flow.inputs().len() <= 3 { UNROLL } else { 1 }
+}
+
+/// Roughly the registers that a flow wants in a thread that holds so many cells of a row.
+pub fn registers(pipeline: &Pipeline, flow: &Flow, held: i64) -> i64 {
+    let words = |plane: usize| {
+        i64::from(pipeline.fields[flow.planes[plane].field].ty.bytes().div_ceil(4)) * held
+    };
+    let windows = Schedule::of(flow, 1).windows.into_iter().enumerate();
+    let kept: i64 = windows.map(|(plane, window)| (window - 1).max(0) * words(plane)).sum();
+    let loading: i64 =
+        flow.inputs().into_iter().map(|plane| (rows_ahead(pipeline) + 1) * words(plane)).sum();
+    let sums: u32 = pipeline
+        .slots
+        .iter()
+        .map(|slot| if slot.is_binned() { 5 } else { slot.ty.bytes().div_ceil(4) })
+        .sum();
+    let divides = |(_, stage): &(usize, &Pass)| {
+        stage.order.iter().any(|&id| stage.graph.uniform_division(id).is_some())
+    };
+    let reciprocals = 2 * flow.live_stages().filter(divides).count() as i64;
+    kept + loading + reciprocals + i64::from(sums) + 24 + 2 * held
+}
+
+/// What each thread of a block can have.
+pub fn most_registers(warps: i64) -> i64 {
+    (2048 / warps).min(255)
+}
+
+/// The plane, age and row of all that a thread with `rows` rows shows to other warps.
+pub fn published_rows(
+    flow: &Flow,
+    schedule: &Schedule,
+    rows: i64,
+) -> BTreeSet<(usize, usize, i64)> {
+    let mut published = BTreeSet::new();
+    for (number, stage) in flow.live_stages() {
+        for read in stage.reads() {
+            let age = schedule.stage_lags[number] - read.offset[Z] - schedule.lags[read.source];
+            let beyond =
+                (0..rows).map(|row| row + read.offset[Y]).filter(|row| !(0..rows).contains(row));
+            published.extend(beyond.map(|row| (read.source, age as usize, row.rem_euclid(rows))));
+        }
+    }
+    published
+}
