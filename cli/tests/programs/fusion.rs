@@ -157,15 +157,27 @@ fn a_loop_with_no_data_region_copies_its_arrays_once() {
     }
 }
 
-/// Of two neighbours, the later finds its halo waiting, however the two are scheduled.
 #[test]
-fn a_pass_has_one_exchange_which_lies_inside_its_interior() {
-    let profile = profile_with(&solver("loop_in_region"), cpu(2, 3), &[("HALOCLINE_VARIANT", "0")]);
+fn a_pass_has_one_exchange() {
+    let profile = profile(&solver("loop_in_region"), simulated(2, 3));
+    let exchanges =
+        each(&profile, "traceEvents").filter(|event| event["cat"] == "halo" && event["pid"] == 0);
+    let (exchanges, steps) = (exchanges.count() as u64, 45);
+    assert!(
+        exchanges <= sum(each(&profile, "kernels"), "launches") && 2 * exchanges < steps,
+        "{exchanges}"
+    );
+}
+
+/// A row is so short that MPI sends it unasked. So of two neighbours the later finds its halo
+/// waiting, however the two are scheduled.
+#[test]
+fn an_exchange_lies_inside_the_interior() {
+    let profile = profile(&example("examples/jacobi"), cpu(2, 0));
     let spans = |lane: &'static str| {
         each(&profile, "traceEvents").filter(move |event| event["cat"] == lane)
     };
     let end = |event: &Value| event["ts"].as_f64().unwrap() + event["dur"].as_f64().unwrap();
-    assert!(spans("halo").count() as u64 <= 2 * sum(each(&profile, "kernels"), "launches"));
     assert!(spans("halo").any(|halo| {
         spans("interior").any(|own| {
             (&own["pid"], &own["ts"]) == (&halo["pid"], &halo["ts"]) && end(halo) <= end(own)
