@@ -71,6 +71,8 @@ pub fn assert_decoys_are_safe(service: &Service, spec: Value) {
         [ErrorKind::WouldBlock; 2]
     );
     assert!(sleeper.is_running());
+    // Started in the background of a shell, it would ignore the usual SIGINT.
+    sleeper.stop(nix::sys::signal::Signal::SIGKILL);
 }
 
 #[test]
