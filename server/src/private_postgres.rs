@@ -26,6 +26,8 @@ const SETTINGS: &[&str] = &[
     "shared_buffers=256MB",
     "max_wal_size=4GB",
     "wal_buffers=32MB",
+    // Filling new log files with zeros first would have a large field cross to the disk once more.
+    "wal_init_zero=off",
     // Shared memory in files leaves nothing in /dev/shm after a crash.
     "dynamic_shared_memory_type=mmap",
     "max_parallel_workers_per_gather=0",

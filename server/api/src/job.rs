@@ -60,6 +60,7 @@ pub struct Job {
 /// The job as a cluster's scheduler knows it, in that scheduler's words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SchedulerStatus {
+    /// Empty while the state is `NOT_SUBMITTED`: the scheduler will not take the job just now.
     pub id: String,
     pub state: String,
     pub reason: Option<String>,

@@ -1,6 +1,9 @@
 //! A large file is written outside any transaction, so that a slow sender holds no connection.
 //! It becomes visible in one step, when `attach` gives it a holder. A small file is held in
 //! memory until then.
+//!
+//! No chunk waits for the disk. One commit at the end does, and PostgreSQL's log is written in
+//! order, so that covers them all.
 
 use std::time::Duration;
 
@@ -49,12 +52,17 @@ impl NewFile {
 impl Drop for NewFile {
     fn drop(&mut self) {
         let Some(db) = self.delete_from.take() else { return };
-        // A commit can succeed unseen. What this misses, the upkeep deletes.
-        let delete = sqlx::query(
-            "DELETE FROM files WHERE id = $1 AND num_nonnulls(submission_id, build_id, job_id) = 0",
-        );
-        let delete = delete.bind(self.id);
-        tokio::spawn(async move { delete.execute(&db).await });
+        // A commit can succeed unseen.
+        let sql =
+            "DELETE FROM files WHERE id = $1 AND num_nonnulls(submission_id, build_id, job_id) = 0";
+        let id = self.id;
+        // The database may be restarting, and the file counts against its user's quota until it
+        // goes. What this misses, the upkeep deletes a day later.
+        tokio::spawn(tokio::time::timeout(Duration::from_secs(600), async move {
+            while sqlx::query(sql).bind(id).execute(&db).await.is_err() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }));
     }
 }
 
@@ -110,6 +118,7 @@ impl Writer {
         self.insert_chunk().await?;
         self.await_inserts(0).await?;
         self.charge().await?;
+        self.check_whole().await?;
         Ok(self.file)
     }
 
@@ -121,7 +130,9 @@ impl Writer {
         let data = self.buffer.split_to(self.buffer.len().min(CHUNK as usize));
         let (db, id, number) = (self.db.clone(), self.file.id, self.chunks as i32);
         self.inserts.spawn(async move {
-            let insert = sqlx::query("INSERT INTO chunks VALUES ($1, $2, $3)");
+            let insert = sqlx::query(
+                "INSERT INTO chunks SELECT $1, $2, $3 FROM set_config('synchronous_commit', 'off', true)",
+            );
             insert.bind(id).bind(number).bind(&data[..]).execute(&db).await.map(drop)
         });
         self.chunks += 1;
@@ -137,7 +148,19 @@ impl Writer {
         Ok(())
     }
 
-    /// Makes or updates the file's row, and holds the user to their quota.
+    /// A crash of PostgreSQL loses the latest chunks, and need not have failed any statement.
+    /// Call this after the commit that makes the rest durable.
+    async fn check_whole(&self) -> Result<()> {
+        let count = sqlx::query_scalar("SELECT count(*) FROM chunks WHERE file_id = $1");
+        let stored: i64 = count.bind(self.file.id).fetch_one(&self.db).await?;
+        if stored as u64 != self.chunks {
+            let detail = "the database restarted during the upload: try again";
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, detail));
+        }
+        Ok(())
+    }
+
+    /// Makes or updates the file's row, and holds the user to their quota. It waits for the disk.
     async fn charge(&mut self) -> Result<()> {
         self.file.delete_from = Some(self.db.clone());
         sqlx::query(

@@ -1,17 +1,26 @@
 //! A blocking client.
+//!
+//! It drives reqwest's asynchronous one. reqwest's own blocking client passes a body to its
+//! thread 8 KiB at a time, which costs more than storing it does.
+
+mod bodies;
+mod events;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Lines, Read};
+use std::io::{self, Read};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use reqwest::blocking::Response;
-use reqwest::blocking::{Body, RequestBuilder, multipart};
-use reqwest::{Method, Url};
+use reqwest::{Method, RequestBuilder, Url, multipart};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::runtime::Runtime;
 
-use crate::{Event, Job, JobFilter, JobPage, JobSpec, Problem, Submitted, Uuid};
+pub use self::bodies::Response;
+use self::bodies::{OpenedLate, streamed};
+pub use self::events::Events;
+use crate::{Job, JobFilter, JobPage, JobSpec, Problem, Submitted, Uuid};
 
 /// Longer than the server holds any request, and than it lets an event stream stay silent.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -62,7 +71,8 @@ pub struct Upload {
 
 #[derive(Clone)]
 pub struct Client {
-    http: reqwest::blocking::Client,
+    http: reqwest::Client,
+    runtime: Arc<Runtime>,
     url: Url,
     token: String,
 }
@@ -71,14 +81,17 @@ impl Client {
     pub fn new(url: &str, token: &str) -> Result<Client, Error> {
         let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = parsed.ok_or_else(|| Error::Unusable(format!("`{url}` is no HTTP address")))?;
-        let mut builder = reqwest::blocking::Client::builder()
+        let mut builder = reqwest::Client::builder()
             .connect_timeout(Duration::from_secs(10))
             .timeout(PATIENCE)
             .tls_built_in_root_certs(url.scheme() == "https");
         if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             builder = builder.no_proxy();
         }
-        Ok(Client { http: builder.build()?, url, token: token.to_owned() })
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = Arc::new(runtime.map_err(|error| Error::Unusable(error.to_string()))?);
+        Ok(Client { http: builder.build()?, runtime, url, token: token.to_owned() })
     }
 
     pub fn url(&self) -> &str {
@@ -96,14 +109,14 @@ impl Client {
         self.http.request(method, url).bearer_auth(&self.token)
     }
 
-    fn send(request: RequestBuilder) -> Result<Response, Error> {
-        let response = request.send()?;
+    async fn send(request: RequestBuilder) -> Result<reqwest::Response, Error> {
+        let response = request.send().await?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
         // A proxy's errors are not ours.
-        Err(Error::Refused(response.json().unwrap_or_else(|_| Problem {
+        Err(Error::Refused(response.json().await.unwrap_or_else(|_| Problem {
             title: status.to_string(),
             status: status.as_u16(),
             detail: format!("the server answered {status}"),
@@ -111,14 +124,21 @@ impl Client {
     }
 
     /// An answer with no content reads as `null`.
-    fn answer<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
-        let body = Self::send(request)?.bytes()?;
+    fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        let exchange = async { Ok::<_, Error>(Self::send(request).await?.bytes().await?) };
+        let body = self.runtime.block_on(exchange)?;
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
             .map_err(|error| Error::Unusable(format!("cannot read the server's answer: {error}")))
     }
 
+    /// An answer that may go on for long, as long as it does not fall silent.
+    fn stream(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let head = patiently(&self.runtime, Self::send(request.timeout(TRANSFER)));
+        Ok(Response::new(head.map_err(Error::Broken)??, self.runtime.clone()))
+    }
+
     pub fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Error> {
-        Self::answer(self.request(Method::GET, path))
+        self.answer(self.request(Method::GET, path))
     }
 
     pub fn post<T: DeserializeOwned>(
@@ -126,7 +146,7 @@ impl Client {
         path: &[&str],
         body: &impl Serialize,
     ) -> Result<T, Error> {
-        Self::answer(self.request(Method::POST, path).json(body))
+        self.answer(self.request(Method::POST, path).json(body))
     }
 
     pub fn put<T: DeserializeOwned>(
@@ -134,15 +154,15 @@ impl Client {
         path: &[&str],
         body: &impl Serialize,
     ) -> Result<T, Error> {
-        Self::answer(self.request(Method::PUT, path).json(body))
+        self.answer(self.request(Method::PUT, path).json(body))
     }
 
     pub fn delete(&self, path: &[&str]) -> Result<(), Error> {
-        Self::answer(self.request(Method::DELETE, path))
+        self.answer(self.request(Method::DELETE, path))
     }
 
     pub fn download(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Response, Error> {
-        Self::send(self.request(Method::GET, path).query(query))
+        self.stream(self.request(Method::GET, path).query(query))
     }
 
     pub fn upload<T: DeserializeOwned>(
@@ -154,7 +174,7 @@ impl Client {
     ) -> Result<T, Error> {
         let request = self.request(Method::PUT, path).query(query).timeout(TRANSFER);
         let request = request.header("content-type", "application/octet-stream");
-        Self::answer(request.body(Body::sized(content, length)))
+        self.answer(request.header("content-length", length).body(streamed(content, length)))
     }
 
     /// However often it is sent with one `key`, a submission is accepted once.
@@ -175,12 +195,13 @@ impl Client {
         for Upload { path, name, is_input } in files {
             let metadata = File::open(path).and_then(|file| file.metadata());
             let length = metadata.map_err(|error| Error::File(path.clone(), error))?.len();
-            let content = watch(Box::new(OpenedLate { path: path.clone(), file: None }));
-            let part = multipart::Part::reader_with_length(content, length).file_name(name.clone());
-            form = form.part(if *is_input { "input" } else { "source" }, part);
+            let content = watch(Box::new(OpenedLate::new(path)));
+            let part = multipart::Part::stream_with_length(streamed(content, length), length);
+            let kind = if *is_input { "input" } else { "source" };
+            form = form.part(kind, part.file_name(name.clone()));
         }
         let request = self.request(Method::POST, &["jobs"]).header("idempotency-key", key);
-        Self::answer(request.timeout(TRANSFER).multipart(form))
+        self.answer(request.timeout(TRANSFER).multipart(form))
     }
 
     pub fn job(&self, id: Uuid) -> Result<Job, Error> {
@@ -188,75 +209,18 @@ impl Client {
     }
 
     pub fn jobs(&self, filter: &JobFilter) -> Result<JobPage, Error> {
-        Self::answer(self.request(Method::GET, &["jobs"]).query(filter))
+        self.answer(self.request(Method::GET, &["jobs"]).query(filter))
     }
 
     pub fn cancel(&self, id: Uuid) -> Result<Job, Error> {
-        Self::answer(self.request(Method::POST, &["jobs", &id.to_string(), "cancel"]))
+        self.answer(self.request(Method::POST, &["jobs", &id.to_string(), "cancel"]))
     }
 
     pub fn events(&self, job: Uuid) -> Events {
-        Events { client: self.clone(), job, last_id: "0".into(), lines: None }
+        Events::new(self.clone(), job)
     }
 }
 
-/// A submission may have more files than a process may hold open.
-struct OpenedLate {
-    path: PathBuf,
-    file: Option<File>,
-}
-
-impl Read for OpenedLate {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.file.take().map_or_else(|| File::open(&self.path), Ok)?;
-        let count = file.read(buffer)?;
-        self.file = (count > 0).then_some(file);
-        Ok(count)
-    }
-}
-
-/// A job's events. The last is the job in a final state.
-pub struct Events {
-    client: Client,
-    job: Uuid,
-    last_id: String,
-    lines: Option<Lines<BufReader<Response>>>,
-}
-
-impl Events {
-    /// Waits for the next event. After an error, a further call resumes where it broke.
-    pub fn receive(&mut self) -> Result<Event, Error> {
-        let mut lines = match self.lines.take() {
-            Some(lines) => lines,
-            None => {
-                let path = ["jobs", &self.job.to_string(), "events"];
-                let request = self.client.request(Method::GET, &path);
-                BufReader::new(Client::send(request.header("last-event-id", &self.last_id))?)
-                    .lines()
-            }
-        };
-        let (mut name, mut data, mut id) = (String::new(), String::new(), None);
-        let event = loop {
-            let line = lines.next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()));
-            let line = line.map_err(Error::Broken)?;
-            match line.split_once(": ") {
-                Some(("event", value)) => name = value.to_owned(),
-                Some(("data", value)) => data = value.to_owned(),
-                Some(("id", value)) => id = Some(value.to_owned()),
-                None if line.is_empty() => match (name.as_str(), name.parse()) {
-                    ("job", _) => break serde_json::from_str(&data).map(Event::Job),
-                    (_, Ok(stream)) => {
-                        break serde_json::from_str(&data).map(|data| Event::Output(stream, data));
-                    }
-                    _ => {}
-                },
-                _ => {}
-            }
-        };
-        self.lines = Some(lines);
-        if let Some(id) = id {
-            self.last_id = id;
-        }
-        event.map_err(|error| Error::Unusable(format!("cannot read an event: {error}")))
-    }
+fn patiently<T>(runtime: &Runtime, work: impl Future<Output = T>) -> io::Result<T> {
+    Ok(runtime.block_on(async { tokio::time::timeout(PATIENCE, work).await })?)
 }
