@@ -45,7 +45,7 @@ template <typename T> class Grid : public Shape {
 public:
     Grid(int rows, int columns) : Shape{rows, columns}, data(new T[rows * columns]())
     {
-#pragma acc enter data copyin(this[0:1], data[0:cells()])
+#pragma acc enter data copyin(this, data[0:cells()])
     }
     ~Grid()
     {

@@ -88,5 +88,21 @@ int main(void)
         show_bytes("weights", cell->weights, cell->count * sizeof(float));
     }
 #pragma acc exit data delete(mesh.cells[0:N], mesh)
+
+    /* The table first, and then its rows one by one. */
+    double **ragged = malloc(N * sizeof *ragged);
+#pragma acc enter data create(ragged[0:N])
+    for (int j = 0; j < N; j++) {
+        ragged[j] = noisy(j + 2, j);
+#pragma acc enter data copyin(ragged[j:1][0:j + 2])
+    }
+#pragma acc parallel loop present(ragged)
+    for (int j = 0; j < N; j++)
+        ragged[j][j + 1] += ragged[j][0];
+    for (int j = 0; j < N; j++) {
+#pragma acc exit data copyout(ragged[j:1][0:j + 2])
+        show_bytes("ragged", ragged[j], (j + 2) * sizeof(double));
+    }
+#pragma acc exit data delete(ragged[0:N])
     return 0;
 }

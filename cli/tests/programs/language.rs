@@ -37,7 +37,7 @@ programs!(
     ".c": arrays atomics complex_numbers exact_math jumps loops no_data_region openmp operators printing rows
     scalars structs
 );
-programs!(".cpp": classes lambdas);
+programs!(".cpp": classes lambdas no_data_region_in_classes);
 
 #[test]
 fn several_files() {
@@ -112,13 +112,24 @@ int main() {
     for (int i = 0; i < 50; i++) from[i] = i * 7 % 50, x[i] = i;
 #pragma acc parallel loop
     for (int i = 0; i < 50; i++) y[from[i]] = x[from[from[i]]];
+#pragma acc parallel loop present(y[0:50])
+    for (int i = 0; i < 50; i++) y[i] += 1;
+#pragma acc update self(y[0:50])
+    std::vector<std::vector<double>> rows(5, std::vector<double>(9));
+    for (int step = 0; step < 3; step++) {
+#pragma acc parallel loop collapse(2)
+        for (int j = 0; j < 5; j++)
+            for (int i = 0; i < 9; i++) rows[j][i] += j + i;
+        if (step == 1) y[7] += rows[4][8];
+    }
+    y[49] += rows[1][2];
     printf("%g %g\n", y[7], y[49]);
 }"#,
     );
     program.build();
     program.run(cpu(1, 0), &[]).assert_fails(1, &["main.cpp:9", "-gpu=managed"]);
     assert_eq!(program.try_build(&["-gpu=cc80,managed"]).status, Some(0));
-    assert_eq!(program.fault(cpu(2, 0), "49 43\n"), None);
+    assert_eq!(program.fault(cpu(2, 0), "74 53\n"), None);
 }
 
 #[test]

@@ -42,7 +42,8 @@ const CLOCKS: &[&str] = &[
 
 /// Each has a wrapper in `watch.c`: for `--check`, for managed memory, and for both.
 const COPIERS: &str = "fread fwrite memcpy memmove memset";
-const ALLOCATORS: &str = "aligned_alloc calloc malloc realloc _Znam _Znwm";
+const ALLOCATORS: &str = "aligned_alloc calloc malloc memalign posix_memalign realloc _Znam _Znwm \
+    _ZnamSt11align_val_t _ZnwmSt11align_val_t";
 const RELEASERS: &str = "free _ZdaPv _ZdaPvm _ZdlPv _ZdlPvm";
 
 /// The program that loads the host object defines these.
@@ -107,8 +108,13 @@ impl Objects {
         {
             command.args([format!("-DWRAP_{clock}"), format!("-Wl,--wrap={clock}")]);
         }
+        let needs_bounds = self.is_managed || self.undefined.contains("__hc_keep_blocks");
+        let deed = match self.is_managed {
+            true => "-DALLOCATES=HOST_ALLOCATES_MANAGED",
+            false => "-DALLOCATES=HOST_ALLOCATES",
+        };
         for (_, mode, names) in
-            [(self.is_checked(), "-DCHECK", COPIERS), (self.is_managed, "-DMANAGED", ALLOCATORS)]
+            [(self.is_checked(), "-DCHECK", COPIERS), (needs_bounds, deed, ALLOCATORS)]
                 .into_iter()
                 .filter(|it| it.0)
         {

@@ -96,7 +96,7 @@ HIDDEN void __hc_on_free(void *memory)
         }
 }
 
-#if !defined CHECK && !defined MANAGED
+#if !defined CHECK && !defined ALLOCATES
 void __real_free(void *);
 HIDDEN void __wrap_free(void *memory) { __hc_on_free(memory), __real_free(memory); }
 #endif

@@ -2,7 +2,8 @@
 /* The arrays that a host loop keeps on the device: see compiler/c/src/keep.
  *
  * Holding a range is entering a data region for it, and releasing it is leaving that region, which
- * copies back what a kernel wrote. No two held ranges overlap. */
+ * copies back what a kernel wrote. No two held ranges overlap. The runtime itself keeps the
+ * allocations behind pointers that have no section. */
 
 enum {
     MAX_HELD = 64,
@@ -23,7 +24,7 @@ struct held {
 };
 
 static _Thread_local struct {
-    int is_keeping, count;
+    int is_keeping, count, may_have_blocks;
     struct held held[MAX_HELD];
     /* By clause: how often in a row its range was released before any reuse. */
     unsigned misses[256];
@@ -36,6 +37,12 @@ static void release(int index)
     *misses = held->was_reused ? 0 : *misses + 1;
     hc_construct(held->exit, held->words);
     memmove(held, held + 1, (--kept.count - index) * sizeof *held);
+}
+
+static void release_blocks(void)
+{
+    if (kept.may_have_blocks)
+        kept.may_have_blocks = !!ASK(RELEASE_BLOCKS, 0, 0, YES);
 }
 
 static int overlaps(const struct held *held, uint64_t start, uint64_t bytes)
@@ -51,6 +58,8 @@ HIDDEN int __hc_keep(int mode)
         kept.is_keeping = mode == KEEP;
     while (!kept.is_keeping && kept.count)
         release(0);
+    if (!kept.is_keeping)
+        release_blocks();
     return before;
 }
 
@@ -62,27 +71,46 @@ HIDDEN void __hc_touch(const volatile void *start, uint64_t bytes)
     for (int index = kept.count; index--;)
         if (overlaps(&kept.held[index], (uint64_t)start, bytes))
             release(index);
+    if (kept.may_have_blocks)
+        kept.may_have_blocks = !!ASK(RELEASE_BLOCKS, (const void *)start, bytes, 0);
 }
 
-/* A kernel is about to follow a pointer that has no section, perhaps past the end of a held one. */
-HIDDEN void __hc_release_parts(void)
+/* A kernel is about to follow a pointer that has no section, perhaps past the end of a held one.
+ * If it may lead to rows, which the runtime moves together, the allocations have to go too. */
+HIDDEN void __hc_release_parts(int with_blocks)
 {
     for (int index = kept.count; index--;)
         if (!kept.held[index].is_whole)
             release(index);
+    if (with_blocks)
+        release_blocks();
+}
+
+static int can_hold(void)
+{
+#ifdef THREADS
+    /* Another thread may map a range that overlaps a held one. */
+    if (omp_in_parallel())
+        return 0;
+#endif
+    return kept.is_keeping;
+}
+
+/* The next construct may leave on the device the allocations that its pointers lead to. */
+HIDDEN void __hc_keep_blocks(void)
+{
+    if (can_hold()) {
+        kept.may_have_blocks = 1;
+        ASK(KEEP_BLOCKS, 0, 0, 0);
+    }
 }
 
 /* A compute construct is about to map the range in `words`. */
 HIDDEN void __hc_hold(uint64_t enter, uint64_t exit, int is_whole, const uint64_t *words, int count)
 {
     uint64_t start = words[0], bytes = words[1];
-    if (!kept.is_keeping || !start || (int64_t)bytes <= 0)
+    if (!can_hold() || !start || (int64_t)bytes <= 0)
         return;
-#ifdef THREADS
-    /* Another thread may map a range that overlaps this one. */
-    if (omp_in_parallel())
-        return;
-#endif
     uint64_t low = start, high = start + bytes, largest = bytes;
     for (int index = kept.count; index--;) {
         struct held *held = &kept.held[index];

@@ -5,7 +5,7 @@
 
 enum {
     COPY_IN, CREATE, COPY_OUT, DELETE, UPDATE_DEVICE, UPDATE_HOST, IS_PRESENT, DEVICE_ADDRESS,
-    HOST_ADDRESS, ALLOCATE, FREE, MAP, UNMAP, COPY, MEMORY, NAME,
+    HOST_ADDRESS, ALLOCATE, FREE, MAP, UNMAP, COPY, MEMORY, NAME, KEEP_BLOCKS, RELEASE_BLOCKS,
 };
 
 void *hc_library(size_t request, const char *routine, const void *address, size_t bytes, const void *other);

@@ -55,6 +55,9 @@ WEAK size_t acc_get_property(int number, int type, int property)
     return (size_t)ASK(MEMORY, 0, 0, property == FREE_MEMORY ? YES : 0);
 }
 
+WEAK size_t acc_get_memory(void) { return acc_get_property(0, 0, TOTAL_MEMORY); }
+WEAK size_t acc_get_free_memory(void) { return acc_get_property(0, 0, FREE_MEMORY); }
+
 WEAK const char *acc_get_property_string(int number, int type, int property)
 {
     if (property == DEVICE_NAME)

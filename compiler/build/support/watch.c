@@ -1,10 +1,11 @@
 
-/* Tells the runtime what the host does with its memory, for `--check` and for `-gpu=managed`. */
-#if defined CHECK || defined MANAGED
+/* Tells the runtime what the host does with its memory, for `--check`, and so that it knows the
+ * bounds of what pointers lead to. */
+#if defined CHECK || defined ALLOCATES
 #include <malloc.h>
 #include <stdio.h>
 
-enum { HOST_READS, HOST_WRITES, HOST_FREES, HOST_ALLOCATES };
+enum { HOST_READS, HOST_WRITES, HOST_FREES, HOST_ALLOCATES, HOST_ALLOCATES_MANAGED };
 
 void hc_access(unsigned deed, const void *address, size_t bytes, void *place);
 
@@ -29,21 +30,33 @@ WATCH(void, _ZdlPvm, (void *block, size_t bytes), (block, bytes), ANNOUNCE(HOST_
 WATCH(void, _ZdaPvm, (void *block, size_t bytes), (block, bytes), ANNOUNCE(HOST_FREES, block, 1))
 #endif
 
-#ifdef MANAGED
+/* `ALLOCATES` is one of the last two deeds. */
+#ifdef ALLOCATES
 #define ALLOCATOR(name, parameters, arguments, size)     \
     WEAK void *__real_##name parameters;                 \
     HIDDEN void *__wrap_##name parameters                \
     {                                                    \
         void *block = __real_##name arguments;           \
-        ANNOUNCE(HOST_ALLOCATES, block, size);           \
+        ANNOUNCE(ALLOCATES, block, size);                \
         return block;                                    \
     }
 ALLOCATOR(malloc, (size_t bytes), (bytes), bytes)
 ALLOCATOR(calloc, (size_t count, size_t size), (count, size), count * size)
-ALLOCATOR(realloc, (void *old, size_t bytes), (old, bytes), bytes)
+ALLOCATOR(realloc, (void *old, size_t bytes), ((ANNOUNCE(HOST_FREES, old, 0), old), bytes), bytes)
+ALLOCATOR(memalign, (size_t alignment, size_t bytes), (alignment, bytes), bytes)
 ALLOCATOR(aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes), bytes)
 ALLOCATOR(_Znwm, (size_t bytes), (bytes), bytes)
 ALLOCATOR(_Znam, (size_t bytes), (bytes), bytes)
+ALLOCATOR(_ZnwmSt11align_val_t, (size_t bytes, size_t alignment), (bytes, alignment), bytes)
+ALLOCATOR(_ZnamSt11align_val_t, (size_t bytes, size_t alignment), (bytes, alignment), bytes)
+
+int __real_posix_memalign(void **block, size_t alignment, size_t bytes);
+HIDDEN int __wrap_posix_memalign(void **block, size_t alignment, size_t bytes)
+{
+    int error = __real_posix_memalign(block, alignment, bytes);
+    ANNOUNCE(ALLOCATES, error ? 0 : *block, bytes);
+    return error;
+}
 #endif
 
 /* Code that was built for checking calls these before each load and store: clang's under the first

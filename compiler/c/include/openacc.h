@@ -40,6 +40,9 @@ void acc_init_device(int, acc_device_t);
 void acc_shutdown_device(int, acc_device_t);
 size_t acc_get_property(int, acc_device_t, acc_device_property_t);
 const char *acc_get_property_string(int, acc_device_t, acc_device_property_t);
+/* NVIDIA's names for two of the properties. */
+size_t acc_get_memory(void);
+size_t acc_get_free_memory(void);
 int acc_on_device(acc_device_t);
 
 int acc_get_default_async(void);

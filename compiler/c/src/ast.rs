@@ -8,7 +8,7 @@
 //!
 //! [`Source::text`]: crate::source::Source::text
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::{Index, Range};
 use std::rc::Rc;
 
@@ -21,6 +21,8 @@ macro_rules! tables {
         #[derive(Default)]
         pub struct File {
             $(pub $table: Vec<$item>,)*
+            /// The calls in C++ whose text stands for an expression of the callee.
+            pub inlined: HashSet<Range<usize>>,
         }
         $(
             #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -75,7 +77,7 @@ pub struct Record {
     pub name: String,
     pub bytes: u64,
     pub alignment: u64,
-    /// Its fields share bytes: it is a union, or has bit-fields.
+    /// Its fields share bytes: it is a union, or has bit-fields or bases of unknown place.
     pub overlapping: bool,
     pub is_union: bool,
     /// For a `_Complex` type, that of its two parts.
@@ -126,6 +128,10 @@ pub struct Function {
     /// First declared by a system header or by the compiler.
     pub is_system: bool,
     pub is_variadic: bool,
+    /// Every file of a C++ program that calls it has a copy, and the linker keeps any one.
+    pub is_inline: bool,
+    /// It is an instance of a template, or a lambda or local class's method, which may lie in one.
+    pub is_template: bool,
     pub definition: Option<Definition>,
 }
 
@@ -263,6 +269,13 @@ impl Placed {
     }
 }
 
+impl Variable {
+    /// Whether this parameter stands for an object of the caller's.
+    pub fn is_object(&self) -> bool {
+        self.is_reference || self.name == "this"
+    }
+}
+
 impl Type {
     pub fn scalar(&self) -> Option<Ty> {
         match self {
@@ -316,6 +329,17 @@ impl File {
                 self[*record].fields.iter().any(|field| self.has_array(&field.ty))
             }
             _ => ty.is_array(),
+        }
+    }
+
+    pub fn may_have_pointer(&self, ty: &Type) -> bool {
+        match ty {
+            Type::Record(record) => {
+                let Record { overlapping, fields, .. } = &self[*record];
+                *overlapping || fields.iter().any(|it| self.may_have_pointer(&it.ty))
+            }
+            Type::Array(element, _) => self.may_have_pointer(element),
+            _ => ty.is_pointer(),
         }
     }
 

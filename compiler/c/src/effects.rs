@@ -23,10 +23,11 @@ pub fn reachable<'a>(
     found
 }
 
-/// `functions`, and all that lead to one of them.
+/// `functions`, and all that lead to one of them by calling only those that pass the test.
 pub fn with_callers(
     file: &File,
     functions: impl IntoIterator<Item = FunctionId>,
+    passes: impl Fn(FunctionId) -> bool,
 ) -> BTreeSet<FunctionId> {
     let mut callers = vec![Vec::new(); file.functions.len()];
     for (caller, definition) in file.definitions() {
@@ -34,7 +35,7 @@ pub fn with_callers(
     }
     let (mut pending, mut found) = (Vec::from_iter(functions), BTreeSet::new());
     while let Some(function) = pending.pop() {
-        if found.insert(function) {
+        if found.insert(function) && passes(function) {
             pending.extend(&callers[function.0]);
         }
     }

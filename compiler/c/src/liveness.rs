@@ -32,8 +32,11 @@ impl Liveness {
             Some(definition) => Node::Stmt(&definition.body).any(&is_region),
             None => !file[*id].is_system,
         };
-        let may_launch =
-            with_callers(file, (0..file.functions.len()).map(FunctionId).filter(has_region));
+        let may_launch = with_callers(
+            file,
+            (0..file.functions.len()).map(FunctionId).filter(has_region),
+            |_| true,
+        );
 
         let mut result = Liveness::default();
         let escaping = file.variables.iter().enumerate().filter(|(_, variable)| variable.escapes);

@@ -1,6 +1,6 @@
-//! Finds the copies that a time loop makes at every step, for the report.
+//! Finds the copies that a time loop's data directives make at every step, for the report.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use halocline_bundle::RepeatedCopy;
 use halocline_directives::{Kind, Map};
@@ -9,25 +9,22 @@ use halocline_ir::Span;
 use crate::Context;
 use crate::ast::*;
 use crate::effects::reachable;
-use crate::keep::Copies;
 
-pub fn repeated_copies(cx: &Context, copies: &HashMap<StmtId, Copies>) -> Vec<RepeatedCopy> {
-    let mut finder = Finder { cx, copies, followed: BTreeSet::new(), found: Vec::new() };
+pub fn repeated_copies(cx: &Context) -> Vec<RepeatedCopy> {
+    let mut finder = Finder { cx, followed: BTreeSet::new(), found: Vec::new() };
     cx.file.definitions().for_each(|(_, it)| finder.stmt(&it.body, None, false));
     finder.found
 }
 
 struct Finder<'a> {
     cx: &'a Context<'a>,
-    copies: &'a HashMap<StmtId, Copies>,
     followed: BTreeSet<FunctionId>,
     found: Vec<RepeatedCopy>,
 }
 
 impl<'a> Finder<'a> {
     fn computes(&self, stmt: &'a Stmt) -> bool {
-        let is_region =
-            |node| matches!(node, Node::Stmt(stmt) if self.copies.contains_key(&stmt.id));
+        let is_region = |node| matches!(node, Node::Stmt(stmt) if self.cx.is_region(stmt));
         let callees = reachable(self.cx.file, [Node::Stmt(stmt)]);
         let bodies =
             callees.into_iter().filter_map(|id| Some(&self.cx.file[id].definition.as_ref()?.body));
@@ -49,7 +46,7 @@ impl<'a> Finder<'a> {
             }
             StmtKind::If(..) | StmtKind::Switch(..) => in_loop = None,
             StmtKind::Directive(placed) => {
-                in_loop.into_iter().for_each(|at| self.directive(stmt, placed, at, is_mapped));
+                in_loop.into_iter().for_each(|at| self.directive(placed, at, is_mapped));
                 is_mapped = true;
             }
             StmtKind::Expr(_) | StmtKind::Declare { .. } if in_loop.is_some() => {
@@ -70,7 +67,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    fn directive(&mut self, stmt: &Stmt, placed: &Placed, in_loop: &Span, is_mapped: bool) {
+    fn directive(&mut self, placed: &Placed, in_loop: &Span, is_mapped: bool) {
         let (cx, pragma) = (self.cx, &self.cx.pragmas[placed.pragma]);
         let directive = &pragma.directive;
         let may_be_present =
@@ -86,14 +83,8 @@ impl<'a> Finder<'a> {
             );
         }
         items.retain(|item| placed.operand(&item.base).ty.element().is_some());
-        let mut arrays: BTreeSet<String> =
+        let arrays: BTreeSet<String> =
             items.iter().map(|item| pragma.text(&item.base).into()).collect();
-        // In C, `keep` sees to these.
-        if let Some(copies) =
-            self.copies.get(&stmt.id).filter(|_| cx.source.is_cxx && !may_be_present)
-        {
-            arrays.extend(copies.arrays.iter().map(|it| it.section.name.clone()));
-        }
         if !arrays.is_empty() && !directive.is_conditional() {
             self.found.push(RepeatedCopy {
                 at: pragma.at(cx.source),

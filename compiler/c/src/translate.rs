@@ -66,6 +66,10 @@ impl Context<'_> {
         matches!(&stmt.kind, StmtKind::Directive(placed) if !self.kind(placed).is_inner())
     }
 
+    pub fn is_region(&self, stmt: &Stmt) -> bool {
+        matches!(&stmt.kind, StmtKind::Directive(it) if matches!(self.kind(it), Kind::Compute(_)))
+    }
+
     pub fn function_symbol(&self, id: FunctionId) -> String {
         self.symbol(&self.file[id].symbol, self.file[id].is_private)
     }
@@ -151,10 +155,15 @@ pub fn translate(
     let outcome = declare_targets(&cx, &mut output);
     output.diagnostics.extend(outcome.err());
     erase_other_probes(&cx, &mut output);
-    output.module.repeated_copies = repeated_copies(&cx, &output.copies);
-    // Its guards would miss what constructors, destructors and operators do, and it would hide
-    // from the checker what a clause leaves on the device.
-    if !source.is_cxx && !source.is_checked {
+    output.module.repeated_copies = repeated_copies(&cx);
+    // The link then tells the runtime of allocations, whose bounds stand in for the missing sections.
+    if output.copies.values().any(|it| !it.pointers.is_empty()) {
+        output
+            .edits
+            .append("__attribute__((used))static void(*__hc_bounds)(void)=__hc_keep_blocks;\n");
+    }
+    // It would hide from the checker what a clause leaves on the device.
+    if !source.is_checked {
         keep_data(&cx, &mut output);
     }
 

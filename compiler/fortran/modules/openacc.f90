@@ -122,6 +122,11 @@ module openacc
     integer(8) function acc_get_property(dev_num, dev_type, property) bind(c)
       integer(4), value :: dev_num, dev_type, property
     end function
+    ! NVIDIA's names for two of the properties.
+    integer(8) function acc_get_memory() bind(c)
+    end function
+    integer(8) function acc_get_free_memory() bind(c)
+    end function
     subroutine acc_get_property_string(dev_num, dev_type, property, string) bind(c, name='__hc_acc_get_property_string')
       integer(4), value :: dev_num, dev_type, property
       character(*), intent(out) :: string

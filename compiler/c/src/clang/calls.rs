@@ -135,13 +135,13 @@ impl<'a> Importer<'a> {
         let (id, is_constructor) = (self.callee(function), function.kind() == CXCursor_Constructor);
         let ty =
             self.ty(if is_constructor { function.parent().ty() } else { function.result_type() });
-        let call = self.inlined(id, &args, range).unwrap_or_else(|| {
+        let inlined = self.inlined(id, &args, range);
+        self.file.inlined.extend(inlined.is_some().then(|| range.clone()));
+        let call = inlined.unwrap_or_else(|| {
             let definition = self.file[id].definition.as_ref();
-let is_addressed = |index: usize| definition.is_none_or(|it| {
-Node::Stmt(&it.body).any(&|node| matches!(node, Node::Expr(expr) if expr.changed().is_some_and(|place| place.variable() == it.params.get(index).copied())))
-});
-let may_keep = is_constructor || ty.is_pointer();
-copy_constant_scalars(function, &mut args, &|index| may_keep && is_addressed(index));
+            let may_keep = is_constructor || ty.is_pointer();
+            let is_kept = |index| may_keep && definition.is_none_or(|it| addresses(it, index));
+            copy_constant_scalars(function, &mut args, &is_kept);
             let callee = Expr::new(ExprKind::Function(id), Type::Void, range);
             Expr::new(ExprKind::Call(callee.into(), args), ty, range)
         });
@@ -152,6 +152,14 @@ copy_constant_scalars(function, &mut args, &|index| may_keep && is_addressed(ind
             false => copy_of(call),
         }
     }
+}
+
+/// Whether a function assigns this parameter, or takes its address.
+fn addresses(definition: &Definition, index: usize) -> bool {
+    let param = definition.params.get(index).copied();
+    let is_param = |place: &Expr| place.variable() == param;
+    Node::Stmt(&definition.body)
+        .any(&|node| matches!(node, Node::Expr(expr) if expr.changed().is_some_and(is_param)))
 }
 
 /// A variable whose address is taken can be no loop's counter, and no member that the host

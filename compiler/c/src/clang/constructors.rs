@@ -32,11 +32,12 @@ fn has_work(destructor: Cursor) -> bool {
 impl<'a> Importer<'a> {
     pub fn construct(&mut self, cursor: Cursor<'a>, constructor: Cursor<'a>, ty: Type) -> Expr {
         let (range, is_copy) = (cursor.range(), |it: Cursor| it.copies() || it.moves());
-        let refusal = if self.scope.is_host {
+        let is_memberwise = !is_written(constructor) && is_copy(constructor);
+        let refusal = if self.scope.is_host && !is_memberwise {
             Some("a constructor")
         } else if holds(cursor.ty(), &has_work) {
             Some("an object with a destructor")
-        } else if !is_written(constructor) && is_copy(constructor) {
+        } else if is_memberwise {
             holds(cursor.ty(), &|it| is_copy(it) && is_written(it))
                 .then_some("copying an object whose parts have copy constructors")
         } else {

@@ -31,6 +31,7 @@ pub struct Importer<'a> {
     pub functions: HashMap<Key, FunctionId>,
     /// The functions whose definitions are imported, or being so.
     pub defined: HashSet<FunctionId>,
+    pub called_by_host: Vec<Cursor<'a>>,
     pub scope: Scope<'a>,
 }
 
@@ -50,6 +51,7 @@ pub fn import<'a>(root: Cursor<'a>, source: &'a Source, pragmas: &'a [Pragma]) -
         classes: HashMap::new(),
         instances: HashMap::new(),
         defined: HashSet::new(),
+        called_by_host: Vec::new(),
         scope: Scope::default(),
     };
     let mut declarations = root.children();
@@ -67,6 +69,7 @@ pub fn import<'a>(root: Cursor<'a>, source: &'a Source, pragmas: &'a [Pragma]) -
         importer.global(*cursor);
     }
     declarations.into_iter().for_each(|cursor| importer.define_all_in(cursor));
+    importer.define_host_callees();
     importer.file
 }
 

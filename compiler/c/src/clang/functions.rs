@@ -107,7 +107,12 @@ impl<'a> Importer<'a> {
                 Some(mangled) => format!("{name}.{mangled}"),
                 None => name.clone(),
             };
-            let first = cursor.first_declaration();
+            let (first, definition) = (cursor.first_declaration(), cursor.definition());
+            let is_template = self.source.is_cxx
+                && (!cursor.template().is_null()
+                    || cursor
+                        .ancestors()
+                        .any(|it| is_class(it) && it.ancestors().any(is_function)));
             self.file.functions.push(Function {
                 symbol,
                 is_private: cursor.linkage() != CXLinkage_External,
@@ -115,6 +120,9 @@ impl<'a> Importer<'a> {
                     || [first, cursor].iter().any(|it| self.source.is_system(it.offset())),
                 name,
                 is_variadic: false,
+                is_inline: is_template
+                    || self.source.is_cxx && !definition.is_null() && definition.is_inline(),
+                is_template,
                 definition: None,
             });
             FunctionId(self.file.functions.len() - 1)
@@ -124,13 +132,28 @@ impl<'a> Importer<'a> {
     /// With its definition, if a device may need that.
     pub fn callee(&mut self, cursor: Cursor<'a>) -> FunctionId {
         let definition = cursor.definition();
-        if !self.scope.is_host && !definition.is_null() {
+        if definition.is_null() {
+        } else if !self.scope.is_host {
             self.define(definition);
+        } else if !self.source.is_system(definition.offset()) && definition.template().is_null() {
+            self.called_by_host.push(definition);
         }
         self.function(cursor)
     }
 
+    /// A time loop may be in one of these, or call one. They come last, since a device may need
+    /// some of them too.
+    pub fn define_host_callees(&mut self) {
+        while let Some(cursor) = self.called_by_host.pop() {
+            self.define_for(cursor, true);
+        }
+    }
+
     pub fn define(&mut self, cursor: Cursor<'a>) {
+        self.define_for(cursor, false);
+    }
+
+    fn define_for(&mut self, cursor: Cursor<'a>, only_host: bool) {
         let id = self.function(cursor);
         if !self.defined.insert(id) {
             return;
@@ -140,7 +163,7 @@ impl<'a> Importer<'a> {
             |it: &Cursor| matches!(it.kind(), CXCursor_CompoundStmt | CXCursor_CXXTryStmt);
         let Some(body) = children.iter().copied().rfind(is_body) else { return };
         children.retain(|it| it.range().start < body.range().start);
-        let is_host = self.has_host_directive(body) || self.file[id].name == "main";
+        let is_host = only_host || self.has_host_directive(body) || self.file[id].name == "main";
         let scope = Scope {
             is_host,
             returns_reference: cursor.result_type().is_reference(),

@@ -104,7 +104,7 @@ impl<'a> Site<'a> {
             pushes += "__hc_turn(-1);";
         }
 
-        output.copies.insert(self.stmt.id, Copies::of(&lowerer, &mappings.enters, &whole));
+        output.copies.insert(self.stmt.id, Copies::of(cx, &lowerer, &mappings.enters, &whole));
 
         let mut calls = false;
         ir::walk(&body, &mut |stmt| calls |= stmt.routine().is_some());

@@ -5,13 +5,16 @@ use halocline_ir::{
     BinOp, Construct, Counter, DataAction, Dim, Expr, Frame, HostOp, Section, Span, Stmt, Ty,
 };
 
-use crate::lower::Lowerer;
+use crate::lower::{Capture, Lowerer};
 use crate::{Context, Output};
 
 pub struct Copies {
     pub arrays: Vec<Copied>,
     /// The region follows a pointer that no clause of its own bounds.
     pub is_unbounded: bool,
+    /// The names of those pointers, or of the objects that hold them, if the runtime may keep
+    /// their allocations. A file with data directives has most likely mapped them already.
+    pub pointers: Vec<String>,
 }
 
 pub struct Copied {
@@ -22,7 +25,12 @@ pub struct Copied {
 }
 
 impl Copies {
-    pub fn of(lowerer: &Lowerer, enters: &[(DataAction, Section)], whole: &[String]) -> Copies {
+    pub fn of(
+        cx: &Context,
+        lowerer: &Lowerer,
+        enters: &[(DataAction, Section)],
+        whole: &[String],
+    ) -> Copies {
         let copies = |(action, section): &(DataAction, Section)| {
             let rows = section.dims.first().filter(|_| {
                 section.pointers.is_empty()
@@ -40,16 +48,26 @@ impl Copies {
                 words,
             })
         };
-        let is_unbounded = lowerer.captures.iter().any(|capture| {
-            let is_named =
-                enters.iter().any(|(_, section)| section.name == lowerer.frame.name(capture.var));
-            lowerer.frame.ty(capture.var) == Ty::Ptr && capture.pointee.is_none() && !is_named
-        });
-        let is_unbounded = is_unbounded
-            || enters.iter().any(|(_, section)| {
-                section.element == Some(Ty::Ptr) || !section.pointers.is_empty()
-            });
-        Copies { arrays: enters.iter().filter_map(copies).collect(), is_unbounded }
+        let leads_anywhere = |capture: &&Capture| match &capture.pointee {
+            None => {
+                let name = lowerer.frame.name(capture.var);
+                lowerer.frame.ty(capture.var) == Ty::Ptr
+                    && enters.iter().all(|(_, section)| section.name != name)
+            }
+            // The launch looks up the pointers in an object, such as a `std::vector`.
+            Some(ty) => cx.source.is_cxx && cx.file.may_have_pointer(ty),
+        };
+        let names = lowerer.captures.iter().filter(leads_anywhere);
+        let mut pointers = Vec::from_iter(names.map(|it| lowerer.frame.name(it.var).to_string()));
+        let has_rows = (enters.iter())
+            .any(|(_, section)| section.element == Some(Ty::Ptr) || !section.pointers.is_empty());
+        let is_unbounded = has_rows || !pointers.is_empty();
+        pointers.retain(|_| !has_rows && cx.data_directives.is_empty());
+        Copies { arrays: enters.iter().filter_map(copies).collect(), is_unbounded, pointers }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.arrays.iter().map(|it| &it.section.name).chain(&self.pointers)
     }
 }
 

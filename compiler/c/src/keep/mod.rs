@@ -5,7 +5,8 @@
 //!
 //! *Holding* enters a data region for an array the first time that a construct in the loop maps it,
 //! so the construct's own copies do nothing. Since that happens at run time, sections may differ,
-//! pointers may swap, and the constructs may be in other functions and files.
+//! pointers may swap, and the constructs may be in other functions and files. For a pointer
+//! with no section, the runtime holds the whole allocation.
 //!
 //! The host never sees a stale array, because all its code that runs meanwhile is *guarded*: it
 //! announces each cell that it uses, which releases the array that the cell is in, and it pauses,
@@ -13,6 +14,7 @@
 //! releases the rest. The other half is `keep.c`, in the support code of every program.
 
 mod copies;
+mod cxx;
 mod functions;
 
 use std::collections::{BTreeSet, HashMap};
@@ -23,6 +25,7 @@ use halocline_directives::{Kind, Map};
 use halocline_ir::Span;
 
 pub use copies::Copies;
+use cxx::Object;
 use functions::{Functions, is_access};
 
 use crate::ast::*;
@@ -40,15 +43,13 @@ const AS_BEFORE: &str = "2";
 
 pub fn keep_data(cx: &Context, output: &mut Output) {
     let copies = std::mem::take(&mut output.copies);
-    let functions = Functions::new(cx, copies.values().any(|it| !it.arrays.is_empty()));
+    let functions = Functions::new(cx, copies.values().any(|it| it.names().next().is_some()));
     for (id, definition) in cx.file.definitions() {
         let (function, is_guarded) = (&cx.file[id], functions.guarded.contains(&id));
-        if !function.is_private && (is_guarded || functions.quiet.contains(&id)) {
-            output
-                .edits
-                .append(&format!("__attribute__((weak))char {};\n", marker(&function.name)));
+        if !function.is_private && (is_guarded || functions.is_self_contained(id)) {
+            output.edits.append(&format!("__attribute__((weak))char {};\n", marker(function)));
         }
-        if !functions.can_guard(definition) {
+        if !functions.can_guard(id, definition) {
             continue;
         }
         let (exposed, body) = (exposed(definition), &definition.body);
@@ -58,6 +59,7 @@ pub fn keep_data(cx: &Context, output: &mut Output) {
             copies: &copies,
             output,
             function,
+            scope: &definition.range,
             exposed,
             is_guarded,
             keeping: None,
@@ -70,8 +72,8 @@ pub fn keep_data(cx: &Context, output: &mut Output) {
 }
 
 /// A symbol that exists only if this function may be called while arrays are held.
-fn marker(function: &str) -> String {
-    format!("__hc_guarded_{function}")
+fn marker(function: &Function) -> String {
+    format!("__hc_guarded_{}", function.symbol.rsplit('.').next().unwrap_or_default())
 }
 
 /// The automatic arrays and structs that a device may get to see.
@@ -98,6 +100,8 @@ struct Guard<'a, 'o> {
     copies: &'a HashMap<StmtId, Copies>,
     output: &'o mut Output,
     function: &'a Function,
+    /// The function's text.
+    scope: &'a Range<usize>,
     exposed: BTreeSet<VariableId>,
     /// Arrays may be held when the code being visited runs.
     is_guarded: bool,
@@ -107,7 +111,13 @@ struct Guard<'a, 'o> {
 impl<'a> Guard<'a, '_> {
     fn stmt(&mut self, stmt: &'a Stmt) {
         match &stmt.kind {
-            StmtKind::Loop(_) if self.keeping.is_none() && self.should_keep(stmt) => {
+            _ if self.functions.declares_constant(stmt) => {}
+            _ if self.is_guarded && self.functions.hides(stmt) => self.pause(stmt),
+            StmtKind::Loop(_)
+                if self.keeping.is_none()
+                    && self.should_keep(stmt)
+                    && !self.functions.hides(stmt) =>
+            {
                 self.keep(stmt)
             }
             StmtKind::Loop(repeated) if self.is_guarded && self.is_bulk(stmt, repeated) => {
@@ -150,8 +160,8 @@ impl<'a> Guard<'a, '_> {
         for code in bodies.chain([stmt]) {
             Node::Stmt(code).walk(&mut |node| {
                 if let Node::Stmt(stmt) = node {
-                    let arrays = self.copies.get(&stmt.id).into_iter().flat_map(|it| &it.arrays);
-                    names.extend(arrays.map(|it| it.section.name.clone()));
+                    let arrays = self.copies.get(&stmt.id).into_iter().flat_map(Copies::names);
+                    names.extend(arrays.cloned());
                 }
                 true
             });
@@ -160,8 +170,9 @@ impl<'a> Guard<'a, '_> {
     }
 
     fn is_foreign(&self, call: &Expr) -> bool {
-        call.callee()
-            .is_some_and(|id| self.cx.file[id].definition.is_none() && !self.cx.file[id].is_system)
+        call.callee().map(|id| &self.cx.file[id]).is_some_and(|it| {
+            it.definition.is_none() && !it.is_system && !it.is_private && !it.is_inline
+        })
     }
 
     /// A call into another file may copy arrays too. One in the middle of an expression, as in
@@ -194,9 +205,13 @@ impl<'a> Guard<'a, '_> {
 
     fn needs_notice(&self, expr: &Expr) -> bool {
         let is_hidden = |id: VariableId| {
-            self.cx.file[id].storage == Storage::Automatic && !self.exposed.contains(&id)
+            self.cx.file[id].storage == Storage::Automatic
+                && self.cx.file.is_owned(id, self.scope)
+                && !self.exposed.contains(&id)
         };
-        is_access(expr) && !expr.owner().is_some_and(is_hidden)
+        is_access(self.cx.file, expr)
+            && !self.functions.is_inert(&expr.ty)
+            && !expr.owner().is_some_and(is_hidden)
     }
 
     fn keep(&mut self, stmt: &'a Stmt) {
@@ -241,14 +256,12 @@ impl<'a> Guard<'a, '_> {
         match directive.kind {
             Kind::Compute(_) if !self.is_guarded => {}
             Kind::Compute(_) => {
-                let is_cell = |node| {
-                    matches!(
-                        node,
-                        Node::Expr(
-                            Expr { kind: ExprKind::Deref(_), ty: Type::Number(_), .. }
-                                | Expr { kind: ExprKind::Call(..), .. }
-                        )
-                    )
+                let is_cell = |node| match node {
+                    Node::Expr(call @ Expr { kind: ExprKind::Call(..), .. }) => {
+                        !self.functions.is_quiet_call(call)
+                    }
+                    Node::Expr(Expr { kind: ExprKind::Deref(_), ty: Type::Number(_), .. }) => true,
+                    _ => false,
                 };
                 let reads_cells =
                     placed.operands.values().any(|operand| Node::Expr(operand).any(&is_cell));
@@ -261,10 +274,16 @@ impl<'a> Guard<'a, '_> {
                     return self.pause(stmt);
                 }
                 let Some(copies) = self.copies.get(&stmt.id) else { return };
-                let mut first =
-                    String::from(if copies.is_unbounded { "__hc_release_parts();" } else { "" });
+                let mut first = String::new();
+                if copies.is_unbounded {
+                    first +=
+                        &format!("__hc_release_parts({});", u8::from(copies.pointers.is_empty()));
+                }
                 for array in copies.arrays.iter().filter(|it| it.is_whole || !copies.is_unbounded) {
                     first += &array.hold(self.cx, &self.function.name, self.output);
+                }
+                if !copies.pointers.is_empty() {
+                    first += "__hc_keep_blocks();";
                 }
                 self.enclose(stmt, &first, |_| ());
             }
@@ -307,8 +326,10 @@ impl<'a> Guard<'a, '_> {
 
     /// Nothing may be copied back into a variable after its life has ended.
     fn forget_at_exit(&mut self, id: VariableId, at: usize) {
-        let Variable { name, ty, storage, .. } = &self.cx.file[id];
-        if *storage == Storage::Automatic && ty.scalar().is_none() && self.exposed.contains(&id) {
+        let Variable { name, ty, storage, is_reference, .. } = &self.cx.file[id];
+        let is_own =
+            *storage == Storage::Automatic && !is_reference && !self.functions.is_inert(ty);
+        if is_own && ty.scalar().is_none() && self.exposed.contains(&id) {
             let guard =
                 format!("unsigned long __hc_v{}[]__attribute__((cleanup(__hc_forget)))", id.0);
             self.output
@@ -321,6 +342,25 @@ impl<'a> Guard<'a, '_> {
         let Range { start, end } = expr.range;
         match &expr.kind {
             ExprKind::Decay(place) | ExprKind::AddressOf(place) => self.address(place),
+            _ if self.needs_notice(expr) && is_addressable(expr) && self.cx.source.is_cxx => {
+                self.announce("__hc_use", expr, Self::address)
+            }
+            ExprKind::Call(_, args) if self.functions.is_quiet_call(expr) => {
+                for (index, arg) in args.iter().enumerate() {
+                    let is_handed = self.functions.is_handed(expr, index);
+                    match self.functions.object(arg).filter(|_| is_handed) {
+                        Some(Object::Place(place)) => {
+                            self.announce("__hc_use", place, Self::address)
+                        }
+                        Some(Object::Element(sum)) => self.announce("__hc_use", sum, Self::expr),
+                        Some(Object::Pointer(it)) => self.announce("__hc_use_at", it, Self::expr),
+                        Some(Object::This) => {
+                            self.output.edits.insert(arg.range.start, "__hc_use_at(this)->")
+                        }
+                        Some(Object::Value) | None => self.expr(arg),
+                    }
+                }
+            }
             _ if self.needs_notice(expr) && is_addressable(expr) => {
                 let cell = format!("__hc_c{start}");
                 self.output.edits.insert(start, &format!("(*({{__auto_type {cell}=&("));
@@ -330,14 +370,13 @@ impl<'a> Guard<'a, '_> {
                     .insert(end, &format!(");__hc_touch({cell},sizeof*{cell});{cell};}}))"));
             }
             ExprKind::Call(..)
-                if !self.functions.is_quiet_call(expr)
-                    && !expr.callee().is_some_and(|id| self.functions.guarded.contains(&id)) =>
+                if !expr.callee().is_some_and(|id| self.functions.guarded.contains(&id)) =>
             {
                 let first = match expr.callee().filter(|_| self.is_foreign(expr)) {
                     Some(id) => {
-                        let marker = marker(&self.cx.file[id].name);
+                        let marker = marker(&self.cx.file[id]);
                         format!(
-                            "extern char {marker} __attribute__((weak));{}",
+                            "extern char {marker} __asm__(\"{marker}\")__attribute__((weak));{}",
                             mode(&format!("&{marker}?{AS_BEFORE}:{PAUSE}"))
                         )
                     }
@@ -352,6 +391,13 @@ impl<'a> Guard<'a, '_> {
             }
             _ => self.children(Node::Expr(expr)),
         }
+    }
+
+    /// Passes an expression through one of the functions of `prelude.hpp`.
+    fn announce(&mut self, function: &str, expr: &'a Expr, inside: fn(&mut Self, &'a Expr)) {
+        self.output.edits.insert(expr.range.start, &format!("{function}(("));
+        inside(self, expr);
+        self.output.edits.insert(expr.range.end, "))");
     }
 
     /// Guards what it takes to find a place.

@@ -83,6 +83,13 @@ impl<'a> Lowerer<'a> {
             return Ok(Shape::Array(self.whole(&name, at, base, ty, range)?));
         }
 
+        // NVIDIA's compilers take it for `this[0:1]`.
+        if let ([], "this", Some(object)) = (subscripts, &*name, ty.element())
+            && self.cx.source.is_cxx
+        {
+            return Ok(Shape::Array(self.whole(&name, at, base, object, range)?));
+        }
+
         let written = variable.and_then(|id| self.file[id].written_length.as_ref());
         let mut section = Section {
             name,

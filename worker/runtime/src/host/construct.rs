@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use halocline_ir::{
-    Construct, Diagnostic, Expr, HostOp, LOG_WORDS, Label, Span, Stmt, Ty, Value, VarId,
+    Construct, DataAction, Diagnostic, Expr, HostOp, LOG_WORDS, Label, Span, Stmt, Ty, Value, VarId,
 };
 
 use super::Host;
@@ -21,6 +21,8 @@ pub struct Visit<'a> {
     pub temporary: Vec<u64>,
     /// The starts of the mappings in which it has been shown rows.
     pub homes: Vec<u64>,
+    /// The allocations that it maps may stay on the device.
+    pub may_keep: bool,
     scratch: Vec<Vec<u64>>,
 }
 
@@ -46,6 +48,7 @@ impl Host {
             entered: Vec::new(),
             temporary: Vec::new(),
             homes: Vec::new(),
+            may_keep: std::mem::take(&mut self.may_keep),
             scratch: Vec::new(),
         };
         for (input, &word) in construct.inputs.iter().zip(&*words) {
@@ -129,6 +132,16 @@ impl Host {
             HostOp::Enter { section, action, counter } => {
                 let extent = Extent::of(section, visit)?;
                 visit.entered.push((extent.base, extent.hull.start));
+                if matches!(action, DataAction::CopyIn | DataAction::Create)
+                    && section.element.is_some_and(|ty| ty != Ty::Ptr)
+                    && extent.rows.is_none()
+                    && let Some(block) =
+                        self.block_to_keep(visit, extent.hull.start, &extent.hull)?
+                    && extent.hull.end <= block.end
+                    && self.present.overlapping(&block).is_none()
+                {
+                    self.map_block(visit, block, (&section.name, &section.at))?;
+                }
                 self.enter(&extent, *action, *counter)
             }
             HostOp::Exit { section, copy_out, counter, finalize } => self.exit(

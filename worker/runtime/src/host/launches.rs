@@ -227,11 +227,16 @@ impl Host {
             wanted[at].0 =
                 same.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
         }
-        for (bytes, access, _) in &wanted {
-            let mut bytes = bytes.clone();
+        for (bytes, access, pointer) in &wanted {
+            let block = self.block_to_keep(visit, *pointer, bytes)?;
+            let mut bytes = block.clone().unwrap_or(bytes.clone());
             let covered = |host: &Host, bytes: &Range<u64>| {
                 host.present.overlapping(bytes).is_some_and(|m| {
-                    !m.temporary || (m.host.start <= bytes.start && bytes.end <= m.host.end)
+                    let is_kept = host.present.kept_blocks.contains(&m.host.start);
+                    let is_own = is_kept && m.host.contains(pointer);
+                    !m.temporary
+                        || is_own
+                        || (m.host.start <= bytes.start && bytes.end <= m.host.end)
                 })
             };
             while !covered(self, &bytes) {
@@ -245,6 +250,11 @@ impl Host {
                 bytes = bytes.start.min(old.start)..bytes.end.max(old.end);
                 visit.temporary.retain(|&start| start != old.start);
                 self.unmap_temporary(old.start)?;
+            }
+            if let Some(block) = block
+                && self.present.overlapping(&block).is_some_and(|it| it.host == block)
+            {
+                self.keep(visit, block.start);
             }
         }
         for (bytes, _, pointer) in wanted {

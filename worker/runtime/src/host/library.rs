@@ -26,7 +26,7 @@ macro_rules! requests {
 // In the order of the `enum` in `support/memory.c`.
 requests!(
     CopyIn Create CopyOut Delete UpdateDevice UpdateHost IsPresent DeviceAddress HostAddress
-    Allocate Free Map Unmap Copy Memory Name
+    Allocate Free Map Unmap Copy Memory Name KeepBlocks ReleaseBlocks
 );
 
 /// `other` is a second address, or a flag.
@@ -178,6 +178,12 @@ impl Host {
             }
             Request::Copy if bytes == 0 => {}
             Request::Copy => self.copy_bytes(address, other, bytes)?,
+            Request::KeepBlocks => self.may_keep = true,
+            // With the flag, all of them.
+            Request::ReleaseBlocks => {
+                let bytes = if other != 0 { 0..u64::MAX } else { extent.hull };
+                return Ok(self.release_kept(&bytes)?.into());
+            }
             Request::Memory => return self.memory(other != 0),
             Request::Name => {
                 static NAME: OnceLock<CString> = OnceLock::new();

@@ -5,6 +5,7 @@ mod check;
 mod construct;
 mod copies;
 mod heap;
+mod kept;
 mod launches;
 mod library;
 mod outputs;
@@ -36,6 +37,8 @@ struct Host {
     trace: Option<trace::Trace>,
     /// An `async` construct, and the statements that it has left.
     unfinished: Option<(construct::Visit<'static>, &'static [Stmt])>,
+    /// The next construct runs in a host loop that keeps arrays on the device.
+    may_keep: bool,
     /// `--check`.
     checks: bool,
 }
@@ -55,6 +58,7 @@ impl Host {
             outputs: engine.options.results.as_deref().map(outputs::Outputs::create).transpose()?,
             trace: trace::Trace::new(switches.notify, engine.options.times),
             unfinished: None,
+            may_keep: false,
             checks: engine.bundle.is_checked,
             queue: Queue::new(engine, switches),
         })

@@ -1,6 +1,6 @@
 //! Which host memory has a copy on the device, and the data clauses that change it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::{Result, bail};
@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::Host;
 use super::copies::host_bytes;
+use super::heap::is_managed;
 use super::rows::{Reservation, Table};
 use super::section::Extent;
 use crate::command::Origin;
@@ -96,7 +97,9 @@ impl Mapping {
 pub struct Present {
     pub by_start: BTreeMap<u64, Mapping>,
     /// Tables that were unmapped. A region in a time loop maps the same ones at every step.
-    kept: Vec<Mapping>,
+    old_tables: Vec<Mapping>,
+    /// The starts of the allocations that a host loop keeps.
+    pub kept_blocks: BTreeSet<u64>,
     pub uploads: u64,
     /// The tables of pointers that were followed since the last change, by address and stride.
     pub tables: FxHashMap<(u64, u64), Table>,
@@ -105,11 +108,13 @@ pub struct Present {
 impl Present {
     /// A mapping that shares a byte with `bytes`.
     pub fn overlapping(&self, bytes: &Range<u64>) -> Option<&Mapping> {
-        self.by_start
-            .range(..bytes.end)
-            .next_back()
-            .map(|entry| entry.1)
-            .filter(|mapping| mapping.host.end > bytes.start)
+        self.all_overlapping(bytes).next()
+    }
+
+    /// All of those, from the last to the first.
+    pub fn all_overlapping(&self, bytes: &Range<u64>) -> impl Iterator<Item = &Mapping> {
+        let earlier = self.by_start.range(..bytes.end).rev().map(|entry| entry.1);
+        earlier.take_while(|mapping| mapping.host.end > bytes.start)
     }
 
     /// The mapping that a kernel's pointer means. `entered` are the sections of its own construct.
@@ -197,7 +202,14 @@ impl Host {
             return Ok(());
         }
         let start = match (self.present.find(extent)?, action) {
+            (Some(start), _) if counter == Counter::Dynamic && self.adds_rows(start, extent) => {
+                return extent
+                    .each_row()
+                    .iter()
+                    .try_for_each(|row| self.enter(row, action, counter));
+            }
             (Some(start), _) => start,
+            (None, DataAction::Require) if is_managed(extent.hull.start) => return Ok(()),
             (None, DataAction::Require) => bail!(absent(extent)),
             (None, DataAction::Skip) => return Ok(()),
             (None, _) if !extent.has_bounds() => {
@@ -236,6 +248,10 @@ impl Host {
             return Ok(());
         }
         let Some(start) = self.present.find(extent)? else { return Ok(()) };
+        if counter == Counter::Dynamic && self.adds_rows(start, extent) {
+            let exit = |row| self.exit(row, copy_out, counter, finalize, host_has_run);
+            return extent.each_row().iter().try_for_each(exit);
+        }
         let mapping = self.present.at(start);
         let count = &mut mapping.counts[counter as usize];
         *count = if finalize { 0 } else { count.saturating_sub(1) };
@@ -265,7 +281,7 @@ impl Host {
         }
         match self.present.find(extent)? {
             Some(start) => self.copy(start, extent, to),
-            None if if_present => Ok(()),
+            None if if_present || is_managed(extent.hull.start) => Ok(()),
             None => bail!(absent(extent)),
         }
     }
@@ -282,8 +298,9 @@ impl Host {
     }
 
     pub fn unmap_temporary(&mut self, start: u64) -> Result<()> {
+        let is_written = self.present.owner(start).0.written;
         let mapping = self.present.at(start);
-        if mapping.written && mapping.copied_in {
+        if is_written && mapping.copied_in {
             let (runs, origin) = (vec![mapping.host.clone()], mapping.origin.clone());
             self.transfer(start, runs, Direction::Host, (&origin.name, &origin.at))?;
         }
@@ -302,9 +319,9 @@ impl Host {
                 && kept.host == host
                 && kept.table.as_ref().is_some_and(|table| table.1 == unsafe { host_bytes(&host) })
         };
-        let (buffer, table) = match self.present.kept.iter().position(unchanged) {
+        let (buffer, table) = match self.present.old_tables.iter().position(unchanged) {
             Some(at) => {
-                let kept = self.present.kept.remove(at);
+                let kept = self.present.old_tables.remove(at);
                 (kept.buffer, kept.table)
             }
             None => (self.queue.create(host.end - host.start, origin.clone())?, None),
@@ -324,6 +341,7 @@ impl Host {
 
     pub fn unmap(&mut self, start: u64) -> Result<()> {
         self.present.tables.clear();
+        self.present.kept_blocks.remove(&start);
         let mut gone = self.present.by_start.remove(&start);
         for row in gone.iter_mut().flat_map(|mapping| std::mem::take(&mut mapping.rows)) {
             self.release(row)?;
@@ -334,7 +352,7 @@ impl Host {
         if let Some(table) =
             gone.take_if(|mapping| mapping.table.is_some() && mapping.reservation.is_none())
         {
-            let kept = &mut self.present.kept;
+            let kept = &mut self.present.old_tables;
             let stale = kept
                 .iter()
                 .position(|old| old.host == table.host)

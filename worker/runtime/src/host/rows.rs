@@ -79,7 +79,24 @@ fn rows_of<'a>(tables: &[Option<Extent<'a>>]) -> Vec<Option<Extent<'a>>> {
     rows
 }
 
+impl<'a> Extent<'a> {
+    pub fn each_row(&self) -> Vec<Extent<'a>> {
+        rows_of(&[Some(self.clone())]).into_iter().flatten().collect()
+    }
+}
+
 impl Host {
+    /// Whether a section such as `a[i:1][0:n]` speaks of rows alone, since the table at `start` was
+    /// mapped without them.
+    pub fn adds_rows(&self, start: u64, section: &Extent) -> bool {
+        let is_apart = |row: &Extent| {
+            let mapping = self.present.overlapping(&row.hull);
+            mapping.is_none_or(|it| it.counts[Counter::Dynamic as usize] > 0)
+        };
+        self.present.by_start[&start].host != section.hull
+            && section.each_row().iter().any(is_apart)
+    }
+
     /// Device memory that mirrors nothing. Gives its start.
     pub fn allocate(&mut self, bytes: u64, origin: Origin) -> Result<u64> {
         let reservation = Reservation::new(bytes)?;
@@ -227,6 +244,9 @@ impl Host {
         unit: u64,
         (name, at): (&str, &Span),
     ) -> Result<(u64, i64)> {
+        if stride != 0 {
+            self.map_if_absent(visit, table, (name, at))?;
+        }
         let place = self
             .present
             .locate(table, &visit.entered)
@@ -245,6 +265,9 @@ impl Host {
         };
         if !self.present.tables.get(&(table, stride)).is_some_and(is_current) {
             let slots = self.slots(holder, table, stride)?;
+            slots
+                .iter()
+                .try_for_each(|slot| self.map_if_absent(visit, slot.pointer, (name, at)))?;
             let found = self.line_up(slots, unit, &visit.homes, (name, at))?;
             self.present.tables.insert((table, stride), found);
         }
@@ -372,6 +395,7 @@ impl Host {
         let is_stuck = |row: &(i64, &Mapping, i64)| {
             busy.contains(&place(row).0)
                 || row.1.temporary
+                    && super::heap::block_around(row.1.host.start).as_ref() != Some(&row.1.host)
                 || row.1.reservation.is_some() && row.1.counts != [1, 0]
         };
         ensure!(
@@ -427,5 +451,5 @@ impl Host {
 fn rows_absent(name: &str, at: &Span) -> Diagnostic {
     Diagnostic::error(format!("the rows behind `{name}` are not present on the device"))
         .at(at, "a pointer to one is followed here")
-        .help(format!("map the pointers and what they point to, as in `copy({name}[0:n][0:m])`"))
+        .help(format!("map the pointers and what they point to, as in `copy({name}[0:n][0:m])`, or build with `-gpu=managed`"))
 }
