@@ -24,7 +24,7 @@ pub enum News {
     Queue,
     /// The same, for a claim that takes only compiles.
     Compile,
-    /// A job that an agent holds was cancelled.
+    /// A job that an agent holds was cancelled, or its lease has run out.
     Cancel,
     Job(Uuid),
 }

@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use halocline_agent::{Agent, Config};
+use halocline_agent::{Agent, Config, LOCAL};
 
 use super::{connection, daemon};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Where jobs run: `local` or `slurm`
-    #[arg(long, default_value = "local")]
+    #[arg(long, default_value = LOCAL)]
     launcher: String,
     /// Holds the agent's identity and its jobs. Under a scheduler, the compute nodes must see it
     #[arg(long, default_value = "halocline-agent", value_name = "DIR")]
@@ -21,7 +21,7 @@ pub fn main(args: Args) -> Result<()> {
     let signals = args.daemon.begin()?;
     let agent = Agent::start(Config {
         client: connection::connect()?,
-        gpus: if args.launcher == "local" { daemon::gpus() } else { Vec::new() },
+        gpus: if args.launcher == LOCAL { daemon::gpus() } else { Vec::new() },
         launcher: args.launcher,
         work: args.work,
         site: args.daemon.site()?,

@@ -55,26 +55,28 @@ impl Options {
 
     /// Runs until a signal comes or an agent gives up. SIGINT, or a second signal, skips the wait.
     pub fn run(&self, mut signals: Signals, agents: Vec<Agent>) -> Result<()> {
-        let mut wait = |most: Duration, is_over: &dyn Fn() -> bool| {
-            let start = Instant::now();
-            loop {
-                let signal = signals.pending().next();
-                if signal.is_some() || is_over() || start.elapsed() > most {
-                    return signal;
-                }
-                std::thread::sleep(Duration::from_millis(20));
-            }
-        };
         let all_done = || agents.iter().all(Agent::is_done);
-        let signal = wait(Duration::MAX, &|| agents.iter().any(Agent::is_done));
+        let signal = wait(&mut signals, Duration::MAX, || agents.iter().any(Agent::is_done));
         tracing::info!("shutting down");
         agents.iter().for_each(Agent::drain);
         if signal != Some(SIGINT) {
-            wait(self.drain, &all_done);
+            wait(&mut signals, self.drain, all_done);
         }
         agents.iter().for_each(Agent::hand_back);
-        wait(PARTING, &all_done);
+        wait(&mut signals, PARTING, all_done);
         agents.into_iter().filter(Agent::is_done).try_for_each(Agent::join)
+    }
+}
+
+/// Returns the signal, if one cut the wait short.
+pub fn wait(signals: &mut Signals, most: Duration, is_over: impl Fn() -> bool) -> Option<i32> {
+    let start = Instant::now();
+    loop {
+        let signal = signals.pending().next();
+        if signal.is_some() || is_over() || start.elapsed() > most {
+            return signal;
+        }
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

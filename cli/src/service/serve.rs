@@ -63,7 +63,7 @@ fn url(scheme: &str, mut address: SocketAddr) -> String {
 }
 
 pub fn main(args: Args) -> Result<()> {
-    let signals = args.daemon.begin()?;
+    let mut signals = args.daemon.begin()?;
     let mut site = args.daemon.site()?;
     let open = || {
         // Others may pass through, since as root the jobs run as another user.
@@ -100,7 +100,7 @@ pub fn main(args: Args) -> Result<()> {
     let agent = |index| {
         Agent::start(halocline_agent::Config {
             client: client.clone(),
-            launcher: "local".into(),
+            launcher: halocline_agent::LOCAL.into(),
             work: data.join(format!("agent-{}", index + 1)),
             site: site.clone(),
             unconfined: args.daemon.unconfined,
@@ -110,7 +110,11 @@ pub fn main(args: Args) -> Result<()> {
     };
     let result = (0..args.agents).map(agent).collect::<Result<Vec<_>>>().and_then(|agents| {
         // So whoever sees the file, or gets an answer, finds the service whole.
-        agents.iter().for_each(Agent::await_registration);
+        if daemon::wait(&mut signals, Duration::MAX, || agents.iter().all(Agent::has_answer))
+            .is_some()
+        {
+            return Ok(());
+        }
         connection::save(&data, &public, &token)?;
         let link = client.post::<SignInLink>(&["links"], &())?.url(&public);
         server.open();

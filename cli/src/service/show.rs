@@ -31,7 +31,8 @@ pub fn main(Args { id, format }: Args) -> Result<()> {
     rows.extend(job.agent.iter().map(|agent| row!["agent", agent]));
     if let Some(status) = &job.scheduler {
         let reason = status.reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
-        rows.push(row!["scheduler", format!("job {}, {}{reason}", status.id, status.state)]);
+        let id = if status.id.is_empty() { String::new() } else { format!("job {}, ", status.id) };
+        rows.push(row!["scheduler", format!("{id}{}{reason}", status.state)]);
     }
     for (what, time) in [
         ("submitted", Some(job.created_at)),

@@ -39,6 +39,7 @@ pub async fn expire_leases(app: App) {
             {
                 let outcome = Outcome::failed(FailureKind::LeaseExpired, "its agent fell silent");
                 let _ = attempt.end(&outcome).await;
+                app.hub.announce(News::Cancel);
             }
         }
     }

@@ -175,9 +175,9 @@ pub async fn heartbeat(
     State(app): State<App>,
     Worker(caller): Worker,
     Path(id): Path<Uuid>,
-    Json(Heartbeat { holding, stopping }): Json<Heartbeat>,
+    Json(heartbeat): Json<Heartbeat>,
 ) -> Result<Json<Orders>> {
-    let (mut news, start) = (app.hub.watch(News::Cancel), Instant::now());
+    let (mut news, holding) = (app.hub.watch(News::Cancel), &heartbeat.holding);
     // A locked attempt is being written to, or ended; the next heartbeat is soon enough.
     let lease: f64 = sqlx::query_scalar(
         "WITH agent AS (UPDATE agents SET seen_at = now() WHERE id = $1 AND user_id = $2 RETURNING lease),
@@ -196,26 +196,22 @@ pub async fn heartbeat(
     .fetch_optional(&app.db)
     .await?
     .ok_or_else(no_such_agent)?;
-    let patience = Duration::from_secs_f64(lease / 4.0).min(LONG_POLL);
-    loop {
-        let live = live_attempts(&app, id).await?;
-        let is_news = |attempt: &AttemptId| !stopping.contains(attempt);
-        let has_ended = |attempt: &AttemptId| live.iter().all(|(live, _)| live != attempt);
-        let orders = Orders {
-            cancel: live
-                .iter()
-                .filter_map(|&(attempt, cancel)| cancel.then_some(attempt))
-                .filter(is_news)
-                .collect(),
-            lost: holding.iter().copied().filter(has_ended).filter(is_news).collect(),
-        };
-        let left = patience.saturating_sub(start.elapsed());
-        if !orders.cancel.is_empty()
-            || !orders.lost.is_empty()
-            || left.is_zero()
-            || !news.wait(left).await
-        {
-            return Ok(Json(orders));
-        }
+    let mut orders = orders_for(&app, id, &heartbeat).await?;
+    if orders.cancel.is_empty() && orders.lost.is_empty() {
+        // Any news ends the wait: it may be of an attempt that began after this heartbeat.
+        news.wait(Duration::from_secs_f64(lease / 4.0).min(LONG_POLL)).await;
+        orders = orders_for(&app, id, &heartbeat).await?;
     }
+    Ok(Json(orders))
+}
+
+async fn orders_for(app: &App, agent: Uuid, heartbeat: &Heartbeat) -> Result<Orders> {
+    let live = live_attempts(app, agent).await?;
+    let is_news = |attempt: &AttemptId| !heartbeat.stopping.contains(attempt);
+    let has_ended = |attempt: &AttemptId| live.iter().all(|(live, _)| live != attempt);
+    let cancelled = live.iter().filter_map(|&(attempt, cancel)| cancel.then_some(attempt));
+    Ok(Orders {
+        cancel: cancelled.filter(is_news).collect(),
+        lost: heartbeat.holding.iter().copied().filter(has_ended).filter(is_news).collect(),
+    })
 }

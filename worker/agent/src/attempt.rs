@@ -10,33 +10,17 @@ use halocline_api::{FailureKind, JobState};
 
 use crate::compile::Compile;
 use crate::execute::{self, Order};
+use crate::fault::{Fault, blame};
 use crate::folders::{Folder, free_bytes, make_for_job, remove_tree};
 use crate::inputs::Inputs;
-use crate::link::{Link, Stop, Tail};
+use crate::link::{Link, Stop};
+use crate::results;
 use crate::sandbox::tree_bytes;
-use crate::{Shared, results};
+use crate::tail::Tail;
+use crate::workplace::Workplace;
 
 /// With less room than this, whatever went wrong is put down to the disk.
 const FULL_DISK: u64 = 1 << 20;
-
-/// What ends an attempt early.
-pub enum Fault {
-    /// With a known cause.
-    Blamed(Outcome),
-    /// The link says why.
-    Stopped,
-    System(anyhow::Error),
-}
-
-pub fn blame(kind: FailureKind, message: impl Into<String>) -> Fault {
-    Fault::Blamed(Outcome::failed(kind, message))
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Fault {
-    fn from(error: E) -> Fault {
-        Fault::System(error.into())
-    }
-}
 
 pub enum Task {
     New(Box<Assignment>),
@@ -44,10 +28,19 @@ pub enum Task {
     Resumed(Box<Order>),
 }
 
-pub fn run(agent: &Shared, link: &Link, task: Task) {
-    let folder = agent.work.attempt(link.id);
+impl Task {
+    pub fn assignment(&self) -> &Assignment {
+        match self {
+            Task::New(assignment) => assignment,
+            Task::Resumed(order) => &order.assignment,
+        }
+    }
+}
+
+pub fn run(place: &Workplace, link: &Link, task: Task) {
+    let folder = place.work.attempt(link.id);
     let mut tail = Tail::new(link, &folder);
-    let result = work(agent, link, &folder, &mut tail, task);
+    let result = work(place, link, &folder, &mut tail, task);
     let is_with_scheduler = crate::scheduler::is_submitted(&folder);
     let is_left = || is_with_scheduler && link.stopped() == Some(Stop::Exit);
     if is_left() {
@@ -91,7 +84,7 @@ pub fn run(agent: &Shared, link: &Link, task: Task) {
 }
 
 fn work(
-    agent: &Shared,
+    place: &Workplace,
     link: &Link,
     folder: &Folder,
     tail: &mut Tail,
@@ -99,29 +92,30 @@ fn work(
 ) -> Result<Outcome, Fault> {
     let order = match task {
         Task::Resumed(order) => *order,
-        Task::New(assignment) => match prepare(agent, link, folder, *assignment)? {
+        Task::New(assignment) => match prepare(place, link, folder, *assignment)? {
             Some(order) => order,
             None => return Ok(Outcome::default()),
         },
     };
     link.is_prepared.store(true, Ordering::SeqCst);
-    let (outcome, status) = match &agent.scheduler {
-        Some(scheduler) => {
-            tail.during(Duration::from_millis(250), || scheduler.see_through(link, &order))?
+    let outcome = match &place.batches {
+        Some(batches) => {
+            tail.during(Duration::from_millis(250), || batches.see_through(link, &order))?
         }
         None => {
             let _gpus = lock_gpus(link, &order.assignment.gpus)?;
             link.progress(JobState::Running, None)?;
             let outcome = tail
                 .during(Duration::from_millis(100), || order.run(&|| link.stopped().is_some()))?;
-            (outcome.ok_or(Fault::Stopped)?, None)
+            let outcome = outcome.ok_or(Fault::Stopped)?;
+            link.progress(JobState::Storing, None)?;
+            outcome
         }
     };
     let kind = outcome.failure.as_ref().map(|failure| failure.kind);
     if kind.is_some_and(|kind| kind.is_retried() || kind == FailureKind::DiskLimit) {
         return Ok(outcome);
     }
-    link.progress(JobState::Storing, status)?;
     match results::store(link, folder, &tail.snapshots) {
         // The first failure is the one to tell.
         Err(Fault::Blamed(_)) if kind.is_some() => Ok(outcome),
@@ -132,12 +126,12 @@ fn work(
 
 /// None if there is nothing to run.
 fn prepare(
-    agent: &Shared,
+    place: &Workplace,
     link: &Link,
     folder: &Folder,
     assignment: Assignment,
 ) -> Result<Option<Order>, Fault> {
-    let (confinement, limits) = (&agent.confinement, &agent.site.limits);
+    let (confinement, limits) = (&place.confinement, &place.site.limits);
     assignment.spec.check().map_err(|message| blame(FailureKind::BadInput, message))?;
     folder.create()?;
     let mut inputs = Inputs::new(link, folder, limits.disk);
@@ -152,13 +146,13 @@ fn prepare(
     }
     inputs.fetch(&assignment.files, FileKind::Input)?;
 
-    let cache = agent.work.cache(assignment.owner);
+    let cache = place.work.cache(assignment.owner);
     if !tree_bytes(&cache).is_ok_and(|bytes| bytes <= limits.cache.as_u64()) {
         remove_tree(&cache)?;
     }
     make_for_job(&cache)?;
     // A shared file system minds being walked more than a local one does.
-    let disk_interval = Duration::from_millis(if agent.scheduler.is_some() { 2000 } else { 100 });
+    let disk_interval = Duration::from_millis(if place.batches.is_some() { 2000 } else { 100 });
     let bounds = execute::bounds(&assignment, limits, disk_interval);
     Ok(Some(Order {
         confinement: confinement.clone(),

@@ -10,7 +10,7 @@ use halocline_api::FailureKind;
 use halocline_api::agent::{Assignment, FileKind};
 use halocline_api::names::SourceKind;
 
-use crate::attempt::{Fault, blame};
+use crate::fault::{Fault, blame};
 use crate::folders::{Folder, open_beneath};
 use crate::link::Link;
 use crate::sandbox::{Bounds, Confinement, Ending, Sandbox, Sinks, supervise};
@@ -69,7 +69,7 @@ impl Compile<'_> {
             arguments.extend(["-o".into(), inside.join(BUNDLE).into()]);
             arguments.extend(["--diagnostics".into(), inside.join(DIAGNOSTICS).into()]);
             arguments.extend(units(&spec.compile, sources)?);
-            let built = self.build(&sandbox, arguments, "stderr", "stderr");
+            let built = self.build(&sandbox, arguments, "stderr");
             if open_beneath(&build, DIAGNOSTICS).is_ok() {
                 of_build(FileKind::Diagnostics, DIAGNOSTICS)?;
             }
@@ -82,7 +82,7 @@ impl Compile<'_> {
         }
         for (kind, what) in [(FileKind::Report, "report"), (FileKind::Ptx, "ptx")] {
             let arguments = vec![inside.join(BUNDLE).into(), "--emit".into(), what.into()];
-            self.build(&sandbox, arguments, what, "stderr")?;
+            self.build(&sandbox, arguments, what)?;
             of_ours(kind, what)?;
         }
         of_build(FileKind::Bundle, BUNDLE)?;
@@ -94,7 +94,6 @@ impl Compile<'_> {
         sandbox: &Sandbox,
         mut arguments: Vec<OsString>,
         stdout: &str,
-        stderr: &str,
     ) -> Result<(), Fault> {
         arguments.insert(0, "build".into());
         let bounds = Bounds {
@@ -105,10 +104,7 @@ impl Compile<'_> {
             output: self.limits.output.as_u64(),
             disk_interval: Some(Duration::from_millis(200)),
         };
-        let sinks = Sinks {
-            stdout: self.folder.append_to(stdout)?,
-            stderr: self.folder.append_to(stderr)?,
-        };
+        let sinks = Sinks::in_folder(self.folder, stdout)?;
         match supervise(sandbox, &arguments, &bounds, sinks, &|| self.link.stopped().is_some())? {
             Ending::Status(0) => Ok(()),
             Ending::Status(status) if status == 128 + libc::SIGKILL => {

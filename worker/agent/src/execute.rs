@@ -40,10 +40,7 @@ impl Order {
     /// None if `should_stop` ended it.
     pub fn run(&self, should_stop: &dyn Fn() -> bool) -> Result<Option<Outcome>> {
         let (sandbox, arguments) = self.sandbox();
-        let sinks = Sinks {
-            stdout: self.folder.append_to("stdout")?,
-            stderr: self.folder.append_to("stderr")?,
-        };
+        let sinks = Sinks::in_folder(&self.folder, "stdout")?;
         Ok(self.outcome(supervise(&sandbox, &arguments, &self.bounds, sinks, should_stop)?))
     }
 

@@ -11,7 +11,7 @@ use halocline_api::agent::{FileKind, StoredFile};
 use halocline_api::names::{SourceKind, check_path, is_makefile};
 use halocline_api::{FailureKind, limits};
 
-use crate::attempt::{Fault, blame};
+use crate::fault::{Fault, blame};
 use crate::folders::{Folder, job_id, make_for_job};
 use crate::link::Link;
 

@@ -3,17 +3,12 @@
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use halocline_api::agent::{AttemptId, FileKind, Outcome, Progress, StoredFile};
-use halocline_api::{Client, Error, JobState, SchedulerStatus, Stream, limits};
-
-use crate::folders::{Folder, open_beneath};
-use crate::snapshots::Snapshots;
+use halocline_api::{Client, Error, JobState, SchedulerStatus, Stream};
 
 /// Why an attempt is to stop early. A later variant overrides an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
@@ -126,93 +121,10 @@ impl Link {
         self.call(&["finish"], |path| self.client.post(path, outcome))
     }
 
-    fn append(&self, stream: Stream, offset: u64, piece: &[u8]) -> Result<u64, Error> {
+    pub fn append(&self, stream: Stream, offset: u64, piece: &[u8]) -> Result<u64, Error> {
         let query = [("stream", stream.as_str()), ("offset", &offset.to_string())];
         self.call(&["output"], |path| {
             self.client.upload(path, &query, io::Cursor::new(piece.to_vec()), piece.len() as u64)
         })
-    }
-}
-
-/// Sends on what a job's three streams gain. The server says where each stands, so after a
-/// restart this finds its place by itself.
-pub struct Tail<'a> {
-    link: &'a Link,
-    folder: &'a Folder,
-    sent: [u64; 3],
-    pub snapshots: Snapshots,
-}
-
-impl<'a> Tail<'a> {
-    pub fn new(link: &'a Link, folder: &'a Folder) -> Tail<'a> {
-        Tail { link, folder, sent: [0; 3], snapshots: Snapshots::default() }
-    }
-
-    /// Sends on another thread while `work` runs, so that a slow server cannot hold that up.
-    pub fn during<T>(&mut self, interval: Duration, work: impl FnOnce() -> T) -> T {
-        let (working, done) = mpsc::channel::<()>();
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                // What fails here fails again in `flush`, which reports it.
-                while done.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)
-                    && self.send(false).is_ok()
-                {
-                    self.snapshots.send_some(self.link, self.folder);
-                }
-            });
-            let result = work();
-            drop(working);
-            result
-        })
-    }
-
-    pub fn flush(&mut self) -> Result<(), Error> {
-        self.send(true)
-    }
-
-    fn send(&mut self, is_last: bool) -> Result<(), Error> {
-        let mut buffer = vec![0; limits::OUTPUT_PIECE_BYTES];
-        let mut any = true;
-        // In turns, so that a busy stream does not keep the others back.
-        while std::mem::take(&mut any) {
-            for (&stream, sent) in Stream::ALL.iter().zip(&mut self.sent) {
-                let file = match stream {
-                    Stream::History => open_beneath(&self.folder.results(), "history.jsonl"),
-                    _ => File::open(self.folder.0.join(stream.as_str())),
-                };
-                let Ok(count) = file.and_then(|file| file.read_at(&mut buffer, *sent)) else {
-                    continue;
-                };
-                let is_full = count == buffer.len();
-                let whole =
-                    if is_last && !is_full { count } else { whole_part(stream, &buffer[..count]) };
-                let piece = &buffer[..if whole == 0 && is_full { count } else { whole }];
-                if !piece.is_empty() {
-                    *sent = self.link.append(stream, *sent, piece)?;
-                    any |= is_full || is_last;
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// How much of `bytes` can be sent without cutting a character, or a line of the history.
-fn whole_part(stream: Stream, bytes: &[u8]) -> usize {
-    match stream {
-        Stream::History => bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1),
-        _ => bytes.len() - bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pieces_end_between_characters_and_history_between_lines() {
-        assert_eq!(whole_part(Stream::Stdout, "a€".as_bytes()), 4);
-        assert_eq!(whole_part(Stream::Stdout, &"a€".as_bytes()[..3]), 1);
-        assert_eq!(whole_part(Stream::History, b"{}\n{\"na"), 3);
     }
 }

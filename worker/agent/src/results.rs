@@ -7,7 +7,7 @@ use halocline_api::names::check_path;
 use halocline_api::{Error, FailureKind, limits};
 use walkdir::WalkDir;
 
-use crate::attempt::{Fault, blame};
+use crate::fault::{Fault, blame};
 use crate::folders::{Folder, open_beneath};
 use crate::inputs::submitted_time;
 use crate::link::{Link, Stop};

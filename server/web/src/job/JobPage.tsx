@@ -37,7 +37,7 @@ function Head({ job }: { job: Job }): JSX.Element {
       </span>
       {job.attempt > 1 && <span>attempt {job.attempt}</span>}
       {scheduler && (
-        <span>{`scheduler's job ${scheduler.id}: ${scheduler.state}${scheduler.reason ? ` (${scheduler.reason})` : ""}`}</span>
+        <span>{`scheduler${scheduler.id && `'s job ${scheduler.id}`}: ${scheduler.state}${scheduler.reason ? ` (${scheduler.reason})` : ""}`}</span>
       )}
       {twins.data?.jobs.length === 2 && <a href={href(["sweeps", job.submission])}>part of a sweep</a>}
     </>

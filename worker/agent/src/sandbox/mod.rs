@@ -26,7 +26,7 @@ pub use self::gpus::Gpus;
 pub use self::seccomp::{SEAL_NETWORK, seal_network};
 pub use self::supervise::{Bounds, Ending, Sinks, supervise};
 pub use self::usage::tree_bytes;
-use crate::folders::job_id;
+use crate::folders::{Work, job_id};
 use crate::site::Access;
 
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
@@ -43,6 +43,12 @@ pub struct Confinement {
     pub access: Access,
     /// The operator's opt-out. The limits still hold, as far as a job lets itself be measured.
     pub unconfined: bool,
+}
+
+impl Confinement {
+    pub fn new(work: &Work, access: Access, unconfined: bool) -> Confinement {
+        Confinement { work: work.root.clone(), binary: work.binary.clone(), access, unconfined }
+    }
 }
 
 pub struct Sandbox<'a> {

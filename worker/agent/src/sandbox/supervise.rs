@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Sandbox;
 use super::usage::{self, Family};
+use crate::folders::Folder;
 
 const TICK: Duration = Duration::from_millis(40);
 
@@ -41,6 +42,13 @@ pub struct Bounds {
 pub struct Sinks {
     pub stdout: File,
     pub stderr: File,
+}
+
+impl Sinks {
+    /// Adds to an attempt's stderr, and to its file of the name `stdout`.
+    pub fn in_folder(folder: &Folder, stdout: &str) -> io::Result<Sinks> {
+        Ok(Sinks { stdout: folder.append_to(stdout)?, stderr: folder.append_to("stderr")? })
+    }
 }
 
 pub enum Ending {
@@ -79,9 +87,13 @@ pub fn supervise(
     let now = Instant::now();
     let shared_memory = sandbox.rank.as_ref().map(|rank| rank.shared_memory.as_path());
     let family = Family::of(child.id());
+    // The memory limit is a node's, and its ranks' supervisors are the children of one launcher.
+    let is_first = sandbox.rank.as_ref().is_some_and(|rank| rank.local == 0);
+    let node = is_first.then(|| Family::of(std::os::unix::process::parent_id()));
     let mut meter = Meter {
         bounds,
         family,
+        node,
         shared_memory,
         folders,
         device,
@@ -145,6 +157,8 @@ pub fn supervise(
 struct Meter<'a> {
     bounds: &'a Bounds,
     family: Family,
+    /// All ranks of this node, in the supervisor that measures their memory together.
+    node: Option<Family>,
     shared_memory: Option<&'a Path>,
     folders: Vec<PathBuf>,
     device: u64,
@@ -171,7 +185,8 @@ impl Meter<'_> {
             .shared_memory
             .map_or(0, |folder| usage::tree_bytes(folder).unwrap_or(memory).min(memory));
         let in_files = (usage::tmpfs_bytes(&family) + shared).max(self.nameless_memory);
-        if usage::exceeds_memory(&family, in_files, memory) {
+        let node = self.node.as_mut().map(Family::members);
+        if usage::exceeds_memory(node.as_ref().unwrap_or(&family), in_files, memory) {
             let message = format!("used more than its memory limit of {}", ByteSize(memory));
             return exceeded(FailureKind::MemoryLimit, message);
         }

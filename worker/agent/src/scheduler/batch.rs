@@ -84,9 +84,10 @@ fn launch_ranks(order: &Order, launcher: &[String]) -> Result<Outcome> {
         ranks.map(|rank| load(&rank_record(&folder.0, rank))).collect::<Result<Vec<_>>>()?;
     // One rank's end brings on the others', so the most particular cause is the true one.
     let vagueness = |outcome: &Outcome| match outcome.failure.as_ref().map(|failure| failure.kind) {
-        None => 3,
-        Some(FailureKind::Exit) => 2,
-        Some(FailureKind::Crash) => 1,
+        None => 4,
+        Some(FailureKind::Exit) => 3,
+        Some(FailureKind::Crash) => 2,
+        Some(FailureKind::Killed) => 1,
         Some(_) => 0,
     };
     let outcome = records.into_iter().flatten().min_by_key(vagueness);

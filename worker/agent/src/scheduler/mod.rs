@@ -3,7 +3,7 @@
 //! The agent and a batch job speak only through the attempt's folder:
 //!
 //! ```text
-//! order.json      written just before the one submission, which is never repeated
+//! order.json      written just before a submission, which is repeated only if it was refused
 //! submitted.json  the scheduler's id
 //! batch.log       what the batch script itself prints
 //! started.json    written by the batch job as it starts
@@ -15,16 +15,18 @@ pub mod batch;
 mod slurm;
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use halocline_api::agent::{AttemptId, Outcome, Placement};
 use halocline_api::{FailureKind, JobState, SchedulerStatus, Uuid};
 
-use crate::attempt::{Fault, blame};
 use crate::execute::Order;
+use crate::fault::{Fault, blame};
 use crate::folders::{Folder, load, save};
 use crate::link::{Link, Stop};
 use crate::site::{Partition, Site};
@@ -46,6 +48,9 @@ pub trait Scheduler: Send + Sync {
     /// All of this account's jobs that the scheduler still knows, by name, in one question.
     fn poll(&self) -> Result<HashMap<String, Listed>>;
     fn cancel(&self, id: &str) -> Result<()>;
+    /// What the scheduler's messages in a job's output say that it did. Its queue may not tell
+    /// that, or may have forgotten the job.
+    fn deed_in(&self, log: &str) -> Option<Deed>;
     /// The words before a command that start it once for each rank, ready for MPI.
     fn rank_launcher(&self, partition: &Partition) -> Vec<String>;
 }
@@ -72,7 +77,10 @@ pub struct Request<'a> {
 pub enum Refusal {
     /// Asking again would not help.
     Final(String),
-    ForNow(anyhow::Error),
+    /// The job was certainly not taken, and may be later.
+    ForNow(String),
+    /// The job may have been taken all the same, so only the queue can tell.
+    Unanswered(String),
 }
 
 #[derive(Clone)]
@@ -87,8 +95,30 @@ pub enum Phase {
     Running,
     /// The script ended by itself.
     Exited,
-    /// The scheduler ended it. The text continues "the scheduler …".
-    Ended(FailureKind, &'static str),
+    Ended(Deed),
+}
+
+/// How a scheduler ended a job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deed {
+    Cancelled,
+    TimedOut,
+    OutOfMemory,
+    Preempted,
+    NodeFailed,
+}
+
+impl Deed {
+    fn outcome(self) -> Outcome {
+        let (kind, words) = match self {
+            Deed::Cancelled => (FailureKind::Cancelled, "was told to cancel it"),
+            Deed::TimedOut => (FailureKind::TimeLimit, "ended it at its time limit"),
+            Deed::OutOfMemory => (FailureKind::MemoryLimit, "ended it for lack of memory"),
+            Deed::Preempted => (FailureKind::Preempted, "preempted it"),
+            Deed::NodeFailed => (FailureKind::NodeFailure, "lost one of its nodes"),
+        };
+        Outcome::failed(kind, format!("the scheduler {words}"))
+    }
 }
 
 #[derive(Default)]
@@ -116,14 +146,18 @@ pub fn submitted_order(folder: &Folder) -> Option<Order> {
 }
 
 impl Batches {
-    pub fn new(scheduler: Box<dyn Scheduler>, site: &Site, agent: Uuid) -> Result<Arc<Batches>> {
+    pub fn new(scheduler: Box<dyn Scheduler>, site: &Site, agent: Uuid) -> Result<Batches> {
         scheduler.poll().context("cannot reach the scheduler")?;
         let prefix = format!("halocline-{:08x}-", agent.as_fields().0);
-        Ok(Arc::new(Batches { scheduler, site: site.clone(), prefix, board: Mutex::default() }))
+        Ok(Batches { scheduler, site: site.clone(), prefix, board: Mutex::default() })
     }
 
     fn board(&self) -> MutexGuard<'_, Board> {
         self.board.lock().expect("nothing panics under this lock")
+    }
+
+    fn interval(&self) -> Duration {
+        self.site.poll.unwrap_or(Duration::from_secs(10))
     }
 
     fn name(&self, id: AttemptId) -> String {
@@ -133,7 +167,7 @@ impl Batches {
     /// Asks the scheduler for as long as the process lives, and cancels those of this agent's
     /// jobs that no attempt `held` accounts for.
     pub fn keep_polling(&self, held: impl Fn() -> Vec<AttemptId>) {
-        let interval = self.site.poll.unwrap_or(Duration::from_secs(10));
+        let interval = self.interval();
         loop {
             let asked = Instant::now();
             match self.scheduler.poll() {
@@ -188,16 +222,22 @@ impl Batches {
             placement,
             partition,
         };
-        save(&folder.join(ORDER), order)?;
-        match self.scheduler.submit(&request) {
-            Ok(id) => save(&folder.join(SUBMITTED), &id)?,
-            Err(Refusal::Final(why)) => {
-                return Err(blame(
-                    FailureKind::Rejected,
-                    format!("the scheduler refused it: {why}"),
-                ));
+        let mut pause = self.interval();
+        loop {
+            save(&folder.join(ORDER), order)?;
+            match self.scheduler.submit(&request) {
+                Ok(id) => break save(&folder.join(SUBMITTED), &id)?,
+                Err(Refusal::Unanswered(why)) => break order.folder.note(&why)?,
+                Err(Refusal::Final(why)) => {
+                    let message = format!("the scheduler refused it: {why}");
+                    return Err(blame(FailureKind::Rejected, message));
+                }
+                Err(Refusal::ForNow(why)) => {
+                    std::fs::remove_file(folder.join(ORDER))?;
+                    wait_outside(link, why, pause)?;
+                    pause = (2 * pause).min(30 * self.interval());
+                }
             }
-            Err(Refusal::ForNow(error)) => return Err(error.into()),
         }
         self.board().hurry = true;
         Ok(())
@@ -205,11 +245,7 @@ impl Batches {
 
     /// Submits the job unless that was begun before, and follows it until the scheduler has
     /// let go of it.
-    pub fn see_through(
-        &self,
-        link: &Link,
-        order: &Order,
-    ) -> Result<(Outcome, Option<SchedulerStatus>), Fault> {
+    pub fn see_through(&self, link: &Link, order: &Order) -> Result<Outcome, Fault> {
         let folder = &order.folder.0;
         if !is_submitted(&order.folder) {
             self.submit(link, order)?;
@@ -252,24 +288,17 @@ impl Batches {
                     let _ = link.progress(JobState::Storing, last_status);
                     return Err(Fault::Stopped);
                 }
-                (_, Some(outcome)) if outcome.failure.is_none() => {
-                    return Ok((outcome, last_status));
-                }
-                // To the batch job, the scheduler's signals looked like any others.
-                (Some(Some(Phase::Ended(kind, deed))), _) => {
-                    link.progress(JobState::Storing, last_status.clone())?;
-                    return Ok((
-                        Outcome::failed(kind, format!("the scheduler {deed}")),
-                        last_status,
-                    ));
-                }
-                (_, Some(outcome)) => return Ok((outcome, last_status)),
-                (Some(listed), None) => {
+                (Some(phase), outcome) => {
+                    if let Some(outcome) = self.verdict(&order.folder, phase, outcome) {
+                        link.progress(JobState::Storing, last_status)?;
+                        return Ok(outcome);
+                    }
                     let may_lag = has_started || id.is_none();
                     if !may_lag || over_since.get_or_insert_with(Instant::now).elapsed() > LAG {
-                        let what = if listed.is_some() { "ended" } else { "left the queue" };
-                        let message =
-                            format!("its batch job {what} with no outcome{}", log_tail(folder));
+                        let what = if phase.is_some() { "ended" } else { "left the queue" };
+                        let log = end_of(&folder.join(LOG));
+                        let said = log.lines().last().map_or(String::new(), |s| format!(": {s}"));
+                        let message = format!("its batch job {what} with no outcome{said}");
                         return Err(blame(FailureKind::System, message));
                     }
                 }
@@ -277,9 +306,55 @@ impl Batches {
             std::thread::sleep(TICK);
         }
     }
+
+    /// How a job ended that the scheduler has let go of. To the batch job, the scheduler's
+    /// signals looked like any others, so the scheduler's word counts for more.
+    fn verdict(
+        &self,
+        folder: &Folder,
+        phase: Option<Phase>,
+        own: Option<Outcome>,
+    ) -> Option<Outcome> {
+        let failure = own.as_ref().map(|outcome| outcome.failure.as_ref());
+        if let Some(None) = failure {
+            return own;
+        }
+        let said_in = |name| self.scheduler.deed_in(&end_of(&folder.0.join(name)));
+        // What is said of the ranks lies among the program's own words, so it can only ever
+        // spare a retry.
+        let of_ranks = || {
+            let is_retried = failure.flatten()?.kind.is_retried();
+            said_in("stderr").filter(|&deed| is_retried && deed == Deed::OutOfMemory)
+        };
+        let deed = match phase {
+            Some(Phase::Ended(Deed::Cancelled)) => said_in(LOG).or(Some(Deed::Cancelled)),
+            Some(Phase::Ended(deed)) => Some(deed),
+            _ => said_in(LOG).or_else(of_ranks),
+        };
+        deed.map(Deed::outcome).or(own)
+    }
 }
 
-fn log_tail(folder: &Path) -> String {
-    let log = std::fs::read(folder.join(LOG)).unwrap_or_default();
-    String::from_utf8_lossy(&log).lines().last().map_or(String::new(), |line| format!(": {line}"))
+/// A full queue or a controller that is down may last for hours, so neither costs an attempt.
+fn wait_outside(link: &Link, why: String, pause: Duration) -> Result<(), Fault> {
+    let status =
+        SchedulerStatus { id: String::new(), state: "NOT_SUBMITTED".into(), reason: Some(why) };
+    link.progress(JobState::Pending, Some(status))?;
+    let start = Instant::now();
+    while link.stopped().is_none() {
+        if start.elapsed() >= pause {
+            return Ok(());
+        }
+        std::thread::sleep(TICK);
+    }
+    Err(Fault::Stopped)
+}
+
+fn end_of(path: &Path) -> String {
+    let read = || {
+        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(16 << 10)))?;
+        file.read_to_end(&mut bytes).map(|_| bytes)
+    };
+    String::from_utf8_lossy(&read().unwrap_or_default()).into_owned()
 }

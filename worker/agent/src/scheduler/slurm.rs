@@ -6,9 +6,9 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use halocline_api::{FailureKind, SchedulerStatus};
+use halocline_api::SchedulerStatus;
 
-use super::{Listed, Phase, Refusal, Request, Scheduler};
+use super::{Deed, Listed, Phase, Refusal, Request, Scheduler};
 use crate::site::Partition;
 
 /// A batch job inherits the submitter's environment, and ours holds a token. These are kept.
@@ -16,8 +16,20 @@ const INHERITED: &[&str] =
     &["PATH", "LD_LIBRARY_PATH", "HOME", "USER", "LOGNAME", "SLURM_CONF", "SLURM_CONF_SERVER"];
 
 /// Words of sbatch's errors that are about the moment, and not about the job.
-const PASSING: &[&str] =
-    &["Unable to contact", "timed out", "temporarily", "MaxSubmit", "Munge", "cannot run"];
+const PASSING: &[&str] = &["connect failure", "temporarily", "MaxSubmit", "Munge", "cannot run"];
+/// Those of a request that may have arrived, though no answer did.
+const CUT_OFF: &[&str] = &["Unable to contact", "timed out", "Zero Bytes"];
+
+/// What slurmstepd writes. A job that lacks memory is listed as merely FAILED where Slurm holds
+/// it to its limit without cgroups, and where only a step of it ran out.
+const DEEDS: &[(&str, Deed)] = &[
+    ("Exceeded job memory limit", Deed::OutOfMemory),
+    ("oom-kill event", Deed::OutOfMemory),
+    ("oom_kill event", Deed::OutOfMemory),
+    ("DUE TO TIME LIMIT", Deed::TimedOut),
+    ("DUE TO PREEMPTION", Deed::Preempted),
+    ("DUE TO NODE FAILURE", Deed::NodeFailed),
+];
 
 pub struct Slurm;
 
@@ -71,21 +83,26 @@ fn options(request: &Request) -> Vec<OsString> {
     options.chain(["--chdir".into(), request.folder.into()]).collect()
 }
 
+fn refusal(said: String) -> Refusal {
+    let has = |list: &[&str]| list.iter().any(|words| said.contains(words));
+    match (has(PASSING), has(CUT_OFF)) {
+        (true, _) => Refusal::ForNow(said),
+        (_, true) => Refusal::Unanswered(said),
+        _ => Refusal::Final(said),
+    }
+}
+
 /// squeue(1) lists the states, under "JOB STATE CODES".
 fn phase(state: &str) -> Phase {
     match state {
         "RUNNING" | "COMPLETING" | "SUSPENDED" | "STOPPED" | "SIGNALING" | "RESIZING"
         | "STAGE_OUT" => Phase::Running,
         "COMPLETED" | "FAILED" => Phase::Exited,
-        "CANCELLED" => Phase::Ended(FailureKind::Cancelled, "was told to cancel it"),
-        "TIMEOUT" | "DEADLINE" => {
-            Phase::Ended(FailureKind::TimeLimit, "ended it at its time limit")
-        }
-        "OUT_OF_MEMORY" => Phase::Ended(FailureKind::MemoryLimit, "ended it for lack of memory"),
-        "PREEMPTED" => Phase::Ended(FailureKind::Preempted, "preempted it"),
-        "NODE_FAIL" | "BOOT_FAIL" => {
-            Phase::Ended(FailureKind::NodeFailure, "lost one of its nodes")
-        }
+        "CANCELLED" => Phase::Ended(Deed::Cancelled),
+        "TIMEOUT" | "DEADLINE" => Phase::Ended(Deed::TimedOut),
+        "OUT_OF_MEMORY" => Phase::Ended(Deed::OutOfMemory),
+        "PREEMPTED" => Phase::Ended(Deed::Preempted),
+        "NODE_FAIL" | "BOOT_FAIL" => Phase::Ended(Deed::NodeFailed),
         _ => Phase::Waiting,
     }
 }
@@ -99,14 +116,10 @@ fn listed(line: &str) -> Option<(String, Listed)> {
 
 impl Scheduler for Slurm {
     fn submit(&self, request: &Request) -> Result<String, Refusal> {
-        match run("sbatch", &options(request), request.script) {
-            // The cluster's name may follow.
-            Ok(answer) => Ok(answer.trim().split(';').next().unwrap_or_default().to_owned()),
-            Err(error) if PASSING.iter().any(|words| error.to_string().contains(words)) => {
-                Err(Refusal::ForNow(error))
-            }
-            Err(error) => Err(Refusal::Final(error.to_string())),
-        }
+        let answer = run("sbatch", &options(request), request.script);
+        let answer = answer.map_err(|error| refusal(format!("{error:#}")))?;
+        // The cluster's name may follow.
+        Ok(answer.trim().split(';').next().unwrap_or_default().to_owned())
     }
 
     fn poll(&self) -> Result<HashMap<String, Listed>> {
@@ -116,6 +129,10 @@ impl Scheduler for Slurm {
 
     fn cancel(&self, id: &str) -> Result<()> {
         run("scancel", &[id.into()], "").map(drop)
+    }
+
+    fn deed_in(&self, log: &str) -> Option<Deed> {
+        DEEDS.iter().find(|(words, _)| log.contains(words)).map(|&(_, deed)| deed)
     }
 
     fn rank_launcher(&self, partition: &Partition) -> Vec<String> {
@@ -132,15 +149,32 @@ mod tests {
     use super::*;
 
     #[test]
+    fn only_a_job_that_was_certainly_not_taken_is_submitted_again() {
+        let of = |cause| refusal(format!("sbatch: error: Batch job submission failed: {cause}"));
+        let contact = "Unable to contact slurm controller";
+        assert!(matches!(of(format!("{contact} (connect failure)")), Refusal::ForNow(_)));
+        assert!(matches!(of(format!("{contact} (receive failure)")), Refusal::Unanswered(_)));
+        let timeout = "Socket timed out on send/recv operation";
+        assert!(matches!(of(timeout.into()), Refusal::Unanswered(_)));
+        assert!(matches!(of("Invalid qos specification".into()), Refusal::Final(_)));
+    }
+
+    #[test]
     fn endings_are_told_apart() {
-        let kind = |state: &str| match listed(&format!("7|{state}|name|None")).unwrap().1.phase {
-            Phase::Ended(kind, _) => Some((kind, kind.is_retried())),
+        let deed = |state: &str| match listed(&format!("7|{state}|name|None")).unwrap().1.phase {
+            Phase::Ended(deed) => Some(deed),
             _ => None,
         };
-        assert_eq!(kind("TIMEOUT"), Some((FailureKind::TimeLimit, false)));
-        assert_eq!(kind("OUT_OF_MEMORY"), Some((FailureKind::MemoryLimit, false)));
-        assert_eq!(kind("PREEMPTED"), Some((FailureKind::Preempted, true)));
-        assert_eq!(kind("NODE_FAIL"), Some((FailureKind::NodeFailure, true)));
-        assert_eq!(kind("COMPLETING"), None);
+        assert_eq!(deed("TIMEOUT"), Some(Deed::TimedOut));
+        assert_eq!(deed("OUT_OF_MEMORY"), Some(Deed::OutOfMemory));
+        assert_eq!(deed("PREEMPTED"), Some(Deed::Preempted));
+        assert_eq!(deed("NODE_FAIL"), Some(Deed::NodeFailed));
+        assert_eq!(deed("COMPLETING"), None);
+        let cgroup = "slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.0.";
+        assert_eq!(Slurm.deed_in(cgroup), Some(Deed::OutOfMemory));
+        assert_eq!(
+            Slurm.deed_in("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 12:00 ***"),
+            None
+        );
     }
 }
