@@ -2,7 +2,7 @@
 //! an argument chooses the parts whose names hold it.
 
 #[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/service/harness.rs"]
+#[path = "../tests/service/harness/mod.rs"]
 mod harness;
 
 use std::time::{Duration, Instant};

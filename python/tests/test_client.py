@@ -1,4 +1,4 @@
-"""Needs a running service, which cli/tests/service/python.rs starts."""
+"""Needs a running service, which cli/tests/service/install.rs starts."""
 
 import tempfile
 import unittest

@@ -20,7 +20,7 @@ export default defineConfig({
   reporter: "list",
   // These only keep a broken test from hanging.
   timeout: 240_000,
-  expect: { timeout: 60_000 },
+  expect: { timeout: 60_000, toPass: { timeout: 60_000 } },
   use: {
     viewport: { width: 1280, height: 900 },
     actionTimeout: 60_000,

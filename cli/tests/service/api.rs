@@ -234,5 +234,6 @@ fn schemathesis_finds_no_server_error_and_no_breach_of_the_schema() {
         "heartbeat",
     ]);
     command.args(["--exclude-operation-id", "revoke_token", "--suppress-health-check", "all"]);
+    command.args(["--request-timeout", "240"]);
     println!("{}", stdout_of(&mut command));
 }

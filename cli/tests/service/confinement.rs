@@ -36,7 +36,7 @@ pub fn assert_decoys_are_safe(service: &Service, spec: Value) {
     if nix::unistd::geteuid().is_root() {
         sleep.uid(65533);
     }
-    sleep.arg("300");
+    sleep.arg("3600");
     let mut sleeper = Daemon::start(sleep, service.path("sleep.log"));
 
     let probe = |what: &str, decoy: &str| {
@@ -162,10 +162,9 @@ fn an_agent_that_cannot_confine_refuses_to_start_unless_told_otherwise() {
     drop(unconfined);
 
     // The compiler has limits too.
-    let _agent = service.agent("agent", "[limits]\ncompile_memory = '1MiB'");
-    service.assert_fails(
-        service.submit(PROBE, json!({})),
-        FailureKind::MemoryLimit,
-        "the compiler used more",
-    );
+    let _agent = service.agent("agent", "[limits]\ncompile_memory = '64KiB'");
+    service.write("slow/Makefile", "program:\n\tsleep 200\n");
+    service.write("slow/main.c", HELLO);
+    let id = stdout_of(&mut service.cli(&["submit", "slow"])).trim().parse().unwrap();
+    service.assert_fails(id, FailureKind::MemoryLimit, "the compiler used more");
 }

@@ -1,6 +1,7 @@
 //! An accepted job is never lost, and never finishes twice.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,6 +10,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::harness::*;
+use crate::pretender::{Pretender, npy_header};
 
 const PHASES: [JobState; 4] =
     [JobState::Queued, JobState::Compiling, JobState::Running, JobState::Storing];
@@ -31,7 +33,7 @@ fn assert_completes(service: &Service, work: &Path, id: Uuid, files: usize) -> V
     });
     assert_eq!(service.text(id, "stdout"), "up\ndone\n");
     let stored: Vec<FileInfo> = serde_json::from_slice(&service.bytes(id, "files")).unwrap();
-    assert_eq!(stored.iter().filter(|file| file.name != "go").count(), files);
+    assert_eq!(stored.len(), files);
     let mut failures = service.failures(id);
     assert_eq!(failures.pop(), Some(None));
     failures.into_iter().map(|failure| failure.expect("it succeeded twice")).collect()
@@ -90,6 +92,43 @@ fn killing_postgres_does_not_even_restart_a_running_job() {
 }
 
 #[test]
+fn a_field_is_stored_whole_or_refused_whenever_postgres_crashes() {
+    let service = Service::without_agent(&[]);
+    let id = service.submit(HELLO, json!({}));
+    let agent = Pretender::register(&service, &[]);
+    let attempt = agent.claim().attempt;
+    let mut field = npy_header("400000,");
+    field.extend((0..400_000).flat_map(|at| f64::from(at).to_le_bytes()));
+    let name = [("kind", "field"), ("name", "u")];
+
+    // A crash between two chunks takes the earlier, and fails no statement.
+    let (content, mut sender) = std::io::pipe().unwrap();
+    let refusal = std::thread::scope(|scope| {
+        let (agent, length) = (&agent, field.len() as u64);
+        let upload = scope.spawn(move || agent.send(attempt, "files", &name, content, length));
+        sender.write_all(&field[..2 << 20]).unwrap();
+        let lose = "DELETE FROM chunks WHERE number = 1 RETURNING number";
+        until("a chunk", || (service.sql(lose) == "1").then_some(()));
+        sender.write_all(&field[2 << 20..]).unwrap();
+        upload.join().unwrap().unwrap_err()
+    });
+    assert!(refusal.is_transient() && refusal.to_string().contains("restarted"), "{refusal:?}");
+    assert_eq!(service.text(id, "fields"), "[]");
+
+    agent.put(attempt, "files", &name, &field).unwrap();
+    agent.succeed(attempt);
+    let started = "SELECT pg_postmaster_start_time()";
+    let before = service.sql(started);
+    service.kill_postgres();
+    until("PostgreSQL to return", || {
+        let answer = service.psql(started).output().unwrap();
+        (answer.status.success() && answer.stdout.trim_ascii() != before.as_bytes()).then_some(())
+    });
+    service.succeeded(id);
+    assert!(service.bytes(id, "fields/u.npy") == field);
+}
+
+#[test]
 fn killing_the_agent_restarts_its_job() {
     let failures = in_each_phase(|_, agent| {
         agent.stop(Signal::SIGKILL);
@@ -123,17 +162,18 @@ fn killing_a_rank_restarts_its_job() {
 #[test]
 fn an_agent_whose_lease_ran_out_stops_its_job_and_reports_nothing() {
     let service = Service::without_agent(&[]);
-    let frozen = service.agent("frozen", "lease = '3s'");
+    let frozen = service.agent("frozen", "lease = '1h'");
     let id = service.submit(GATED, json!({}));
     service.prints(id, "up");
     signal(frozen.pid(), Signal::SIGSTOP);
+    // A lease that was short from the start could run out by itself on a busy machine.
+    service.sql("UPDATE agents SET lease = '1s'; UPDATE attempts SET lease_until = now()");
+    service.when(id, |job| job.state == JobState::Queued);
     let _other = service.agent("other", "");
     service.when(id, |job| job.agent.as_deref() == Some("other"));
     signal(frozen.pid(), Signal::SIGCONT);
     service.assert_tidy("frozen");
-    // On a busy machine, so short a lease may also run out by itself.
-    let mut failures = assert_completes(&service, &service.path("other"), id, 0);
-    failures.dedup();
+    let failures = assert_completes(&service, &service.path("other"), id, 0);
     assert_eq!(failures, [FailureKind::LeaseExpired]);
 }
 

@@ -1,11 +1,11 @@
 //! An agent played by hand, over the real protocol. It runs nothing, and can have any GPUs.
 
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 
 use halocline_api::agent::{Assignment, AttemptId, Gpu, Offer, Outcome, Pool, Registration};
 use halocline_api::{Client, Error, Uuid};
 
-use crate::harness::Session;
+use crate::harness::{Session, until};
 
 pub struct Pretender {
     client: Client,
@@ -32,7 +32,7 @@ impl Pretender {
             launcher: "local".into(),
             toolchain: "none".into(),
             slots: 100,
-            lease_seconds: 600,
+            lease_seconds: 3600,
             pools: vec![pool],
             gpus: gpus.iter().map(gpu).collect(),
         };
@@ -46,7 +46,13 @@ impl Pretender {
 
     /// Takes the next job, which must exist, and says that it runs.
     pub fn claim(&self) -> Assignment {
-        let assignment: Assignment = self.client.post(&["agents", &self.id, "claim"], &()).unwrap();
+        let assignment: Assignment =
+            until("a job", || self.client.post(&["agents", &self.id, "claim"], &()).unwrap());
+        // A lease lasts a minute at most, until its agent fetches a file.
+        let AttemptId { job, number } = assignment.attempt;
+        let [job, number] = [job.to_string(), number.to_string()];
+        let file = assignment.files[0].id.to_string();
+        self.client.download(&["attempts", &job, &number, "files", &file], &[]).unwrap();
         self.post(assignment.attempt, "progress", &serde_json::json!({"state": "running"}))
             .unwrap();
         assignment
@@ -68,8 +74,19 @@ impl Pretender {
         query: &[(&str, &str)],
         bytes: &[u8],
     ) -> Result<Option<u64>, Error> {
+        self.send(id, route, query, Cursor::new(bytes.to_vec()), bytes.len() as u64)
+    }
+
+    pub fn send(
+        &self,
+        id: AttemptId,
+        route: &str,
+        query: &[(&str, &str)],
+        content: impl Read + Send + 'static,
+        length: u64,
+    ) -> Result<Option<u64>, Error> {
         let path = ["attempts", &id.job.to_string(), &id.number.to_string(), route];
-        self.client.upload(&path, query, Cursor::new(bytes.to_vec()), bytes.len() as u64)
+        self.client.upload(&path, query, content, length)
     }
 
     pub fn print(&self, id: AttemptId, offset: u64, text: &str) -> Result<Option<u64>, Error> {

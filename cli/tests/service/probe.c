@@ -57,7 +57,7 @@ static int attempt(const char *what, const char *decoy)
     if (!strcmp(what, "fork")) {
         for (int i = 0; i < 1200; i++)
             if (vfork() == 0)
-                _exit(execl("/bin/sleep", "sleep", "20", NULL));
+                _exit(execl("/bin/sleep", "sleep", "200", NULL));
     } else if (!strcmp(what, "memory")) {
         char *volatile memory = malloc(600 << 20);
         memset(memory, 1, 600 << 20);
@@ -79,7 +79,7 @@ static int attempt(const char *what, const char *decoy)
     } else if (!strcmp(what, "output")) {
         fill(1, 16);
     }
-    sleep(20);
+    sleep(200);
     return 0;
 }
 

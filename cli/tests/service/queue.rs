@@ -1,7 +1,8 @@
 //! Who gets which job, and what a lease allows.
 
 use std::collections::HashSet;
-use std::process::Command;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 
 use halocline_api::agent::Outcome;
 use halocline_api::{FailureKind, JobFilter, JobSpec, JobState, Upload, User};
@@ -154,18 +155,21 @@ fn servers_share_a_database_and_a_key_makes_one_job() {
     );
 
     // A change on one server is announced to all.
+    let mut listener = Command::new("psql");
+    listener.args(["-AtX", &service.database_url()]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut listener = listener.spawn().unwrap();
+    let mut heard = BufReader::new(listener.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut say = |line: &str| writeln!(listener.stdin.as_mut().unwrap(), "{line}").unwrap();
+    say("LISTEN halocline;");
+    assert_eq!(heard.next().unwrap(), "LISTEN");
+    agent.post(claim.attempt, "progress", &json!({"state": "running"})).unwrap();
     until("a notification", || {
-        let listener = Command::new("psql")
-            .args(["-X", "-c", "LISTEN halocline", "-c", "SELECT pg_sleep(0.3)"])
-            .arg(service.database_url())
-            .stdout(std::process::Stdio::piped())
-            .spawn();
-        std::thread::sleep(std::time::Duration::from_millis(150));
-        agent.post(claim.attempt, "progress", &json!({"state": "running"})).unwrap();
-        let heard =
-            String::from_utf8(listener.unwrap().wait_with_output().unwrap().stdout).unwrap();
-        heard.contains(&claim.attempt.job.to_string()).then_some(())
+        // psql looks for them after each statement.
+        say("SELECT 1;");
+        heard.next().filter(|line| line.contains(&claim.attempt.job.to_string()))
     });
+    drop(listener.stdin.take());
+    listener.wait().unwrap();
 
     // Retention then takes the job, and everything that it stored.
     agent.print(claim.attempt, 0, "output").unwrap();

@@ -27,10 +27,21 @@ gpus_per_node = 2
 accounts = ['physics', 'ocean']
 ";
 
+/// Holds 256 MiB on the devices of all ranks together, and none on the host.
+const SPREAD: &str = "#include <stdlib.h>\n#include <unistd.h>\n#define N (32 << 20)\n\
+    int main(void) {\n  double *a = malloc(N * sizeof *a), sum = 0;\n#pragma acc enter data create(a[0:N])\n\
+    #pragma acc parallel loop present(a[0:N]) reduction(max:sum)\n  for (int i = 0; i < N; i++) { a[i] = i; sum = a[i] > sum ? a[i] : sum; }\n  \
+    sleep(200);\n}\n";
+
 struct Slurm(TempDir);
 
 impl Slurm {
     fn start() -> Option<Slurm> {
+        Slurm::start_with("")
+    }
+
+    /// With more lines in slurm.conf.
+    fn start_with(settings: &str) -> Option<Slurm> {
         if !nix::unistd::geteuid().is_root() {
             // Past the test harness, which would hide it.
             let notice = b"NOT TESTED: only root can start a private Slurm\n";
@@ -38,7 +49,8 @@ impl Slurm {
             return None;
         }
         let slurm = Slurm(tempfile::tempdir().unwrap());
-        stdout_of(slurm.script("start").env("PRIVATE_SLURM_GPUS", "2"));
+        let settings = [("PRIVATE_SLURM_GPUS", "2"), ("PRIVATE_SLURM_SETTINGS", settings)];
+        stdout_of(slurm.script("start").envs(settings));
         Some(slurm)
     }
 
@@ -87,11 +99,12 @@ fn jobs_go_through_sbatch_once_whatever_happens_to_the_agent() {
     let Some(slurm) = Slurm::start() else { return };
     let service = Service::without_agent(&[]);
     let work = service.path("agent");
-    // This sbatch can hold back its answer, so that the agent dies not knowing the job's id.
-    let [hold, submitted] =
-        ["hold", "submitted"].map(|name| service.path(name).display().to_string());
+    // This sbatch can refuse as a full queue does, which needs a database of accounts. It can
+    // also hold back its answer, so that the agent dies not knowing the job's id.
+    let [full, hold, submitted] =
+        ["full", "hold", "submitted"].map(|name| service.path(name).display().to_string());
     let sbatch = format!(
-        "#!/bin/sh\nid=$(/usr/bin/sbatch \"$@\") || exit\necho $id >> {submitted}\nwhile [ -e {hold} ]; do sleep 0.05; done\necho $id\n"
+        "#!/bin/sh\ncat {full} >&2 2>/dev/null && exit 1\nid=$(/usr/bin/sbatch \"$@\") || exit\necho $id >> {submitted}\nwhile [ -e {hold} ]; do sleep 0.05; done\necho $id\n"
     );
     fs::set_permissions(service.write("bin/sbatch", sbatch), Permissions::from_mode(0o755))
         .unwrap();
@@ -99,9 +112,13 @@ fn jobs_go_through_sbatch_once_whatever_happens_to_the_agent() {
 
     slurm.run("scontrol update partition=test state=down");
     service.write("hold", "");
+    service.write("full", "sbatch: error: QOSMaxSubmitJobPerUserLimit");
     let mut agent = slurm.agent(&service, SITE);
-    let spec = json!({"device": "cpu", "ranks": 2, "time_limit_seconds": 100, "scheduler": {"account": "ocean"}, "args": ["1", "$(touch pwned)\n#SBATCH -x"]});
+    let spec = json!({"device": "cpu", "ranks": 2, "time_limit_seconds": 1000, "scheduler": {"account": "ocean"}, "args": ["1", "$(touch pwned)\n#SBATCH -x"]});
     let id = service.submit(GATED, spec);
+    let waiting = service.when(id, |job| job.scheduler.is_some()).scheduler.unwrap();
+    assert!(waiting.reason.unwrap().contains("MaxSubmit"));
+    fs::remove_file(&full).unwrap();
     until("the submission", || (submissions() == 1).then_some(()));
     agent.stop(Signal::SIGKILL);
     fs::remove_file(&hold).unwrap();
@@ -120,7 +137,7 @@ fn jobs_go_through_sbatch_once_whatever_happens_to_the_agent() {
         "Account=ocean",
         "Partition=test",
         "NumTasks=2",
-        "TimeLimit=00:03:00",
+        "TimeLimit=00:18:00",
         "MinMemoryNode=512M",
         "Requeue=0",
     ] {
@@ -182,6 +199,42 @@ fn the_ways_in_which_slurm_ends_a_job_are_told_apart() {
 }
 
 #[test]
+fn a_job_that_slurm_kills_for_its_memory_is_not_tried_again() {
+    let settings = "JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherFrequency=1\n\
+                    JobAcctGatherParams=OverMemoryKill\nSelectTypeParameters=CR_CPU_Memory";
+    let Some(slurm) = Slurm::start_with(settings) else { return };
+    let service = Service::without_agent(&[]);
+    // Slurm's limit is the lower, so the supervisor's never comes into play.
+    let _agent = slurm.agent(&service, &format!("{SITE}options = ['--mem=200M']\nstart = 'srun'"));
+    // In the batch job itself, and in a step.
+    for id in [1, 2].map(|ranks| service.submit(SPREAD, json!({"device": "cpu", "ranks": ranks}))) {
+        service.assert_fails(id, FailureKind::MemoryLimit, "the scheduler ended it");
+    }
+    service.assert_tidy("agent");
+}
+
+#[test]
+#[ignore = "Slurm looks at time limits twice a minute: run `make soak`"]
+fn soak_a_timeout_of_slurm_is_known_even_once_slurm_has_forgotten_the_job() {
+    let Some(slurm) = Slurm::start_with("MinJobAge=20") else { return };
+    let service = Service::without_agent(&[]);
+    let mut agent = slurm.agent(&service, SITE);
+    let [seen, forgotten] = [0, 1].map(|_| service.submit(GATED, json!({"device": "cpu"})));
+    let cut_short = |job| slurm.run(&format!("scontrol update job={job} EndTime=now+1"));
+    let [first, second] = [seen, forgotten].map(|id| running(&service, id, 1));
+    cut_short(first);
+    let job = service.assert_fails(seen, FailureKind::TimeLimit, "the scheduler ended it");
+    assert_eq!(job.scheduler.unwrap().state, "TIMEOUT");
+
+    assert!(agent.stop(Signal::SIGTERM));
+    cut_short(second);
+    until("Slurm to forget", || slurm.run("squeue -h --states=all").is_empty().then_some(()));
+    let _agent = slurm.agent(&service, SITE);
+    service.assert_fails(forgotten, FailureKind::TimeLimit, "the scheduler ended it");
+    service.assert_tidy("agent");
+}
+
+#[test]
 fn ranks_that_srun_starts_give_the_same_answer_and_are_confined() {
     let Some(slurm) = Slurm::start() else { return };
     let service = Service::without_agent(&[]);
@@ -198,6 +251,9 @@ fn ranks_that_srun_starts_give_the_same_answer_and_are_confined() {
         service.succeeded(id);
         assert_eq!(service.text(id, "stdout"), expected);
         if transport == "vader" {
+            // No rank alone passes the node's limit.
+            let spec = json!({"device": "cpu", "ranks": 4, "memory_bytes": 160 << 20});
+            service.assert_fails(service.submit(SPREAD, spec), FailureKind::MemoryLimit, "160");
             assert_decoys_are_safe(&service, json!({"device": "cpu", "ranks": 2}));
         }
     }

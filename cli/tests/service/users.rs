@@ -115,12 +115,12 @@ fn quotas_and_rates_hold() {
         "--gpus",
         "1",
         "--time-limit",
-        "10s",
+        "10m",
         "--storage",
         "2MiB",
     ]));
     let refusal = |source: &str, spec| ada.try_submit(source, spec).unwrap_err().status();
-    assert_eq!(refusal(HELLO, json!({"time_limit_seconds": 11})), Some(403));
+    assert_eq!(refusal(HELLO, json!({"time_limit_seconds": 601})), Some(403));
     assert_eq!(refusal(HELLO, json!({"ranks": 2, "gpus": 2})), Some(403));
     assert_eq!(refusal(HELLO, json!({"sweep": [{}, {}, {}, {}]})), Some(429));
     ada.write("large.c", " ".repeat(3 << 20));

@@ -12,14 +12,17 @@ test("an example runs, its residual falls, and the heat map has the field's valu
   const [, steps, last] = /iterations (\d+) residual (\S+)/.exec(await card(page, "Output").innerText()) ?? [];
   const plot = card(page, "Residual").getByRole("img");
   await expect(plot).toHaveAccessibleName(new RegExp(`to ${Number(Number(last).toPrecision(5))} in ${steps} steps`));
-  const residuals: number[] = [];
-  const { width = 0 } = (await plot.locator(".u-over").boundingBox()) ?? {};
-  for (const share of [0.02, 0.1, 0.3]) {
-    await plot.locator(".u-over").hover({ position: { x: share * width, y: 20 } });
-    residuals.push(Number(await plot.locator(".u-value").last().innerText()));
-  }
-  expect(residuals[0]).toBeGreaterThan(residuals[1]);
-  expect(residuals[1]).toBeGreaterThan(residuals[2]);
+  // The plot is drawn anew, and moves, as the rest of the page arrives.
+  await expect(async () => {
+    const residuals: number[] = [];
+    const { width = 0 } = (await plot.locator(".u-over").boundingBox()) ?? {};
+    for (const share of [0.02, 0.1, 0.3]) {
+      await plot.locator(".u-over").hover({ position: { x: share * width, y: 20 } });
+      residuals.push(Number(await plot.locator(".u-value").last().innerText()));
+    }
+    expect(residuals[0]).toBeGreaterThan(residuals[1]);
+    expect(residuals[1]).toBeGreaterThan(residuals[2]);
+  }).toPass();
 
   const field = await service.doubles(job, "A");
   for (const [x, y] of [

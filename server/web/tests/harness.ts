@@ -147,10 +147,17 @@ export function state(page: Page): Locator {
 /** Points at a place of a heat map, given as shares of its sides, and reads the cell there. */
 export async function probe(within: Locator, x: number, y: number): Promise<{ index: number[]; value: number }> {
   const map = within.locator("canvas[aria-busy=false]");
-  const { width = 0, height = 0 } = (await map.boundingBox()) ?? {};
-  await map.hover({ position: { x: x * width, y: y * height } });
-  // The readout follows the pointer by a frame.
-  await map.evaluate(() => new Promise(requestAnimationFrame));
-  const [, index, value] = /\[(.*)\] = (\S+)/.exec(await within.locator("output").innerText()) ?? [];
+  let [index, value] = ["", ""];
+  // A page that is still filling up may move the map from under the pointer.
+  await expect(async () => {
+    const { width = 0, height = 0 } = (await map.boundingBox()) ?? {};
+    await map.hover({ position: { x: x * width, y: y * height } });
+    const hovered = await map.boundingBox();
+    // The readout follows the pointer by a frame.
+    await map.evaluate(() => new Promise(requestAnimationFrame));
+    [, index, value] = /\[(.*)\] = (\S+)/.exec(await within.locator("output").innerText()) ?? [];
+    expect(value).toBeDefined();
+    expect(await map.boundingBox()).toEqual({ ...hovered, width, height });
+  }).toPass();
   return { index: index.split("][").map(Number), value: Number(value) };
 }

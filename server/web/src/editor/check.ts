@@ -1,11 +1,10 @@
 // Compiles a draft as it is edited. Each check is a `compile_only` job, deleted once it is read.
 
 import { useMemo } from "preact/hooks";
-import { ApiError, optional, send, url } from "../api/client";
+import { ApiError, get, optional, send, url, withQuery } from "../api/client";
 import { follow } from "../api/events";
-import type { Job } from "../api/types";
+import type { Job, JobPage } from "../api/types";
 import { useLoad, useSettled } from "../lib/hooks";
-import { recall, remember } from "../lib/store";
 import { compileSpec, submit, type Draft } from "./draft";
 import { loadFindings, toneOf, type Findings } from "./findings";
 
@@ -16,26 +15,27 @@ export function isCheck(job: Job): boolean {
   return job.spec.compile_only && job.name === NAME;
 }
 
-/** Stops and deletes a check. It is noted down meanwhile, in case the page is closed. */
+/** Stops and deletes a check. */
 async function discard(id: string): Promise<void> {
   if (await optional(send("POST", url("jobs", id, "cancel")))) {
     await follow(id, {});
     await send("DELETE", url("jobs", id));
   }
-  remember(
-    "checks",
-    recall<string[]>("checks")?.filter((other) => other !== id),
-  );
 }
 
-let leftOver = recall<string[]>("checks") ?? [];
+let hasSwept = false;
+
+/** A page that was closed or reloaded has left its check behind, perhaps before it learned the id. */
+async function discardThoseBefore({ id, user }: Job): Promise<void> {
+  hasSwept = true;
+  const { jobs } = await get<JobPage>(withQuery(url("jobs"), { user, before: id, search: NAME }));
+  await Promise.allSettled(jobs.filter(isCheck).map((job) => discard(job.id)));
+}
 
 async function check({ files, settings }: Draft, signal: AbortSignal): Promise<Findings> {
-  leftOver.forEach((id) => discard(id).catch(console.warn));
-  leftOver = [];
   const sources = files.filter((file) => !file.isInput);
-  const { id } = await submit(sources, { ...compileSpec(settings), name: NAME, compile_only: true, priority: 100 });
-  remember("checks", [...(recall<string[]>("checks") ?? []), id]);
+  const submitted = await submit(sources, { ...compileSpec(settings), name: NAME, compile_only: true, priority: 100 });
+  const { id } = submitted;
   try {
     const gaveUp = new AbortController();
     signal.addEventListener("abort", () => gaveUp.abort());
@@ -53,6 +53,7 @@ async function check({ files, settings }: Draft, signal: AbortSignal): Promise<F
     return findings;
   } finally {
     discard(id).catch(console.warn);
+    if (!hasSwept) discardThoseBefore(submitted).catch(console.warn);
   }
 }
 
