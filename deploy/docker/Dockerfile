@@ -11,6 +11,7 @@ RUN --mount=from=build,source=/src/target/package,target=/package \
     && apt-get install -y --no-install-recommends /package/halocline_*.deb ca-certificates \
     && rm -rf /var/lib/apt/lists/* \
     && (id halocline || useradd --system halocline) \
+    && usermod --home /var/lib/halocline halocline \
     && install -d -o halocline -m 700 /var/lib/halocline
 USER halocline
 # The client commands find halocline-data/client.env here.

@@ -10,7 +10,7 @@ name: halocline
 services:
   postgres:
     image: postgres:17
-    command: [-c, shared_buffers=256MB, -c, max_wal_size=4GB]
+    command: [-c, shared_buffers=256MB, -c, max_wal_size=4GB, -c, wal_init_zero=off]
     environment:
       POSTGRES_USER: halocline
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?put it in .env}

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use halocline_api::names::{SourceKind, check_path};
 use halocline_api::{Upload, limits};
 use walkdir::WalkDir;
@@ -45,6 +45,21 @@ fn size(path: &Path) -> Result<u64> {
     Ok(found.len())
 }
 
+/// walkdir's own message gives the cause twice.
+fn found(entry: walkdir::Result<walkdir::DirEntry>) -> Result<PathBuf> {
+    entry.map(walkdir::DirEntry::into_path).map_err(|error| {
+        match (error.path(), error.io_error()) {
+            (Some(path), Some(cause)) => anyhow!("cannot read {}: {cause}", path.display()),
+            _ => error.into(),
+        }
+    })
+}
+
+fn check_source_size(path: &Path) -> Result<()> {
+    ensure!(size(path)? <= limits::SOURCE_BYTES, "{} is too large for a source", path.display());
+    Ok(())
+}
+
 /// The sources with the headers that they include, laid out as they are here. `-I` flags are
 /// rewritten to match. Returns the files, and the names of those that were given.
 pub fn sources(given: &[PathBuf], flags: &mut Vec<String>) -> Result<(Vec<Upload>, Vec<String>)> {
@@ -60,11 +75,7 @@ pub fn sources(given: &[PathBuf], flags: &mut Vec<String>) -> Result<(Vec<Upload
     let mut seen: HashSet<_> = paths.iter().cloned().collect();
     let mut next = 0;
     while let Some(path) = paths.get(next).cloned() {
-        ensure!(
-            size(&path)? <= limits::SOURCE_BYTES,
-            "{} is too large for a source",
-            path.display()
-        );
+        check_source_size(&path)?;
         ensure!(paths.len() <= limits::FILES, "a job has at most {} files", limits::FILES);
         let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
         for name in includes(&String::from_utf8_lossy(&text)).filter(|name| !name.starts_with('/'))
@@ -108,11 +119,7 @@ pub fn sources(given: &[PathBuf], flags: &mut Vec<String>) -> Result<(Vec<Upload
     }
     let named = uploads.iter().take(plain.len()).map(|upload| upload.name.clone()).collect();
     for path in packed {
-        ensure!(
-            size(&path)? <= limits::SOURCE_BYTES,
-            "{} is too large for a source",
-            path.display()
-        );
+        check_source_size(&path)?;
         let mut name = text_name(Path::new(path.file_name().unwrap_or_default()))?;
         // A program that `halocline cc` has linked is a bundle too.
         if halocline_bundle::Bundle::is_at(&path) && SourceKind::of(&name) != SourceKind::Bundle {
@@ -137,7 +144,7 @@ pub fn project(folder: &Path) -> Result<(Vec<Upload>, Vec<String>)> {
     let mut uploads = Vec::new();
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name();
     for entry in entries.into_iter().filter_entry(is_wanted) {
-        let path = entry?.into_path();
+        let path = found(entry)?;
         if path.is_file() {
             ensure!(uploads.len() < limits::FILES, "a job has at most {} files", limits::FILES);
             let name = text_name(path.strip_prefix(folder)?)?;
@@ -158,7 +165,7 @@ pub fn inputs(given: &[PathBuf]) -> Result<Vec<Upload>> {
         let path = normal(path)?;
         let root = if path.starts_with(&here) { &here } else { path.parent().unwrap_or(&path) };
         for entry in WalkDir::new(&path).follow_links(true).sort_by_file_name() {
-            let path = entry?.into_path();
+            let path = found(entry)?;
             if !path.is_dir() {
                 size(&path)?;
                 ensure!(uploads.len() < limits::FILES, "a job has at most {} files", limits::FILES);

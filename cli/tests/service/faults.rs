@@ -63,6 +63,10 @@ fn in_each_phase(strike: impl Fn(&mut Service, &mut Daemon)) -> [Vec<FailureKind
             open_gates(&work);
         }
         service.when(id, |job| job.state == phase);
+        if phase == JobState::Compiling {
+            // A claim whose answer is lost would only make the test wait for a lease.
+            until("its folder", || work.join(format!("jobs/{id}.1")).exists().then_some(()));
+        }
         strike(&mut service, &mut agent);
         until("the database", || {
             service.psql("DELETE FROM held").output().unwrap().status.success().then_some(())

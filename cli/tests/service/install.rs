@@ -61,9 +61,15 @@ fn the_doctor_says_what_is_missing_and_how_to_get_it() {
 }
 
 #[test]
-fn the_sample_site_file_is_valid() {
-    let site = halocline_agent::Site::read(&repository().join("deploy/cluster/site.toml")).unwrap();
-    assert_eq!(site.partitions[0].gpus_per_node, 4);
+fn the_sample_site_file_is_valid_also_as_windows_saves_it() {
+    let clean = fs::read_to_string(repository().join("deploy/cluster/site.toml")).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for text in [format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean] {
+        fs::write(&file, text).unwrap();
+        let site = halocline_agent::Site::read(file.path()).unwrap();
+        assert_eq!(site.partitions[0].gpus_per_node, 4);
+        assert_eq!(site.prologue, "module load halocline\n");
+    }
 }
 
 #[test]

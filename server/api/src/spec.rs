@@ -146,8 +146,9 @@ impl JobSpec {
         let scheduler = &self.scheduler;
         within("ranks", Some(self.ranks), 1, limits::RANKS)?;
         Grid::ranks(self.grid.as_deref().map(str::parse).transpose()?, Some(self.ranks))?;
-        within("gpus", self.gpus, 1, self.ranks)?;
-        within("scheduler.nodes", scheduler.nodes, 1, self.ranks)?;
+        for (name, count) in [("gpus", self.gpus), ("scheduler.nodes", scheduler.nodes)] {
+            within(name, count, 1, self.ranks).map_err(|why| why + ", the number of ranks")?;
+        }
         within("opt", self.opt, 0, 3)?;
         within("priority", Some(self.priority), -100, 100)?;
         within("time_limit_seconds", self.time_limit_seconds, 1, limits::SECONDS)?;

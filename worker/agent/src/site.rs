@@ -131,7 +131,9 @@ impl Default for Partition {
 impl Site {
     pub fn read(path: &Path) -> Result<Site> {
         let read = || {
-            let site: Site = toml::from_str(&std::fs::read_to_string(path)?)?;
+            // TOML would keep a carriage return in the prologue, where the shell takes it for text.
+            let text = std::fs::read_to_string(path)?.replace("\r\n", "\n");
+            let site: Site = toml::from_str(&text)?;
             ensure!(site.slots != Some(0), "`slots` must be at least 1");
             for partition in &site.partitions {
                 let Partition { name, nodes, ranks_per_node, cpus_per_rank, .. } = partition;
