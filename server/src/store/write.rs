@@ -25,6 +25,8 @@ use crate::fields::Layout;
 const CHUNKS_IN_FLIGHT: usize = 4;
 /// How often a growing file is charged to its user.
 const CHUNKS_PER_CHARGE: u64 = 16;
+/// A statement that reads from this commits without waiting for the disk.
+const LAZILY: &str = "set_config('synchronous_commit', 'off', true)";
 const SILENCE: Duration = Duration::from_secs(60);
 
 /// A file that has arrived whole. Dropped before `keep`, it is deleted.
@@ -117,23 +119,22 @@ impl Writer {
         }
         self.insert_chunk().await?;
         self.await_inserts(0).await?;
-        self.charge().await?;
-        self.check_whole().await?;
+        self.seal().await?;
         Ok(self.file)
     }
 
     async fn insert_chunk(&mut self) -> Result<()> {
-        if self.chunks.is_multiple_of(CHUNKS_PER_CHARGE) {
+        if self.chunks == 0 {
+            self.create_row().await?;
+        } else if self.chunks.is_multiple_of(CHUNKS_PER_CHARGE) {
             self.charge().await?;
         }
         self.await_inserts(CHUNKS_IN_FLIGHT - 1).await?;
         let data = self.buffer.split_to(self.buffer.len().min(CHUNK as usize));
         let (db, id, number) = (self.db.clone(), self.file.id, self.chunks as i32);
         self.inserts.spawn(async move {
-            let insert = sqlx::query(
-                "INSERT INTO chunks SELECT $1, $2, $3 FROM set_config('synchronous_commit', 'off', true)",
-            );
-            insert.bind(id).bind(number).bind(&data[..]).execute(&db).await.map(drop)
+            let sql = format!("INSERT INTO chunks SELECT $1, $2, $3 FROM {LAZILY}");
+            sqlx::query(&sql).bind(id).bind(number).bind(&data[..]).execute(&db).await.map(drop)
         });
         self.chunks += 1;
         Ok(())
@@ -148,24 +149,10 @@ impl Writer {
         Ok(())
     }
 
-    /// A crash of PostgreSQL loses the latest chunks, and need not have failed any statement.
-    /// Call this after the commit that makes the rest durable.
-    async fn check_whole(&self) -> Result<()> {
-        let count = sqlx::query_scalar("SELECT count(*) FROM chunks WHERE file_id = $1");
-        let stored: i64 = count.bind(self.file.id).fetch_one(&self.db).await?;
-        if stored as u64 != self.chunks {
-            let detail = "the database restarted during the upload: try again";
-            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, detail));
-        }
-        Ok(())
-    }
-
-    /// Makes or updates the file's row, and holds the user to their quota. It waits for the disk.
-    async fn charge(&mut self) -> Result<()> {
+    async fn create_row(&mut self) -> Result<()> {
         self.file.delete_from = Some(self.db.clone());
         sqlx::query(
-            "INSERT INTO files (id, user_id, kind, name, bytes) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (id) DO UPDATE SET bytes = $5, written_at = now()",
+            "INSERT INTO files (id, user_id, kind, name, bytes) VALUES ($1, $2, $3, $4, $5)",
         )
         .bind(self.file.id)
         .bind(self.user)
@@ -174,6 +161,29 @@ impl Writer {
         .bind(self.file.bytes as i64)
         .execute(&self.db)
         .await?;
+        super::check_quota(&self.db, self.user, 0).await
+    }
+
+    /// Holds the user to their quota while the file grows.
+    async fn charge(&self) -> Result<()> {
+        let sql =
+            format!("UPDATE files SET bytes = $2, written_at = now() FROM {LAZILY} WHERE id = $1");
+        sqlx::query(&sql).bind(self.file.id).bind(self.file.bytes as i64).execute(&self.db).await?;
+        super::check_quota(&self.db, self.user, 0).await
+    }
+
+    /// The commit that waits for the disk. It counts the chunks, since a crash of PostgreSQL
+    /// loses the latest and need not have failed any statement.
+    async fn seal(&self) -> Result<()> {
+        let seal = sqlx::query_scalar(
+            "UPDATE files SET bytes = $2, written_at = now() WHERE id = $1
+             RETURNING (SELECT count(*) FROM chunks WHERE file_id = $1)",
+        );
+        let seal = seal.bind(self.file.id).bind(self.file.bytes as i64);
+        if seal.fetch_optional(&self.db).await? != Some(self.chunks as i64) {
+            let detail = "the database restarted during the upload: try again";
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, detail));
+        }
         super::check_quota(&self.db, self.user, 0).await
     }
 }
