@@ -11,6 +11,7 @@ mod hub;
 mod metrics;
 mod private_postgres;
 mod queue;
+mod rates;
 mod routes;
 mod session;
 mod store;
@@ -64,7 +65,7 @@ pub struct Policy {
 struct Shared {
     db: PgPool,
     hub: hub::Hub,
-    rates: auth::Rates,
+    rates: rates::Rates,
     metrics: metrics::Metrics,
     policy: Policy,
 }
@@ -103,7 +104,7 @@ impl Server {
             let app = Arc::new(Shared {
                 db: database::connect(options).await?,
                 hub: hub::Hub::default(),
-                rates: auth::Rates::default(),
+                rates: rates::Rates::default(),
                 metrics: metrics::Metrics::default(),
                 policy: config.policy,
             });

@@ -47,7 +47,23 @@ pub fn run(place: &Workplace, link: &Link, task: Task) {
         return;
     }
     let flushed = tail.flush().map_err(Fault::from);
-    let mut outcome = match result.and_then(|outcome| flushed.map(|()| outcome)) {
+    let outcome = outcome_of(link, &folder, result.and_then(|outcome| flushed.map(|()| outcome)));
+    if link.stopped() != Some(Stop::Lost)
+        && let Err(error) = link.finish(&outcome)
+    {
+        tracing::warn!(attempt = %link.id, "cannot report the outcome: {error}");
+        if is_left() {
+            return;
+        }
+    }
+    if let Err(error) = remove_tree(&folder.0) {
+        tracing::error!("{error}");
+    }
+}
+
+/// What the server is told.
+fn outcome_of(link: &Link, folder: &Folder, result: Result<Outcome, Fault>) -> Outcome {
+    let mut outcome = match result {
         Ok(outcome) | Err(Fault::Blamed(outcome)) => outcome,
         Err(fault) => match (link.stopped(), fault) {
             (None, Fault::System(error)) => {
@@ -70,17 +86,7 @@ pub fn run(place: &Workplace, link: &Link, task: Task) {
         // It may quote the job.
         failure.message = failure.message.chars().filter(|c| !c.is_control()).take(1000).collect();
     }
-    if link.stopped() != Some(Stop::Lost)
-        && let Err(error) = link.finish(&outcome)
-    {
-        tracing::warn!(attempt = %link.id, "cannot report the outcome: {error}");
-        if is_left() {
-            return;
-        }
-    }
-    if let Err(error) = remove_tree(&folder.0) {
-        tracing::error!("{error}");
-    }
+    outcome
 }
 
 fn work(

@@ -16,6 +16,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use halocline_api::Uuid;
@@ -31,6 +32,11 @@ const JOB_ID: u32 = 65533;
 
 pub fn job_id() -> Option<u32> {
     Uid::effective().is_root().then_some(JOB_ID)
+}
+
+/// Every submitted file gets this time, which tells it from those that the job writes.
+pub fn submitted_time() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000)
 }
 
 pub struct Work {

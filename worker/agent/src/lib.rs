@@ -4,6 +4,7 @@
 //! `claims` takes a job, and `attempt` leads it through `inputs`, `compile`, `execute` and
 //! `results`. What it tells the server on the way goes through its `link`.
 
+mod archives;
 mod attempt;
 mod claims;
 mod compile;
@@ -33,7 +34,7 @@ use crate::attempt::Task;
 use crate::claims::Claims;
 pub use crate::sandbox::init::run as run_confined;
 pub use crate::sandbox::{SEAL_NETWORK, seal_network};
-pub use crate::scheduler::batch::{run as run_batch, run_rank as run_batch_rank};
+pub use crate::scheduler::node::{run as run_batch, run_rank as run_batch_rank};
 use crate::site::Partition;
 pub use crate::site::Site;
 use crate::workplace::Workplace;

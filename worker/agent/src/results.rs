@@ -8,8 +8,7 @@ use halocline_api::{Error, FailureKind, limits};
 use walkdir::WalkDir;
 
 use crate::fault::{Fault, blame};
-use crate::folders::{Folder, open_beneath};
-use crate::inputs::submitted_time;
+use crate::folders::{Folder, open_beneath, submitted_time};
 use crate::link::{Link, Stop};
 use crate::snapshots::Snapshots;
 
