@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useEffect, useErrorBoundary, useRef } from "preact/hooks";
+import { useLayoutEffect, useErrorBoundary, useRef } from "preact/hooks";
 import { get, isOnline, me, send, url } from "./api/client";
 import type { User } from "./api/types";
 import { NewJob } from "./editor/NewJob";
@@ -62,7 +62,7 @@ export function App(): JSX.Element {
   const main = useRef<HTMLElement>(null);
   const place = path.slice(0, 2).join("/");
   const shown = useRef(place);
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (shown.current === place) return;
     shown.current = place;
     main.current?.focus({ preventScroll: true });
