@@ -147,14 +147,17 @@ pub fn report(diagnostics: &[Diagnostic], sources: &Sources, json: Option<&Path>
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// The input that `output` names too, by whatever path.
+pub fn overwritten<'a>(inputs: &'a [PathBuf], output: Option<&Path>) -> Option<&'a PathBuf> {
+    let target = output?.canonicalize().ok()?;
+    inputs.iter().find(|input| input.canonicalize().is_ok_and(|path| path == target))
+}
+
 pub fn main(args: Args) -> Result<ExitCode> {
     let named =
         || Path::new(args.input.files[0].file_name().unwrap_or_default()).with_extension("hcl");
     let output = args.output.clone().or_else(|| args.emit.is_none().then(named));
-    let target = output.as_ref().and_then(|path| path.canonicalize().ok());
-    if let Some(same) =
-        args.input.files.iter().find(|file| target.is_some() && file.canonicalize().ok() == target)
-    {
+    if let Some(same) = overwritten(&args.input.files, output.as_deref()) {
         bail!("the bundle would overwrite {}: name another with -o, or use --emit", same.display());
     }
     let bundle = args.input.bundle_reporting_to(args.diagnostics.as_deref())?;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use halocline_build::{Request, WITH_VALUE};
 use halocline_bundle::LAUNCHER;
 
-use crate::build::{report, reported};
+use crate::build::{overwritten, report, reported};
 use crate::make::{LINKED, quoted};
 
 #[derive(clap::Args)]
@@ -101,10 +101,7 @@ pub fn main(Args { arguments }: Args, is_cxx: bool) -> Result<ExitCode> {
     let Invocation { request, output, only_compiles, preprocessing, explains } =
         parse(arguments, is_cxx)?;
     ensure!(!request.sources.is_empty(), "no input files");
-    let target = output.as_ref().and_then(|path| path.canonicalize().ok());
-    if let Some(same) =
-        request.sources.iter().find(|it| target.is_some() && it.canonicalize().ok() == target)
-    {
+    if let Some(same) = overwritten(&request.sources, output.as_deref()) {
         bail!("the output would overwrite {}", same.display());
     }
     if let Some(mode) = preprocessing {

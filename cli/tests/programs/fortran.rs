@@ -60,6 +60,7 @@ programs! {
     arrays: language("arrays.f90"), 1;
     control: language("control.f90"), 0;
     numbers: language("numbers.f90"), 1;
+    components: language("components.f90"), 2;
     old_style: language("old_style.f"), 0;
 }
 
@@ -169,6 +170,7 @@ fn what_cannot_be_compiled_is_an_error_at_its_line() {
             5,
             "`random_number` on the device",
         ),
+        ("!$acc kernels\nif (i) 1, 1, 1\n1 a = 0\n!$acc end kernels", 5, "this statement"),
         ("!$acc kernels\na(1, 2) = 0\n!$acc end kernels", 5, "has rank 1"),
         ("!$acc kernels default(none)\na = 0\n!$acc end kernels", 5, "`a` has no data clause"),
         ("!$acc parallel loop\ndo i = 2, 99\na(i) = a(i - 1)\nend do", 6, "`a`"),

@@ -151,3 +151,30 @@ int main(void) {
     program.build();
     assert_eq!(program.fault(cpu(1, 0), "1 2\n"), None);
 }
+
+#[test]
+fn a_class_with_no_data_clauses_copies_its_vectors_once() {
+    let program = Program::from_file(
+        "main.cpp",
+        r#"#include <cstdio>
+#include <vector>
+struct Rod {
+    std::vector<double> now = std::vector<double>(100, 1.0), next = std::vector<double>(100);
+    void step() {
+#pragma acc parallel loop
+        for (int i = 1; i < 99; i++) next[i] = (now[i - 1] + now[i + 1]) / 2;
+        now.swap(next);
+    }
+};
+int main() {
+    Rod rod, other;
+    for (int step = 0; step < 20; step++) rod.step(), std::swap(rod, other);
+    printf("%a\n", rod.now[3]);
+}"#,
+    );
+    program.build();
+    let outcome = program.run(cpu(1, 0), &[("ACC_NOTIFY", "2")]);
+    assert_eq!(outcome.stdout, program.expected());
+    assert_eq!(outcome.stderr.matches("copy 800 bytes").count(), 8, "{}", outcome.stderr);
+    assert_eq!(outcome.stderr.lines().count(), 8, "{}", outcome.stderr);
+}

@@ -1,5 +1,6 @@
 //! The compiler flags that Halocline takes. Any other is an error, so none is lost unnoticed.
 
+use halocline_fortran::is_among;
 use halocline_ir::{Diagnostic, Severity};
 
 use crate::Request;
@@ -31,12 +32,6 @@ pub struct Flags {
     pub c: halocline_c::Flags,
     pub fortran: halocline_fortran::Flags,
     pub linker: Vec<String>,
-}
-
-fn is_among(flag: &str, patterns: &str) -> bool {
-    (patterns.split_whitespace()).any(|pattern| {
-        pattern.strip_suffix('*').map_or(flag == pattern, |start| flag.starts_with(start))
-    })
 }
 
 /// As `-gpu=cc80,managed` and `-ta=tesla:managed` do.

@@ -5,8 +5,11 @@
 
 mod archives;
 mod flags;
+mod host;
+mod kernels;
 mod mpi;
 mod objects;
+mod report;
 mod resolve;
 mod runtimes;
 
@@ -14,10 +17,9 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use halocline_bundle::{Bundle, KeepingLoop, Module, RepeatedCopy, Report, with_deep_stack};
+use halocline_bundle::{Bundle, Report, with_deep_stack};
 use halocline_c::{Compiler, Language, Messages};
 use halocline_ir::{Diagnostic, Sources};
-use halocline_passes::{RegionReport, Remark, Topic};
 
 use flags::Flags;
 pub use flags::WITH_VALUE;
@@ -132,13 +134,13 @@ fn build_in(
     let mut linked =
         halocline_passes::link(vec![unit], &halocline_passes::Options { fma: request.fma })?;
     messages.diagnostics.extend(linked.warnings);
-    explain_keeping(&objects.modules, &mut linked.report);
-    warn_of_repeated_copies(&objects.modules, &mut linked.report);
+    report::explain_keeping(&objects.modules, &mut linked.report);
+    report::warn_of_repeated_copies(&objects.modules, &mut linked.report);
 
     let kernels = &linked.program.kernels;
     let (host_object, cpu_object) = std::thread::scope(|scope| {
         let host = scope.spawn(|| objects.link(&entries, &libraries, folder));
-        let cpu = objects::cpu_object(kernels, folder);
+        let cpu = kernels::cpu_object(kernels, folder);
         (host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), cpu)
     });
     let data = serde_json::to_value(&linked.report)
@@ -149,7 +151,6 @@ fn build_in(
         ptx: kernels.iter().map(halocline_codegen::generic_ptx).collect(),
         report: Report { text: linked.report.to_string(), data },
         uses_mpi: mpi::is_started_by(&objects.undefined),
-
         fma: request.fma,
         is_checked: request.checks || objects.is_checked(),
         arch: std::env::consts::ARCH.into(),
@@ -215,46 +216,13 @@ fn compile(
     if failed(messages) { Err(Vec::new()) } else { Ok((objects, linker)) }
 }
 
-/// Puts one entry for each loop in the place of those for the constructs that it uses.
-fn explain_keeping(modules: &[Module], report: &mut halocline_passes::Report) {
-    report.regions.retain(|region| region.directive != Module::KEEP);
-    for KeepingLoop { at, function, arrays, releases } in
-        modules.iter().flat_map(|it| it.keeping_loops.clone())
-    {
-        let names: Vec<String> = arrays.iter().map(|name| format!("`{name}`")).collect();
-        let kept = format!(
-            "keeps {} on the device until the loop ends or the host needs them",
-            names.join(", ")
-        );
-        let mut remarks = vec![Remark::new(&at, Topic::Data, kept)];
-        let why = "copies them back first, since this host code may use any of them";
-        remarks.extend(releases.iter().map(|at| Remark::new(at, Topic::Data, why)));
-        report.add(RegionReport { at, function, directive: "host loop".into(), remarks });
-    }
-}
-
-fn warn_of_repeated_copies(modules: &[Module], report: &mut halocline_passes::Report) {
-    for RepeatedCopy { at, in_loop, arrays } in modules.iter().flat_map(|it| &it.repeated_copies) {
-        let Some(region) = report.regions.iter().find(|region| region.at == *at) else { continue };
-        let names = arrays.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-        let text = format!(
-            "warning: copies {names} in every pass of the loop at {in_loop}; steps are fused only between copies"
-        );
-        report.add(RegionReport {
-            remarks: vec![Remark::new(at, Topic::Warning, text)],
-            ..region.clone()
-        });
-    }
-}
-
 fn other_language(name: &str, extension: &str) -> Diagnostic {
-    let language = match extension.to_ascii_lowercase().as_str() {
-        "cl" => "OpenCL",
-        _ => {
-            return Diagnostic::error(format!("{name} is neither a source file nor a bundle"))
-                .help("a C file's name ends in `.c`, a C++ file's in `.cpp`, and a Fortran file's in `.f90`, `.f` or `.cuf`");
-        }
-    };
-    Diagnostic::unsupported(format!("{language}, in {name}"))
-        .help("Halocline compiles C, C++ and Fortran with OpenACC, OpenMP or CUDA")
+    if extension.eq_ignore_ascii_case("cl") {
+        return Diagnostic::unsupported(format!("OpenCL, in {name}"))
+            .help("Halocline compiles C, C++ and Fortran with OpenACC, OpenMP or CUDA");
+    }
+    Diagnostic::error(format!("{name} is neither a source file nor a bundle")).help(
+        "a C file's name ends in `.c`, a C++ file's in `.cpp`, \
+         and a Fortran file's in `.f90`, `.f` or `.cuf`",
+    )
 }

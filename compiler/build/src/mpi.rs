@@ -26,7 +26,7 @@ fn flags(language: &str, kinds: &[&str]) -> Vec<String> {
 /// They come after the user's own folders. The C++ bindings left the standard long ago.
 pub fn c_flags() -> Vec<String> {
     let folders =
-        flags("mpicc", &["-I"]).into_iter().map(|flag| flag.replacen("-I", "-idirafter", 1));
+        env!("HALOCLINE_MPI_HEADERS").split_terminator(':').map(|it| format!("-idirafter{it}"));
     folders.chain(["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"].map(String::from)).collect()
 }
 

@@ -1,6 +1,10 @@
 
 /* Tells the runtime what the host does with its memory, for `--check`, and so that it knows the
  * bounds of what pointers lead to. */
+
+/* A program that names this is linked so that its allocations are announced. */
+HIDDEN void __hc_need_bounds(void) {}
+
 #if defined CHECK || defined ALLOCATES
 #include <malloc.h>
 #include <stdio.h>

@@ -80,6 +80,8 @@ pub struct Record {
     /// Its fields share bytes: it is a union, or has bit-fields or bases of unknown place.
     pub overlapping: bool,
     pub is_union: bool,
+    /// A class of the user's with no base, and no code of its own for copying, moving or destroying.
+    pub moves_by_fields: bool,
     /// For a `_Complex` type, that of its two parts.
     pub complex: Option<Ty>,
     pub fields: Vec<Field>,
@@ -263,6 +265,16 @@ pub struct Placed {
     pub body: Option<Box<Stmt>>,
 }
 
+impl Stmt {
+    pub fn placed(&self) -> Option<&Placed> {
+        if let StmtKind::Directive(placed) = &self.kind { Some(placed) } else { None }
+    }
+
+    pub fn declared(&self) -> Option<VariableId> {
+        if let StmtKind::Declare { variable, .. } = self.kind { variable } else { None }
+    }
+}
+
 impl Placed {
     pub fn operand(&self, text: &Text) -> &Expr {
         &self.operands[&text.start]
@@ -401,6 +413,14 @@ impl Expr {
         }
     }
 
+    /// What this node takes the address of.
+    pub fn addressed(&self) -> Option<&Expr> {
+        match &self.kind {
+            ExprKind::AddressOf(place) | ExprKind::Decay(place) => Some(place),
+            _ => None,
+        }
+    }
+
     /// The variable that this lvalue is a part of, unless it is reached through a pointer.
     pub fn owner(&self) -> Option<VariableId> {
         match &self.kind {
@@ -511,6 +531,14 @@ impl<'a> Node<'a> {
             }
             true
         });
+    }
+
+    pub fn any_expr(self, test: impl Fn(&'a Expr) -> bool) -> bool {
+        self.any(&|node| matches!(node, Node::Expr(expr) if test(expr)))
+    }
+
+    pub fn any_stmt(self, test: impl Fn(&'a Stmt) -> bool) -> bool {
+        self.any(&|node| matches!(node, Node::Stmt(stmt) if test(stmt)))
     }
 
     pub fn functions(self) -> BTreeSet<FunctionId> {

@@ -27,6 +27,7 @@ void __hc_restore(int *);
 void __hc_hold(unsigned long, unsigned long, int, const unsigned long *, int);
 void __hc_release_parts(int);
 void __hc_keep_blocks(void);
+void __hc_need_bounds(void);
 void __hc_touch(const volatile void *, unsigned long);
 
 /* Ends the life of a variable, given as its address and size. */

@@ -160,7 +160,7 @@ pub fn translate(
     if output.copies.values().any(|it| !it.pointers.is_empty()) {
         output
             .edits
-            .append("__attribute__((used))static void(*__hc_bounds)(void)=__hc_keep_blocks;\n");
+            .append("__attribute__((used))static void(*__hc_bounds)(void)=__hc_need_bounds;\n");
     }
     // It would hide from the checker what a clause leaves on the device.
     if !source.is_checked {
@@ -222,7 +222,8 @@ impl<'a> HostCode<'a, '_> {
         if !kind.has_body() && !in_list {
             let message =
                 format!("`{}` stands where a statement is expected", pragma.directive.name);
-            let hint = "without OpenACC the next statement would take its place: put braces round what belongs together";
+            let hint = "without OpenACC the next statement would take its place: \
+                        put braces round what belongs together";
             return self.output.diagnostics.push(Diagnostic::error(message).at(&at, "").help(hint));
         }
         if !kind.is_inner() {

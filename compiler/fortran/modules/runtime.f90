@@ -20,6 +20,8 @@ module hc_runtime
     pure subroutine hc_end(id) bind(c, name='__hc_end')
       integer(8), value :: id
     end subroutine
+    pure subroutine hc_need_bounds() bind(c, name='__hc_need_bounds')
+    end subroutine
     pure subroutine hc_run(key) bind(c, name='__hc_run')
       integer(8), value :: key
     end subroutine

@@ -45,7 +45,8 @@ pub struct Dialect {
     pub is_cuda: bool,
 }
 
-fn is_among(flag: &str, patterns: &str) -> bool {
+/// `patterns` stand between blanks, and a final `*` in one matches any rest.
+pub fn is_among(flag: &str, patterns: &str) -> bool {
     let fits = |it: &str| it.strip_suffix('*').map_or(flag == it, |start| flag.starts_with(start));
     patterns.split_whitespace().any(fits)
 }

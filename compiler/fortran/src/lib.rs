@@ -31,7 +31,7 @@ use halocline_bundle::Module;
 use halocline_ir::{Diagnostic, Sources};
 use sha2::{Digest, Sha256};
 
-pub use flags::{Flags, is_source};
+pub use flags::{Flags, is_among, is_source};
 pub use gfortran::library_folder;
 
 use ast::LineId;

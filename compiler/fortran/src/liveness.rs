@@ -143,7 +143,10 @@ impl<'a> Flow<'a> {
                 inner.reaches_read(inner.entry, entity, false)
             }
         };
-        let is_in_formula = |symbol: &Symbol| matches!(&symbol.meaning, Meaning::StatementFunction(_, value) if value.mentions(entity.name));
+        let is_in_formula = |symbol: &Symbol| match &symbol.meaning {
+            Meaning::StatementFunction(_, value) => value.mentions(entity.name),
+            _ => false,
+        };
         program.unit_of(entity.scope) != self.unit
             || symbol.common.is_some()
             || !matches!(symbol.meaning, Meaning::Data)

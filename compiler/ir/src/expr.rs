@@ -163,6 +163,20 @@ impl Expr {
         if let Expr::Const(value) = self { Some(*value) } else { None }
     }
 
+    /// Folds an operation on constants, and leaves out adding 0 to an integer or multiplying it by 1.
+    pub fn folded(self) -> Expr {
+        use BinOp::{Add, Div, Mul, Sub};
+        let is = |it: &Expr, number| it.ty().is_int() && *it == Expr::int(it.ty(), number);
+        let is_constant = self.ty() != Ty::Ptr && self.operands().all(|it| it.as_const().is_some());
+        match self {
+            _ if is_constant && let Some(value) = self.constant() => value.into(),
+            Expr::Binary(Add | Sub, a, b) | Expr::Offset(a, b) if is(&b, 0) => *a,
+            Expr::Binary(Mul | Div, a, b) if is(&b, 1) => *a,
+            Expr::Binary(Add, a, b) if is(&a, 0) => *b,
+            _ => self,
+        }
+    }
+
     pub fn operands(&self) -> impl Iterator<Item = &Expr> {
         let slots: [Option<&Expr>; 3] = match self {
             Expr::Const(_) | Expr::Var(..) | Expr::Local(_) | Expr::Thread(..) => [None; 3],

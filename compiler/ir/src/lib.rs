@@ -13,6 +13,7 @@
 //!   the address of the device's copy, so that in a kernel every pointer is a device address.
 //! - Scalars live on the host: a launch takes them by value, and gives them back as reductions.
 
+mod atomics;
 pub mod diagnostic;
 mod eval;
 mod expr;
@@ -25,6 +26,7 @@ mod stmt;
 mod validate;
 mod value;
 
+pub use atomics::update_by_exchange;
 pub use diagnostic::{Diagnostic, Severity, Sources, Span};
 pub use expr::{BinOp, CmpOp, Expr, Space, ThreadIndex, UnOp};
 pub use format::format_pieces;

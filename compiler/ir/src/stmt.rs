@@ -281,6 +281,14 @@ pub struct Section {
     pub implicit: bool,
 }
 
+impl Section {
+    /// One that stands for the mapping that `base` points into, until it is given dimensions.
+    pub fn unbounded(name: String, at: Span, base: Expr) -> Section {
+        let (dims, pointers) = (Vec::new(), Vec::new());
+        Section { name, at, base, element: None, element_bytes: 1, dims, pointers, implicit: false }
+    }
+}
+
 /// All three are `I64`: `start` and `length` in elements of this dimension, `stride` in bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Dim {
@@ -363,7 +371,8 @@ macro_rules! own_exprs {
                 HostOp::Scratch { bytes: only, .. } | HostOp::Rows { table: only, .. }
                 | HostOp::Fetch { address: only, .. } | HostOp::Async { queue: only }
                 | HostOp::Print { log: only, .. } => vec![only],
-                HostOp::Apart { pointers: [a, b], .. } | HostOp::Watch { address: a, value: b, .. } => vec![a, b],
+                HostOp::Apart { pointers: [a, b], .. }
+                | HostOp::Watch { address: a, value: b, .. } => vec![a, b],
                 HostOp::Wait | HostOp::Launch(_) | HostOp::Log { .. } => vec![],
             },
             Stmt::Simt(Simt::Shuffle { value, .. } | Simt::LoadVector { addr: value, .. }) => {

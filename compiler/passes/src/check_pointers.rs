@@ -1,5 +1,6 @@
-//! Refuses the pointers in mapped memory that `follow_rows` has left. A copy to the device does not translate them,
-//! so a kernel would follow an address of the host's.
+//! Refuses the pointers in mapped memory that `follow_rows` has left.
+//!
+//! A copy to the device does not translate them, so a kernel would follow an address of the host's.
 
 use halocline_ir::{Construct, Diagnostic, Expr, Span, Stmt, Ty, walk, walk_exprs};
 
@@ -8,7 +9,11 @@ use crate::flow;
 
 pub fn check_pointers(construct: &Construct) -> Result<(), Diagnostic> {
     let body = &construct.body;
-    let is_forged = |node: &Expr| matches!(node, Expr::Cast(Ty::Ptr, number) if number.reads_memory() && !number.any(&|it| matches!(it, Expr::Cast(_, from) if from.ty() == Ty::Ptr)));
+    let was_pointer = |node: &Expr| matches!(node, Expr::Cast(_, from) if from.ty() == Ty::Ptr);
+    let is_forged = |node: &Expr| match node {
+        Expr::Cast(Ty::Ptr, number) => number.reads_memory() && !number.any(&was_pointer),
+        _ => false,
+    };
     if flow::any_expr(body, &is_forged) {
         return Err(Diagnostic::unsupported("a pointer that is made of an integer in memory")
             .at(&construct.at, "in this region")
@@ -39,5 +44,8 @@ pub fn check_pointers(construct: &Construct) -> Result<(), Diagnostic> {
         "a compute region uses a pointer that is kept in {holder}"
     ))
     .at(at, "this pointer would be an address on the host")
-    .help("a region can read rows, as in `a[j][i]` or `cells[j].u[i]`, but not store pointers or follow a chain of them: use indices"))
+    .help(
+        "a region can read rows, as in `a[j][i]` or `cells[j].u[i]`, \
+         but not store pointers or follow a chain of them: use indices",
+    ))
 }

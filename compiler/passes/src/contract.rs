@@ -9,7 +9,10 @@ use crate::flow;
 
 pub fn contract(kernel: &mut Kernel) {
     // A reduction starts each iteration from zero, and adding that is free as it stands.
-    let is_total = |expr: &Expr| matches!(expr, Expr::Var(var, _) if kernel.reductions.iter().any(|each| each.var == *var));
+    let is_total = |expr: &Expr| match expr {
+        Expr::Var(var, _) => kernel.reductions.iter().any(|each| each.var == *var),
+        _ => false,
+    };
     flow::rewrite_exprs(&mut kernel.body, &mut |node| {
         let Expr::Binary(op @ (BinOp::Add | BinOp::Sub), left, right) = &*node else { return };
         if !right.ty().is_float() || is_total(left) || is_total(right) {

@@ -202,9 +202,13 @@ pub fn kernel(kernel: &Kernel) -> Vec<Remark> {
     });
     let fusion = remark(Topic::Kernel, prospect_of_fusion(kernel).into());
     let strided = uncoalesced(kernel).zip(kernel.axes.last()).map(|((arrays, better), inner)| {
-let (arrays, inner) = (Vec::from_iter(arrays).join(", "), &inner.name);
-remark(Topic::Warning, format!("warning: uncoalesced: neighbours along `{inner}` lie far apart in {arrays}; make `{better}` the innermost parallel loop"))
-});
+        let (arrays, inner) = (Vec::from_iter(arrays).join(", "), &inner.name);
+        let text = format!(
+            "warning: uncoalesced: neighbours along `{inner}` lie far apart in {arrays}; \
+             make `{better}` the innermost parallel loop"
+        );
+        remark(Topic::Warning, text)
+    });
     [remark(Topic::Kernel, head), fusion].into_iter().chain(stencils).chain(strided).collect()
 }
 

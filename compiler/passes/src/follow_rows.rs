@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use halocline_ir::{
     BinOp, Construct, Diagnostic, Expr, Frame, HostOp, Space, Span, Stmt, Ty, VarId, walk,
 };
+use num_integer::gcd;
 
 use crate::analysis::roots::{Root, Roots};
 use crate::flow;
@@ -235,8 +236,4 @@ impl Follower<'_> {
         table.measures.extend(known.is_none().then_some((stride, var)));
         self.frame.read(var)
     }
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.abs() } else { gcd(b, a % b) }
 }

@@ -158,8 +158,7 @@ impl<'a> Importer<'a> {
 fn addresses(definition: &Definition, index: usize) -> bool {
     let param = definition.params.get(index).copied();
     let is_param = |place: &Expr| place.variable() == param;
-    Node::Stmt(&definition.body)
-        .any(&|node| matches!(node, Node::Expr(expr) if expr.changed().is_some_and(is_param)))
+    Node::Stmt(&definition.body).any_expr(|expr| expr.changed().is_some_and(is_param))
 }
 
 /// A variable whose address is taken can be no loop's counter, and no member that the host

@@ -223,8 +223,9 @@ impl<'a> Importer<'a> {
         list.push(body);
         // The object is returned by a copy, which such a pointer would not follow.
         let is_inside = |value: &Expr| {
-            let is_address = |node| matches!(node, Node::Expr(Expr { kind: ExprKind::AddressOf(it) | ExprKind::Decay(it), .. }) if it.owner() == object);
-            value.ty.is_pointer() && Node::Expr(value).any(&is_address)
+            let is_address =
+                |it: &Expr| it.addressed().is_some_and(|place| place.owner() == object);
+            value.ty.is_pointer() && Node::Expr(value).any_expr(is_address)
         };
         let keeps_address = |node| match node {
             Node::Expr(Expr { kind: ExprKind::Assign(target, value), .. }) => {

@@ -206,6 +206,7 @@ impl<'a> Importer<'a> {
             alignment: ty.alignment().unwrap_or(1),
             overlapping,
             is_union,
+            moves_by_fields: self.source.is_cxx && self.moves_by_fields(declaration),
             complex: None,
             fields,
         };

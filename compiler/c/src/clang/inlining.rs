@@ -62,10 +62,10 @@ impl Importer<'_> {
             .filter(|it| it.params.len() == args.len() && it.result.scalar().is_some())?;
         let value = returned(&[&definition.body])?;
         let is_copy = |id| definition.params.contains(&id) && !self.file[id].is_reference;
-        let needs_copy = |node| matches!(node, Node::Expr(Expr { kind: ExprKind::AddressOf(it) | ExprKind::Decay(it), .. }) if it.owner().is_some_and(is_copy));
+        let needs_copy = |it: &Expr| it.addressed().and_then(Expr::owner).is_some_and(is_copy);
         if self.scope.is_host
             || !args.iter().chain([&value]).all(|it| self.has_no_effect(it))
-            || Node::Expr(&value).any(&needs_copy)
+            || Node::Expr(&value).any_expr(needs_copy)
         {
             return None;
         }

@@ -81,11 +81,13 @@ impl<'a> Importer<'a> {
     /// The address of the first, and their number.
     fn elements(&mut self, all: &Expr, at: &Range<usize>) -> Option<(Expr, Expr)> {
         // It is evaluated for each element.
-        let repeats = |node| matches!(node, Node::Expr(it) if matches!(it.kind, ExprKind::Call(..) | ExprKind::Update { .. } | ExprKind::Assign(..)));
+        let repeats = |it: &Expr| {
+            matches!(it.kind, ExprKind::Call(..) | ExprKind::Update { .. } | ExprKind::Assign(..))
+        };
         let count =
             |length: u64| Expr::new(ExprKind::Const(Value::int(Ty::I64, length as i64)), INDEX, at);
         let record = match &all.ty {
-            _ if self.scope.is_host || Node::Expr(all).any(&repeats) => return None,
+            _ if self.scope.is_host || Node::Expr(all).any_expr(repeats) => return None,
             Type::Array(_, Extent::Fixed(length)) => {
                 return Some((convert(all.clone(), &all.ty.clone().decayed()), count(*length)));
             }

@@ -100,9 +100,11 @@ impl<'a> Site<'a> {
         for capture in lowerer.captures.iter().filter(|capture| !counters.contains(&capture.var)) {
             let Some(id) = capture.root else { continue };
             let variable = &self.cx.file[id];
-            let inside = |node| matches!(node, Node::Stmt(Stmt { kind: StmtKind::Directive(it), .. }) if self.names(it, id));
+            let inside = |stmt: &Stmt| stmt.placed().is_some_and(|it| self.names(it, id));
             let mut declared = self.enclosing.iter().chain(&self.cx.declares);
-            if Node::Stmt(self.stmt).any(&inside) || declared.any(|placed| self.names(placed, id)) {
+            if Node::Stmt(self.stmt).any_stmt(inside)
+                || declared.any(|placed| self.names(placed, id))
+            {
                 continue;
             }
             let name = &variable.name;

@@ -154,9 +154,14 @@ impl Site<'_> {
         };
         if cx.liveness.after(self.stmt, id) && !Node::Stmt(self.stmt).any(&is_counter) {
             let name = &variable.name;
-            let warning = Diagnostic::new(Severity::Warning, format!("the host does not see this change of `{name}`"))
+            let message = format!("the host does not see this change of `{name}`");
+            let hint = format!(
+                "add `map(tofrom: {name})` to get the value, \
+                     or `firstprivate({name})` to keep the old one"
+            );
+            let warning = Diagnostic::new(Severity::Warning, message)
                 .at(&cx.source.span(&assignment.range), "OpenMP gives the region a copy of its own")
-                .help(format!("add `map(tofrom: {name})` to get the value, or `firstprivate({name})` to keep the old one"));
+                .help(hint);
             warnings.push(warning);
         }
         false

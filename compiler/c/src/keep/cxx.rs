@@ -12,8 +12,7 @@ const INERT: [&str; 4] = ["std::chrono::", "std::basic_ostream<", "std::_Set", "
 const CONTAINERS: [&str; 5] =
     ["std::vector<", "std::array<", "std::valarray<", "std::unique_ptr<", "std::span<"];
 /// Of a container, these use only the object itself, not the elements that it points to.
-const HANDLING: [&str; 9] =
-    ["at", "back", "data", "empty", "front", "get", "operator[]", "size", "swap"];
+const HANDLING: [&str; 8] = ["at", "back", "data", "empty", "front", "get", "operator[]", "size"];
 const ON_SCALARS: [&str; 4] = ["clamp", "max", "min", "swap"];
 
 /// How the text of a call's argument leads to the object that the callee gets.
@@ -44,12 +43,23 @@ impl Functions<'_> {
     pub fn only_handles(&self, name: &str, args: &[Expr]) -> bool {
         let is_handled = |arg: &Expr| match arg.ty.element() {
             Some(ty) if ty.scalar().is_some() => ON_SCALARS.contains(&name),
+            Some(ty) if name == "swap" => self.swaps_in_place(ty),
             Some(ty) => HANDLING.contains(&name) && self.is_among(ty, &CONTAINERS),
             None => matches!(arg.ty, Type::Number(_)),
         };
         self.cx.source.is_cxx
             && args.iter().any(|it| it.ty.is_pointer())
             && args.iter().all(is_handled)
+    }
+
+    fn swaps_in_place(&self, ty: &Type) -> bool {
+        match ty {
+            Type::Array(element, _) => self.swaps_in_place(element),
+            Type::Record(id) if self.cx.file[*id].moves_by_fields => {
+                self.cx.file[*id].fields.iter().all(|it| self.swaps_in_place(&it.ty))
+            }
+            _ => ty.scalar().is_some() || self.is_among(ty, &CONTAINERS),
+        }
     }
 
     /// Whether a quiet call may use the object that this argument is the address of.
@@ -153,12 +163,12 @@ impl Functions<'_> {
 
     /// A guard would make its value unknown to the compiler.
     pub fn declares_constant(&self, stmt: &Stmt) -> bool {
-        matches!(stmt.kind, StmtKind::Declare { variable: Some(id), .. } if self.cx.file[id].constant.is_some())
+        stmt.declared().is_some_and(|id| self.cx.file[id].constant.is_some())
     }
 
     /// Whether a statement declares an object that may have a destructor.
     pub fn may_destroy(&self, stmt: &Stmt) -> bool {
-        let StmtKind::Declare { variable: Some(id), .. } = stmt.kind else { return false };
+        let Some(id) = stmt.declared() else { return false };
         let (variable, mut ty) = (&self.cx.file[id], &self.cx.file[id].ty);
         while let Type::Array(element, _) = ty {
             ty = element;

@@ -45,8 +45,9 @@ impl<'a> Functions<'a> {
             let (id, definition) = pending.swap_remove(index);
             functions.quiet.extend(functions.is_quiet(definition).then_some(id));
         }
-        let is_region = |node| matches!(node, Node::Stmt(stmt) if cx.is_region(stmt));
-        let has_region = |it: &'a Definition| has_copies && Node::Stmt(&it.body).any(&is_region);
+        let has_region = |it: &Definition| {
+            has_copies && Node::Stmt(&it.body).any_stmt(|stmt| cx.is_region(stmt))
+        };
         let regions =
             Vec::from_iter(file.definitions().filter(|it| has_region(it.1)).map(|it| it.0));
         let launching = with_callers(file, regions.iter().copied(), |_| true);
@@ -154,7 +155,8 @@ impl<'a> Functions<'a> {
     /// of memory is plain to see.
     pub fn can_guard(&self, id: FunctionId, definition: &Definition) -> bool {
         let (file, is_cxx) = (self.cx.file, self.cx.source.is_cxx);
-        let declares_memory = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare { variable: Some(id), .. } if file[id].ty.scalar().is_none());
+        let declares_memory =
+            |stmt: &Stmt| stmt.declared().is_some_and(|id| file[id].ty.scalar().is_none());
         let is_passed = |list: &[Stmt]| {
             (0..list.len()).filter(|first| declares_memory(&list[*first])).any(|first| {
                 let scope = &list[first..];

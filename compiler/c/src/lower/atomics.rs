@@ -1,7 +1,7 @@
 //! `acc atomic`. On a scalar it is the plain statement, since scalars are never shared.
 
 use halocline_directives::Atomic;
-use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp};
+use halocline_ir::{self as ir, AtomicOp, BinOp};
 
 use super::expressions::common_type;
 use super::{Lowered, Lowerer, Place, convert, fold};
@@ -154,22 +154,15 @@ impl<'a> Lowerer<'a> {
             self.emit(ir::Stmt::Atomic { op, addr, value, old: Some(old_var), at });
             return Ok((old, new));
         }
-        // Guess the old value, and try again with what the cell really held.
-        let (addr, found, done) =
-            (self.temporary(addr), self.frame.new_var("", ty), self.frame.new_label());
-        let was_right = self
-            .frame
-            .read(found)
-            .bitcast(ty.unsigned())
-            .compare(CmpOp::Eq, old.clone().bitcast(ty.unsigned()));
-        let op = AtomicOp::CompareExchange(old.clone());
-        let body = vec![
-            ir::Stmt::Atomic { op, addr, value: new.clone(), old: Some(found), at: at.clone() },
-            ir::Stmt::when(was_right, vec![ir::Stmt::Exit(done)]),
-            ir::Stmt::Assign(old_var, self.frame.read(found)),
-        ];
-        self.assign(old_var, ir::Expr::int(ty, 1));
-        self.out.extend(ir::block(done, vec![ir::Stmt::Loop { body, at }]));
+        let addr = self.temporary(addr);
+        self.out.extend(ir::update_by_exchange(
+            &mut self.frame,
+            addr,
+            old_var,
+            vec![],
+            new.clone(),
+            at,
+        ));
         Ok((old, new))
     }
 }

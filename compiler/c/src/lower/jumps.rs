@@ -77,8 +77,8 @@ impl<'a> Lowerer<'a> {
             return list.iter().try_for_each(|stmt| self.stmt(stmt));
         };
         let jumps_back = marks.iter().any(|&(index, name, _)| {
-            let is_jump = |node| matches!(node, Node::Stmt(Stmt { kind: StmtKind::Goto(to), .. }) if to == name);
-            list[index..].iter().any(|stmt| Node::Stmt(stmt).any(&is_jump))
+            let is_jump = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Goto(to) if to == name);
+            list[index..].iter().any(|stmt| Node::Stmt(stmt).any_stmt(is_jump))
         });
         let (again, done) = (self.frame.new_label(), self.frame.new_label());
         let resume = jumps_back.then(|| self.frame.new_var("", Ty::I32));

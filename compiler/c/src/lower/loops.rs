@@ -304,9 +304,13 @@ impl<'a> Lowerer<'a> {
             stmts = parts.body;
         } else {
             if schedule == Schedule::Independent {
-                let warning = Diagnostic::new(Severity::Warning, "this loop runs in order, on one thread")
-                    .at(&at, "its number of iterations is not known when it starts")
-                    .help("write it as `for (i = start; i < end; i += step)`, with integers that the body leaves alone");
+                let warning =
+                    Diagnostic::new(Severity::Warning, "this loop runs in order, on one thread")
+                        .at(&at, "its number of iterations is not known when it starts")
+                        .help(
+                            "write it as `for (i = start; i < end; i += step)`, \
+                 with integers that the body leaves alone",
+                        );
                 self.warnings.push(warning);
             }
             self.owned.extend(privates.locals);

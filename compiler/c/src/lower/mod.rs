@@ -251,20 +251,8 @@ impl<'a> Lowerer<'a> {
     }
 }
 
-/// Folds an operation on constants, and leaves out adding 0 to an integer or multiplying it by 1.
 fn fold(expr: ir::Expr) -> ir::Expr {
-    use ir::BinOp::{Add, Div, Mul, Sub};
-    let is = |operand: &ir::Expr, number| {
-        operand.ty().is_int() && *operand == ir::Expr::int(operand.ty(), number)
-    };
-    let is_constant = expr.ty() != Ty::Ptr && expr.operands().all(|it| it.as_const().is_some());
-    match expr {
-        _ if is_constant && let Some(value) = expr.constant() => value.into(),
-        ir::Expr::Binary(Add | Sub, a, b) | ir::Expr::Offset(a, b) if is(&b, 0) => *a,
-        ir::Expr::Binary(Mul | Div, a, b) if is(&b, 1) => *a,
-        ir::Expr::Binary(Add, a, b) if is(&a, 0) => *b,
-        _ => expr,
-    }
+    expr.folded()
 }
 
 /// C's conversion. The IR converts a pointer only to and from 64-bit integers.

@@ -91,16 +91,7 @@ impl<'a> Lowerer<'a> {
         }
 
         let written = variable.and_then(|id| self.file[id].written_length.as_ref());
-        let mut section = Section {
-            name,
-            at,
-            base,
-            element: None,
-            element_bytes: 0,
-            dims: Vec::new(),
-            pointers: Vec::new(),
-            implicit: false,
-        };
+        let mut section = Section::unbounded(name, at, base);
         if subscripts.is_empty() && written.is_none() {
             self.set_element(&mut section, innermost(ty.element().unwrap_or(ty)));
             return Ok(Shape::Pointer(section));
@@ -173,16 +164,7 @@ impl<'a> Lowerer<'a> {
         mut ty: &Type,
         range: &Range<usize>,
     ) -> Lowered<Section> {
-        let mut section = Section {
-            name: name.into(),
-            at,
-            base,
-            element: None,
-            element_bytes: 0,
-            dims: Vec::new(),
-            pointers: Vec::new(),
-            implicit: false,
-        };
+        let mut section = Section::unbounded(name.into(), at, base);
         let start = ir::Expr::i64(0);
         if !ty.is_array() {
             section.dims.push(Dim {

@@ -96,11 +96,11 @@ impl<'a> HostCode<'a, '_> {
                     .name()
                     .filter(|name| program.entity(self.scope, name).symbol.is("allocatable"))
             {
-                offload.lowerer.captures.checks.push((
+                offload.lowerer.captures.require(
                     format!("hc_allocated({name})"),
                     format!("{name} must be allocated before the region"),
                     inner.at,
-                ));
+                );
             }
         }
         let code = self.finish(offload)?.all();
@@ -373,6 +373,8 @@ impl<'a> HostCode<'a, '_> {
             )
         });
         let run = checks
+            .chain(lowerer.captures.prints.then(|| "flush(6)".into()))
+            .chain(lowerer.captures.follows_components.then(|| "call hc_need_bounds()".into()))
             .chain(holds)
             .chain([host::run(key)])
             .chain(fetches)

@@ -102,28 +102,30 @@ impl<'a> Lowerer<'a> {
 
     /// The device cannot change a text, so the host compares it, as in `if (scheme == 'upwind')`.
     fn compare_texts(&mut self, sides: [&'a Expr; 2], at: At) -> Option<ir::Expr> {
-        let is_hosts = |side: &&Expr| {
-            let side = match &side.kind {
-                ExprKind::Apply(function, args) if function.name() == Some("trim") => {
-                    args.first().unwrap_or(side)
-                }
-                _ => side,
-            };
-            let declared = self
-                .program
-                .declaration(self.scope, side)
-                .filter(|_| !self.program.text(side.at).contains('('));
-            let is_text = |it: &Symbol| {
-                it.dims.is_empty()
-                    && it.ty.as_ref().is_some_and(|ty| ty.base == BaseType::Character)
-            };
-            matches!(side.kind, ExprKind::Text)
-                || self.scope == self.site && declared.is_some_and(is_text)
-        };
         let code = self.program.text(at);
-        let var = (sides.iter().all(is_hosts) && !code.contains("//"))
-            .then(|| self.word(code, Ty::Bool, code.into(), &[]))?;
-        Some(self.frame.read(var))
+        let is_hosts = sides.iter().all(|side| self.is_hosts_text(side)) && !code.contains("//");
+        is_hosts.then(|| self.hosts_truth(code))
+    }
+
+    pub(super) fn is_hosts_text(&self, text: &'a Expr) -> bool {
+        let text = match &text.kind {
+            ExprKind::Apply(function, args) if function.name() == Some("trim") => {
+                args.first().unwrap_or(text)
+            }
+            _ => text,
+        };
+        let declared = (self.program.declaration(self.scope, text))
+            .filter(|_| !self.program.text(text.at).contains('('));
+        let is_text = |it: &Symbol| {
+            it.dims.is_empty() && it.ty.as_ref().is_some_and(|ty| ty.base == BaseType::Character)
+        };
+        matches!(text.kind, ExprKind::Text)
+            || self.scope == self.site && declared.is_some_and(is_text)
+    }
+
+    pub(super) fn hosts_truth(&mut self, code: &str) -> ir::Expr {
+        let var = self.word(code, Ty::Bool, code.into(), &[]);
+        self.frame.read(var)
     }
 
     pub(super) fn operate(

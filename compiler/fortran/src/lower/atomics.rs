@@ -1,7 +1,7 @@
 //! `atomic`. On a scalar it is the plain statement, since scalars are never shared.
 
 use halocline_directives::Atomic;
-use halocline_ir::{self as ir, AtomicOp, BinOp, CmpOp, UnOp};
+use halocline_ir::{self as ir, AtomicOp, BinOp, UnOp};
 
 use super::operand::Operand;
 use super::place::{Place, Root, from_stored};
@@ -40,26 +40,26 @@ impl<'a> Lowerer<'a> {
         };
         let same =
             |a: &Expr, b: &Expr| self.program.code(a.at).text == self.program.code(b.at).text;
-        let ((target, value), capture) = match (
-            atomic,
-            &body.iter().map(sides).collect::<Vec<_>>()[..],
-        ) {
-            // An aligned load is indivisible on every device.
-            (Atomic::Read, [Some(_)]) => return self.sequence(body),
-            (Atomic::Write | Atomic::Update, &[Some(change)]) => (change, None),
-            (Atomic::Capture, &[Some(read), Some(change)]) if same(read.1, change.0) => {
-                (change, Some((read.0, true)))
-            }
-            (Atomic::Capture, &[Some(change), Some(read)]) if same(read.1, change.0) => {
-                (change, Some((read.0, false)))
-            }
-            _ => {
-                return Err(self.error(at, "the statements here do not fit their `atomic` directive").help(
-                    "the forms are `x = x op e` and `x = max(x, e)`; `x = e` under `write`; and with `v = x` \
-                     before or after under `capture`",
-                ));
-            }
-        };
+        let ((target, value), capture) =
+            match (atomic, &body.iter().map(sides).collect::<Vec<_>>()[..]) {
+                // An aligned load is indivisible on every device.
+                (Atomic::Read, [Some(_)]) => return self.sequence(body),
+                (Atomic::Write | Atomic::Update, &[Some(change)]) => (change, None),
+                (Atomic::Capture, &[Some(read), Some(change)]) if same(read.1, change.0) => {
+                    (change, Some((read.0, true)))
+                }
+                (Atomic::Capture, &[Some(change), Some(read)]) if same(read.1, change.0) => {
+                    (change, Some((read.0, false)))
+                }
+                _ => {
+                    let error =
+                        self.error(at, "the statements here do not fit their `atomic` directive");
+                    return Err(error.help(
+                        "the forms are `x = x op e` and `x = max(x, e)`; `x = e` under `write`; \
+                     and with `v = x` before or after under `capture`",
+                    ));
+                }
+            };
         let place = self.place(target)?;
         if !matches!(&place.root, Root::Memory(memory) if !matches!(memory.base, ir::Expr::Local(_)))
         {
@@ -114,27 +114,15 @@ impl<'a> Lowerer<'a> {
             self.out.extend(steps);
             self.emit(ir::Stmt::Atomic { op, addr, value: operand, old: Some(old_var), at: span });
         } else {
-            // Guess the old value, and try again with what the cell really held.
-            let (found, done) = (self.frame.new_var("", ty), self.frame.new_label());
-            let was_right = self
-                .frame
-                .read(found)
-                .bitcast(ty.unsigned())
-                .compare(CmpOp::Eq, old.clone().bitcast(ty.unsigned()));
-            let op = AtomicOp::CompareExchange(old.clone());
-            steps.extend([
-                ir::Stmt::Atomic {
-                    op,
-                    addr,
-                    value: stored.clone(),
-                    old: Some(found),
-                    at: span.clone(),
-                },
-                ir::Stmt::when(was_right, vec![ir::Stmt::Exit(done)]),
-                ir::Stmt::Assign(old_var, self.frame.read(found)),
-            ]);
-            self.assign(old_var, ir::Expr::int(ty, 1));
-            self.out.extend(ir::block(done, vec![ir::Stmt::Loop { body: steps, at: span }]));
+            let new = stored.clone();
+            self.out.extend(ir::update_by_exchange(
+                &mut self.frame,
+                addr,
+                old_var,
+                steps,
+                new,
+                span,
+            ));
         }
         Ok((from_stored(old, place.ty), from_stored(stored, place.ty)))
     }

@@ -76,9 +76,21 @@ pub struct Captures<'a> {
     pub checks: Vec<(String, String, At)>,
     /// Variables that the region must not change, with the component that each helps to pick.
     pub fixed: Vec<(VarId, &'a str, At)>,
+    /// The region prints, after what the host has printed so far.
+    pub prints: bool,
+    /// The device follows the allocatable or pointer components of records.
+    pub follows_components: bool,
     known: BTreeMap<String, Place<'a>>,
     /// The scalars of common blocks, by block and offset.
     commons: BTreeMap<(&'a str, u64), Place<'a>>,
+}
+
+impl Captures<'_> {
+    pub fn require(&mut self, test: String, message: String, at: At) {
+        if self.checks.iter().all(|known| known.0 != test) {
+            self.checks.push((test, message, at));
+        }
+    }
 }
 
 impl<'a> Lowerer<'a> {

@@ -12,6 +12,7 @@ mod bits;
 mod calls;
 mod captures;
 mod clauses;
+mod descriptors;
 mod expressions;
 mod functions;
 mod inquiries;
@@ -22,6 +23,7 @@ mod loops;
 mod names;
 mod operand;
 mod place;
+mod printing;
 mod reductions;
 mod statements;
 mod subscripts;
@@ -224,22 +226,20 @@ fn known(expr: &ir::Expr) -> Option<i64> {
     expr.as_const().filter(|value| value.ty().is_int()).map(ir::Value::as_i64)
 }
 
-/// Folds an operation on constants, and leaves out adding 0 to an integer or multiplying it by 1.
+/// Also folds what the bounds and strides of whole arrays leave behind.
 fn fold(expr: ir::Expr) -> ir::Expr {
-    use BinOp::{Add, Div, Mul, Sub};
-    let is_constant = expr.ty() != Ty::Ptr && expr.operands().all(|it| it.as_const().is_some());
+    use BinOp::{Mul, Sub};
     match expr {
-        _ if is_constant && let Some(value) = expr.constant() => value.into(),
-        ir::Expr::Binary(Add | Sub, a, b) | ir::Expr::Offset(a, b) if known(&b) == Some(0) => *a,
-        ir::Expr::Binary(Mul | Div, a, b) if known(&b) == Some(1) => *a,
-        ir::Expr::Binary(Add, a, b) if known(&a) == Some(0) => *b,
+        _ if expr.operands().all(|it| it.as_const().is_some()) && expr.ty() != Ty::Ptr => {
+            expr.folded()
+        }
         ir::Expr::Binary(Mul, a, b) if known(&a) == Some(1) => *b,
         ir::Expr::Binary(Mul, a, _) if known(&a) == Some(0) => *a,
         ir::Expr::Binary(Sub, a, b) if a.ty().is_int() && a == b => ir::Expr::int(a.ty(), 0),
         ir::Expr::Select(cond, a, b) if let Some(cond) = cond.as_const() => {
             *if cond.is_true() { a } else { b }
         }
-        _ => expr,
+        _ => expr.folded(),
     }
 }
 

@@ -245,7 +245,7 @@ impl<'a> Lowerer<'a> {
             }
             (Root::Absent, _) => place.ty = self.type_of(component, at)?,
             _ if component.symbol.is_indirect() => {
-                return Err(self.unreachable_component(component.name, at));
+                *place = self.follow_component(place, component, at)?
             }
             (Root::Memory(memory), path) => {
                 let offset = memory.offset
@@ -270,10 +270,11 @@ impl<'a> Lowerer<'a> {
 
     pub fn unreachable_component(&self, name: &str, at: At) -> ir::Diagnostic {
         let what = format!(
-            "the allocatable or pointer component `{name}` of a record that the device picks"
+            "the allocatable or pointer component `{name}` of a record that the device picks in this way"
         );
-        self.unsupported(at, what)
-            .help("pick the record on the host, with a loop around the region")
+        self.unsupported(at, what).help(
+            "keep the records in an array of rank one, or pick one with a loop around the region",
+        )
     }
 
     fn complex_part(

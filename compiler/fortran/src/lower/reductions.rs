@@ -1,6 +1,6 @@
 //! `sum`, `maxval` and their kin, as loops in which the passes find the reduction.
 
-use halocline_ir::{self as ir, BinOp, CmpOp, ReduceOp, Schedule, Ty, Value};
+use halocline_ir::{self as ir, BinOp, CmpOp, ReduceOp, Schedule, Ty, UnOp, Value};
 
 use super::arithmetic::real;
 use super::intrinsics::Request;
@@ -38,6 +38,7 @@ impl<'a> Lowerer<'a> {
         let Request { name, at, .. } = request;
         let op = match name {
             "dot_product" => return self.dot_product(request).map(Some),
+            "norm2" => return self.norm(request).map(Some),
             "maxloc" | "minloc" => return self.location(request).map(Some),
             _ => OPERATIONS.iter().find(|it| it.0 == name),
         };
@@ -150,6 +151,27 @@ impl<'a> Lowerer<'a> {
             if a.ty.is_numeric() { ("*", ReduceOp::Sum) } else { (".and.", ReduceOp::Any) };
         let terms = self.operate(times, a, b, at)?;
         self.reduce(op, terms, None, None, at)
+    }
+
+    /// In order and with gfortran's running scale, which both decide its rounding.
+    fn norm(&mut self, request: Request<'a>) -> Lowered<Operand<'a>> {
+        let vector = self.operands(request, ["x"])?.remove(0);
+        let Type::Real(ty) = vector.ty else { return Err(self.wrong_type(request)) };
+        let vars = [0.0, 1.0].map(|start| self.new_var(real(ty, start)));
+        let [sum, scale] = vars.map(|var| self.frame.read(var));
+        self.nest(&vector.shape, Schedule::Seq, request.at, &|this, index| {
+            let size = vector.number_at(this, index)?.unary(UnOp::Abs);
+            let size = this.temporary(size);
+            let grows = this.temporary(size.clone().compare(CmpOp::Gt, scale.clone()));
+            let larger = this.temporary(grows.clone().select(size.clone(), scale.clone()));
+            let ratio = this.temporary(grows.clone().select(scale.clone(), size) / larger.clone());
+            let square = this.temporary(ratio.clone() * ratio);
+            let rescaled = square.clone() * sum.clone() + real(ty, 1.0);
+            this.assign(vars[0], grows.select(rescaled, sum.clone() + square));
+            this.assign(vars[1], larger);
+            Ok(())
+        })?;
+        Ok(Operand::number(self.temporary(scale * sum.unary(UnOp::Sqrt))))
     }
 
     /// Two parallel passes: the extreme value, and then the first place that has it.

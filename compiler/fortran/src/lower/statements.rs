@@ -35,32 +35,7 @@ impl<'a> Lowerer<'a> {
             StmtKind::Allocate(_) | StmtKind::Deallocate(_) => Err(this
                 .unsupported(at, "allocating on the device")
                 .help("give the array an explicit shape")),
-            StmtKind::Sentinel | StmtKind::Other(_) => {
-                let code = this.program.code(at).text;
-                if code.starts_with("errorstop") || code.starts_with("stop") && code != "stop" {
-                    let symbol = format!(
-                        "{}{}\n",
-                        ir::PrintSite::FAIL,
-                        this.program.text(at).replace('%', "%%")
-                    );
-                    this.emit(ir::Stmt::Call {
-                        symbol,
-                        args: Vec::new(),
-                        result: None,
-                        at: this.span(at),
-                    });
-                    return Ok(());
-                }
-                let does_io = ["print", "write", "read", "open", "close", "flush"]
-                    .iter()
-                    .any(|it| code.starts_with(it));
-                Err(match does_io {
-                    true => this
-                        .unsupported(at, "input or output on the device")
-                        .help("keep the values in an array, and print them after the region"),
-                    false => this.unsupported(at, "this statement on the device"),
-                })
-            }
+            StmtKind::Sentinel | StmtKind::Other(_) => this.other_statement(stmt),
         })
     }
 
@@ -109,11 +84,22 @@ impl<'a> Lowerer<'a> {
     }
 
     fn select_case(&mut self, selector: &'a Expr, arms: &'a [Arm]) -> Lowered {
+        let mut arms: Vec<&Arm> = arms.iter().collect();
+        arms.sort_by_key(|arm| arm.tests.is_empty());
+        if self.is_hosts_text(selector) {
+            return self.branches(arms, &|this, case| match case.kind {
+                ExprKind::Range(_) => {
+                    Err(this.unsupported(case.at, "a range of texts on the device"))
+                }
+                _ => {
+                    let [a, b] = [selector, case].map(|it| this.program.text(it.at));
+                    Ok(this.hosts_truth(&format!("{a}=={b}")))
+                }
+            });
+        }
         let value = self.expr(selector)?;
         let (ty, value) = (value.ty, value.number_at(self, &[])?);
         let value = self.temporary(value);
-        let mut arms: Vec<&Arm> = arms.iter().collect();
-        arms.sort_by_key(|arm| arm.tests.is_empty());
         self.branches(arms, &|this, case| {
             let mut holds = |op, bound: Option<&'a Expr>| match bound {
                 Some(bound) => {

@@ -2,6 +2,7 @@
 
 use halocline_ir::{self as ir, Ty};
 
+use super::descriptors::descriptor_bytes;
 use super::{Lowered, Lowerer, known};
 use crate::ast::*;
 use crate::program::Entity;
@@ -66,9 +67,6 @@ impl Type {
         Some(format!("{name}({})", self.stored()?.bytes()))
     }
 }
-
-/// The size of gfortran's descriptor of an array, and what each dimension adds.
-const DESCRIPTOR_BYTES: (u64, u64) = (40, 24);
 
 impl<'a> Lowerer<'a> {
     /// `like`, with another kind.
@@ -254,7 +252,7 @@ impl<'a> Lowerer<'a> {
     }
 
     fn measure_component(&mut self, component: Entity<'a>, at: At) -> Lowered<(u64, u64)> {
-        let (symbol, rank) = (component.symbol, component.symbol.dims.len() as u64);
+        let symbol = component.symbol;
         let spec = symbol.ty.as_ref();
         let (bytes, alignment) = match spec.map(|it| &it.base) {
             Some(BaseType::Class(_)) => {
@@ -272,10 +270,7 @@ impl<'a> Lowerer<'a> {
                 (spec.and_then(|it| it.bytes).map_or(length, u64::from), 1)
             }
             Some(BaseType::Character) => self.type_of(component, at).map(|_| (1, 1))?,
-            _ if symbol.is_indirect() && rank == 0 => return Ok((8, 8)),
-            _ if symbol.is_indirect() => {
-                return Ok((DESCRIPTOR_BYTES.0 + rank * DESCRIPTOR_BYTES.1, 8));
-            }
+            _ if symbol.is_indirect() => return Ok((descriptor_bytes(symbol.dims.len()), 8)),
             _ => {
                 let ty = self.type_of(component, at)?;
                 self.measure(ty, at)?

@@ -197,7 +197,8 @@ impl Parser<'_> {
                 self.repairs.extend(header.novelties.iter().copied().map(Repair::Erase));
                 StmtKind::Forall(header, self.guarded(it, false))
             }),
-            Some(word) => condition(&mut it).map(|test| {
+            // Labels follow the number of an arithmetic `if`.
+            Some(word) => condition(&mut it).filter(|_| { it }.integer().is_none()).map(|test| {
                 let arms = vec![Arm { tests: vec![test], body: self.guarded(it, word == "if") }];
                 if word == "if" { StmtKind::If(arms) } else { StmtKind::Where(arms) }
             }),

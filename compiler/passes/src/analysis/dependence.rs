@@ -3,9 +3,10 @@
 //! Independence is proven by comparing ranges of addresses with strides, which needs no
 //! knowledge of the array's shape. A conflict is proven by finding two iterations that meet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use halocline_ir::VarId;
+use num_integer::gcd;
 
 use super::access::{Access, Accesses, Origin};
 use super::poly::{Atom, Poly};
@@ -30,8 +31,37 @@ const LIKELY_DISTANCE: i128 = 8;
 /// The search for two iterations that meet tries three values for each loop.
 const MOST_LOOPS: usize = 7;
 
-/// What links `write` and `other`, which share a base, across the iterations of a loop.
-pub fn dependence(found: &Accesses, index: VarId, write: &Access, other: &Access) -> Dependence {
+/// The dependences across the iterations of one loop.
+///
+/// Unrolled block solvers have thousands of accesses that differ only in a constant. Only the
+/// difference of two such constants matters, so most pairs repeat an earlier one.
+pub struct Dependences<'a> {
+    found: &'a Accesses,
+    index: VarId,
+    known: HashMap<([Pattern<'a>; 2], i128), Dependence>,
+}
+
+/// All that decides about an access, but for the constant in its offset.
+type Pattern<'a> = (Atom, Poly, i128, &'a [VarId], &'a [Atom]);
+
+impl<'a> Dependences<'a> {
+    pub fn across(found: &'a Accesses, index: VarId) -> Dependences<'a> {
+        Dependences { found, index, known: HashMap::new() }
+    }
+
+    /// What links two accesses that share a base.
+    pub fn between(&mut self, write: &'a Access, other: &'a Access) -> Dependence {
+        let patterns = [write, other].map(|it| {
+            let varying = &it.offset - &it.offset.offset().into();
+            (it.base, varying, it.bytes, &it.loops[..], &it.guards[..])
+        });
+        let gap = write.offset.offset().saturating_sub(other.offset.offset());
+        let known = self.known.entry((patterns, gap));
+        *known.or_insert_with(|| dependence(self.found, self.index, write, other))
+    }
+}
+
+fn dependence(found: &Accesses, index: VarId, write: &Access, other: &Access) -> Dependence {
     let depth = found.loops[&index].depth;
     let sides = [write, other].map(|access| Side { access, loops: &access.loops[depth..] });
     let pair = Pair { found, index, sides, bounds: Bounds::new(found, &sides) };
@@ -202,9 +232,6 @@ impl Pair<'_> {
 
     /// Whether every stride steps over the other access, as with odd and even cells.
     fn interleave(&self, a: &Affine, b: &Affine) -> bool {
-        fn gcd(a: i128, b: i128) -> i128 {
-            if b == 0 { a.abs() } else { gcd(b, a % b) }
-        }
         let gap = &a.rest - &b.rest;
         let varying = gap.terms().filter(|(atoms, _)| !atoms.is_empty());
         let step = (a.strides.iter().chain(&b.strides).flat_map(Poly::terms).chain(varying))
@@ -293,9 +320,12 @@ impl Bounds {
 
     /// Counts each atom from its least value; then no term may be negative.
     fn is_at_least(&self, poly: &Poly, floor: i128) -> bool {
-        let shifted = self.0.iter().fold(poly - &floor.into(), |poly, (&atom, &least)| {
-            poly.substitute(atom, &(&Poly::from(atom) + &least.into()))
-        });
+        let matters =
+            |(atom, least): &(&Atom, &i128)| **least != 0 && poly.atoms().any(|it| it == **atom);
+        let shifted =
+            self.0.iter().filter(matters).fold(poly - &floor.into(), |poly, (&atom, &least)| {
+                poly.substitute(atom, &(&Poly::from(atom) + &least.into()))
+            });
         shifted
             .terms()
             .all(|(atoms, factor)| factor > 0 && atoms.iter().all(|atom| self.0.contains_key(atom)))

@@ -56,6 +56,10 @@ pub fn reaches(kernel: &Kernel) -> Vec<ArrayReach> {
 fn reach(found: &Accesses, axes: &[VarId], access: &Access) -> Option<Reach> {
     // Inner axes first, since an inner variable may start from an outer one.
     let mut rest = access.offset.clone();
+    // An offset counts from the subscript, wherever the array's own subscripts start.
+    for bound in access.offset.atoms().filter(|it| found.atom(*it).name.starts_with("lbound(")) {
+        rest = rest.split(bound).1;
+    }
     let mut strides = Vec::new();
     for (position, axis) in axes.iter().enumerate().rev() {
         let facts = &found.loops[axis];

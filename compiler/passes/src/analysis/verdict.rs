@@ -8,7 +8,7 @@ use halocline_ir::{
 };
 
 use super::access::{Access, Accesses, Origin};
-use super::dependence::{Dependence, dependence};
+use super::dependence::{Dependence, Dependences};
 use super::reduction::recognise;
 use crate::flow;
 
@@ -215,8 +215,9 @@ impl<'a> Judge<'a> {
             write.stored.iter().chain([&write.offset]).all(|poly| !found.varies(poly, index))
         };
         let judged = pairs.filter(|(a, b)| !(a.is_atomic && b.is_atomic)).take(MOST_PAIRS + 1);
+        let mut dependences = Dependences::across(found, index);
         let judged = judged.enumerate().map(|(tried, (write, other))| {
-            let dependence = match dependence(found, index, write, other) {
+            let dependence = match dependences.between(write, other) {
                 Dependence::Absent if tried == MOST_PAIRS => Dependence::Pending,
                 Dependence::Proven(distance)
                     if write.is_atomic || is_harmless(write) && !self.reads_first(index, write) =>

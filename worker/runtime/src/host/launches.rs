@@ -204,13 +204,18 @@ impl Host {
                 continue;
             }
             let Some(param) = access.param.filter(|_| !vague) else {
-                let name = array_name(kernel, access.param.or_else(|| probe.launch.args.iter().position(|arg| matches!(arg, Arg::Pointer { buffer, .. } if Some(*buffer) == absent))));
+                let is_absent = |arg: &Arg| matches!(arg, Arg::Pointer { buffer, .. } if Some(*buffer) == absent);
+                let param = access.param.or_else(|| probe.launch.args.iter().position(is_absent));
+                let name = array_name(kernel, param);
+                let hint = format!(
+                    "add a data clause, such as `copy({name}[0:n])`, or build with `-gpu=managed`"
+                );
                 bail!(
                     Diagnostic::error(format!(
                         "`{name}` is not present on the device, and its size cannot be inferred"
                     ))
                     .at(&access.at, "this subscript may be anything")
-                    .help(format!("add a data clause, such as `copy({name}[0:n])`, or build with `-gpu=managed`"))
+                    .help(hint)
                 );
             };
             let (hull, pointer) = (access.hull(), visit.vars[kernel.params[param].index()].bits());

@@ -71,16 +71,8 @@ impl Host {
         other: u64,
     ) -> Result<u64> {
         ensure!(bytes < 1 << 50, "{bytes} bytes are more than any memory has");
-        let section = Section {
-            name: format!("the data of {routine}"),
-            at: Span::default(),
-            base: Expr::i64(0),
-            element: None,
-            element_bytes: 1,
-            dims: Vec::new(),
-            pointers: Vec::new(),
-            implicit: false,
-        };
+        let section =
+            Section::unbounded(format!("the data of {routine}"), Span::default(), Expr::i64(0));
         let origin = Origin { name: section.name.clone(), at: Span::default() };
         let base = address & !DEVICE_TAG;
         let extent = Extent {

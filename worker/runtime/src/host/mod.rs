@@ -9,6 +9,7 @@ mod kept;
 mod launches;
 mod library;
 mod outputs;
+mod pointers;
 mod present;
 mod printing;
 mod rows;

@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 use super::Host;
 use super::copies::host_bytes;
 use super::heap::is_managed;
-use super::rows::{Reservation, Table};
+use super::pointers::Table;
+use super::rows::Reservation;
 use super::section::Extent;
 use crate::command::Origin;
 
@@ -39,7 +40,8 @@ pub struct Mapping {
     pub written: bool,
     /// The number of the last upload, and the contents since, while it is a table.
     pub table: Option<(u64, Vec<u8>)>,
-    /// For a row, or what `acc_map_data` maps, which lies in another mapping's buffer: that mapping's start, and the offset.
+    /// For a row, or what `acc_map_data` maps, which lies in another mapping's buffer: that
+    /// mapping's start, and the offset.
     pub home: Option<(u64, u64)>,
     /// The starts of the mappings that it holds a reference to: the rows behind its pointers.
     pub rows: Vec<u64>,
@@ -192,7 +194,10 @@ pub fn absent(extent: &Extent) -> Diagnostic {
     let name = &extent.section.name;
     Diagnostic::error(format!("`{name}` is not present on the device"))
         .at(&extent.section.at, "it is needed here")
-        .help(format!("map it first, with `copyin({name}[0:n])` or `create({name}[0:n])` on an enclosing data directive"))
+        .help(format!(
+            "map it first, with `copyin({name}[0:n])` or `create({name}[0:n])` \
+             on an enclosing data directive"
+        ))
 }
 
 impl Host {

@@ -77,9 +77,30 @@ fn print(format: &str, arguments: &[i64]) -> Result<()> {
                     libc::printf(piece, f64::from_bits(next()? as u64))
                 }
                 Some('c' | 'd' | 'i' | 'o' | 'u' | 'x' | 'X' | 'p') => libc::printf(piece, next()?),
+                Some(letter @ ('r' | 'R')) => {
+                    let text = CString::new(listed(f64::from_bits(next()? as u64), letter == 'R'))?;
+                    libc::printf(c"%s".as_ptr(), text.as_ptr())
+                }
                 Some(other) => bail!("`%{other}` cannot be printed from the device"),
             };
         }
     }
     Ok(())
+}
+
+/// A real as gfortran's `print *` writes it, which a format asks for with `%r`, or `%R` for a double.
+fn listed(value: f64, is_double: bool) -> String {
+    let (width, digits, exponent_digits) = if is_double { (26, 17, 3) } else { (17, 9, 2) };
+    let scientific = format!("{value:.*e}", digits - 1);
+    let parts = scientific.split_once('e').and_then(|it| Some((it.0, it.1.parse::<i64>().ok()?)));
+    let text = match parts {
+        None => scientific.replace("inf", "Infinity"),
+        Some((_, exponent)) if (-1..digits as i64).contains(&exponent) => {
+            let decimals = (digits as i64 - 1 - exponent) as usize;
+            let point = if decimals == 0 { "." } else { "" };
+            format!("{value:.decimals$}{point}{}", " ".repeat(exponent_digits + 2))
+        }
+        Some((mantissa, exponent)) => format!("{mantissa}E{exponent:+00$}", exponent_digits + 1),
+    };
+    format!("{text:>width$}")
 }

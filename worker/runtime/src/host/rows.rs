@@ -3,21 +3,17 @@
 //! Each row is a mapping like any other. But rows that are apart on the host get a common *home*:
 //! one buffer in which they lie evenly spaced, so that kernels treat them as a grid.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
-use halocline_ir::{Counter, DataAction, Diagnostic, Direction, Span};
+use halocline_ir::{Counter, DataAction, Direction};
 
 use super::Host;
-use super::construct::Visit;
 use super::copies::host_bytes;
-use super::present::{DEVICE_TAG, Mapping};
+use super::present::Mapping;
 use super::section::{Extent, POINTER_BYTES};
 use crate::command::Origin;
-
-/// Nothing lies below this, so such an address is a member of what a null pointer points to.
-const FIRST_PAGE: u64 = 4096;
 
 /// Addresses that nothing else in the process has, with no memory behind them.
 pub struct Reservation(pub Range<u64>);
@@ -41,25 +37,7 @@ impl Drop for Reservation {
     }
 }
 
-/// One pointer of a table.
-#[derive(Clone, Copy)]
-struct Slot {
-    index: i64,
-    /// Where the host keeps it, if it does.
-    address: Option<u64>,
-    pointer: u64,
-}
-
-/// Where the rows of a table lie on the device.
-pub struct Table {
-    slots: Vec<Slot>,
-    /// The start of the mapping that holds them all.
-    holder: u64,
-    first: u64,
-    pitch: i64,
-}
-
-fn pointer_at(address: u64) -> u64 {
+pub fn pointer_at(address: u64) -> u64 {
     // SAFETY: the program has named this memory, or its region would read it.
     unsafe { (address as *const u64).read_unaligned() }
 }
@@ -234,222 +212,4 @@ impl Host {
         }
         Ok(())
     }
-
-    /// Carries out [`HostOp::Rows`](halocline_ir::HostOp::Rows).
-    pub fn follow(
-        &mut self,
-        visit: &mut Visit,
-        table: u64,
-        stride: u64,
-        unit: u64,
-        (name, at): (&str, &Span),
-    ) -> Result<(u64, i64)> {
-        if stride != 0 {
-            self.map_if_absent(visit, table, (name, at))?;
-        }
-        let place = self
-            .present
-            .locate(table, &visit.entered)
-            .map(|(holder, table)| (holder.host.start, table));
-        if stride == 0 {
-            return Ok((self.lone_pointer(table, place)?, 0));
-        }
-        let Some((holder, table)) = place else {
-            // A region may well be guarded against a null table.
-            ensure!(table < FIRST_PAGE, rows_absent(name, at));
-            return Ok((0, 0));
-        };
-        let is_current = |known: &Table| {
-            known.pitch % unit as i64 == 0
-                && known.slots.iter().all(|slot| slot.address.map(pointer_at) == Some(slot.pointer))
-        };
-        if !self.present.tables.get(&(table, stride)).is_some_and(is_current) {
-            let slots = self.slots(holder, table, stride)?;
-            slots
-                .iter()
-                .try_for_each(|slot| self.map_if_absent(visit, slot.pointer, (name, at)))?;
-            let found = self.line_up(slots, unit, &visit.homes, (name, at))?;
-            self.present.tables.insert((table, stride), found);
-        }
-        let Table { holder, first, pitch, .. } = self.present.tables[&(table, stride)];
-        visit.entered.push((first, holder));
-        visit.homes.push(holder);
-        Ok((first, pitch))
-    }
-
-    /// Carries out [`HostOp::Fetch`](halocline_ir::HostOp::Fetch).
-    pub fn member(&mut self, address: u64, bytes: u64) -> Result<u64> {
-        let mut word = [0; 8];
-        let on_device =
-            (address & DEVICE_TAG != 0).then(|| self.present.locate(address, &[])).flatten();
-        match on_device.map(|(holder, place)| {
-            (holder.host.start, place.wrapping_sub(holder.host.start), holder.bytes())
-        }) {
-            Some((start, offset, size)) if offset.saturating_add(bytes) <= size => {
-                word[..bytes as usize].copy_from_slice(&self.fetch(start, offset..offset + bytes)?)
-            }
-            // A region may well be guarded against a null object.
-            _ if address < FIRST_PAGE || address & DEVICE_TAG != 0 => {}
-            // SAFETY: the program's region would read this memory.
-            _ => word[..bytes as usize]
-                .copy_from_slice(unsafe { host_bytes(&(address..address + bytes)) }),
-        }
-        Ok(u64::from_le_bytes(word))
-    }
-
-    fn lone_pointer(&mut self, address: u64, place: Option<(u64, u64)>) -> Result<u64> {
-        match place.filter(|(holder, _)| self.present.at(*holder).reservation.is_some()) {
-            Some((holder, address)) => {
-                let slots = self.slots(holder, address, POINTER_BYTES)?;
-                Ok(slots.iter().find(|slot| slot.index == 0).map_or(0, |slot| slot.pointer))
-            }
-            None if address < FIRST_PAGE => Ok(0),
-            None => Ok(pointer_at(address & !DEVICE_TAG)),
-        }
-    }
-
-    /// The host's pointers count, as if each were attached. Only `acc_malloc` memory has none.
-    fn slots(&mut self, holder: u64, table: u64, stride: u64) -> Result<Vec<Slot>> {
-        let places = |bytes: Range<u64>| {
-            let first = bytes.start
-                + (table.wrapping_sub(bytes.start) as i64).rem_euclid(stride as i64) as u64;
-            let places =
-                (first..bytes.end.saturating_sub(POINTER_BYTES - 1)).step_by(stride as usize);
-            places.map(move |place| {
-                (place - bytes.start, place.wrapping_sub(table) as i64 / stride as i64)
-            })
-        };
-        let mut slots = Vec::new();
-        for part in self.present.by_start.values().filter(|part| part.reservation.is_none()) {
-            let (owner, shift) = part.home.unwrap_or((part.host.start, 0));
-            let own = places(
-                holder + shift..holder + shift + if owner == holder { part.bytes() } else { 0 },
-            );
-            slots.extend(own.map(|(offset, index)| {
-                let address = part.host.start + offset;
-                Slot { index, address: Some(address), pointer: pointer_at(address) }
-            }));
-        }
-        if slots.is_empty() {
-            let all = self.present.at(holder).host.clone();
-            let bytes = self.fetch(holder, 0..all.end - all.start)?;
-            let read = |offset| pointer_at(bytes.as_ptr() as u64 + offset);
-            slots.extend(places(all).map(|(offset, index)| Slot {
-                index,
-                address: None,
-                pointer: read(offset),
-            }));
-        }
-        Ok(slots)
-    }
-
-    /// Moves the rows to a new home, unless they are evenly spaced already. `busy` are the homes
-    /// that the region has been told of.
-    fn line_up(
-        &mut self,
-        slots: Vec<Slot>,
-        unit: u64,
-        busy: &[u64],
-        (name, at): (&str, &Span),
-    ) -> Result<Table> {
-        // Each row's index, mapping, and element zero from that mapping's start.
-        let mut rows: Vec<(i64, &Mapping, i64)> = Vec::new();
-        for slot in slots.iter().filter(|slot| slot.pointer != 0) {
-            let pointer = slot.pointer & !DEVICE_TAG;
-            let next = self
-                .present
-                .by_start
-                .range(pointer..)
-                .next()
-                .map(|entry| entry.1)
-                .filter(|row| row.base == pointer);
-            let row =
-                next.or_else(|| self.present.overlapping(&(pointer..pointer.saturating_add(1))));
-            rows.extend(
-                row.map(|row| (slot.index, row, pointer.wrapping_sub(row.host.start) as i64)),
-            );
-        }
-        ensure!(!rows.is_empty(), rows_absent(name, at));
-        rows.sort_by_key(|row| row.0);
-        let place = |&(_, row, zero): &(i64, &Mapping, i64)| {
-            let (owner, shift) = row.home.unwrap_or((row.host.start, 0));
-            (owner, shift as i64 + zero)
-        };
-        let (least, (holder, offset)) = (rows[0].0, place(&rows[0]));
-        let pitch = match rows.get(1) {
-            Some(second) => (place(second).1 - offset) / (second.0 - least),
-            None => rows[0].1.bytes().next_multiple_of(unit) as i64,
-        };
-        if pitch % unit as i64 == 0
-            && rows.iter().all(|row| place(row) == (holder, offset + (row.0 - least) * pitch))
-        {
-            return Ok(Table {
-                slots,
-                holder,
-                first: holder.wrapping_add_signed(offset - least * pitch),
-                pitch,
-            });
-        }
-
-        let starts: BTreeSet<u64> = rows.iter().map(|row| row.1.host.start).collect();
-        let is_stuck = |row: &(i64, &Mapping, i64)| {
-            busy.contains(&place(row).0)
-                || row.1.temporary
-                    && super::heap::block_around(row.1.host.start).as_ref() != Some(&row.1.host)
-                || row.1.reservation.is_some() && row.1.counts != [1, 0]
-        };
-        ensure!(
-            starts.len() == rows.len() && !rows.iter().any(is_stuck),
-            Diagnostic::unsupported(format!(
-                "the rows of `{name}` share memory, at uneven distances"
-            ))
-            .at(at, "they are followed here")
-            .help("map each row by itself, or index one block through a table of offsets")
-        );
-        let before = rows.iter().map(|row| row.2).max().unwrap_or(0);
-        let longest =
-            rows.iter().map(|row| before - row.2 + row.1.bytes() as i64).max().unwrap_or(0);
-        let pitch = (longest as u64).next_multiple_of(unit * POINTER_BYTES) as i64;
-        let moves: Vec<(u64, u64)> = rows
-            .iter()
-            .map(|row| (row.1.host.start, ((row.0 - least) * pitch + before - row.2) as u64))
-            .collect();
-        let bytes = ((rows[rows.len() - 1].0 - least + 1) * pitch) as u64;
-        let holder = self.allocate(bytes, Origin { name: name.into(), at: at.clone() })?;
-        self.move_rows(&moves, holder)?;
-        Ok(Table {
-            slots,
-            holder,
-            first: holder.wrapping_add_signed(before - least * pitch),
-            pitch,
-        })
-    }
-
-    /// Each move is a mapping's start, and its offset in `home`.
-    fn move_rows(&mut self, moves: &[(u64, u64)], home: u64) -> Result<()> {
-        let (mut staging, mut written) = (vec![0u8; self.present.at(home).bytes() as usize], false);
-        let buffer = self.present.at(home).buffer;
-        for &(start, offset) in moves {
-            let bytes = self.present.at(start).bytes();
-            staging[offset as usize..][..bytes as usize]
-                .copy_from_slice(&self.fetch(start, 0..bytes)?);
-            written |= self.present.owner(start).0.written;
-            let row = self.present.at(start);
-            row.table = None;
-            match (row.home.replace((home, offset)), std::mem::replace(&mut row.buffer, buffer)) {
-                (Some((old, _)), _) => self.release(old)?,
-                (None, own) => self.free(own)?,
-            }
-        }
-        self.store(home, 0, &staging)?;
-        let home = self.present.at(home);
-        (home.written, home.counts[0]) = (written, moves.len() as u32);
-        Ok(())
-    }
-}
-
-fn rows_absent(name: &str, at: &Span) -> Diagnostic {
-    Diagnostic::error(format!("the rows behind `{name}` are not present on the device"))
-        .at(at, "a pointer to one is followed here")
-        .help(format!("map the pointers and what they point to, as in `copy({name}[0:n][0:m])`, or build with `-gpu=managed`"))
 }

@@ -1,0 +1,194 @@
+//! Links the host program: the user's objects, and the support code that they need.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::Path;
+
+use halocline_bundle::Module;
+use halocline_c::Clang;
+use halocline_ir::Diagnostic;
+
+use crate::objects::{Objects, read, write};
+use crate::resolve::Entry;
+
+const SUPPORT: &str = concat!(
+    include_str!("../support/start.c"),
+    include_str!("../support/clocks.c"),
+    include_str!("../support/memory.c"),
+    include_str!("../support/threads.c"),
+    include_str!("../support/keep.c"),
+    include_str!("../support/watch.c"),
+);
+
+const VAST: &str = include_str!("../support/vast.c");
+
+/// These take long to compile, so only a program that calls a routine with the prefix gets them.
+const LIBRARIES: [(&str, &str); 2] =
+    [("acc_", include_str!("../support/openacc.c")), ("omp_", include_str!("../support/openmp.c"))];
+
+/// Each has a wrapper in `clocks.c`.
+const CLOCKS: &[&str] = &[
+    "clock",
+    "clock_gettime",
+    "ftime",
+    "getrusage",
+    "gettimeofday",
+    "time",
+    "times",
+    "timespec_get",
+    "_ZNSt6chrono3_V212steady_clock3nowEv",
+    "_ZNSt6chrono3_V212system_clock3nowEv",
+];
+
+/// Each has a wrapper in `watch.c`: for `--check`, for the bounds of allocations, and for both.
+const COPIERS: &str = "fread fwrite memcpy memmove memset";
+const ALLOCATORS: &str = "aligned_alloc calloc malloc memalign posix_memalign realloc _Znam _Znwm \
+    _ZnamSt11align_val_t _ZnwmSt11align_val_t";
+const RELEASERS: &str = "free _ZdaPv _ZdaPvm _ZdlPv _ZdlPvm";
+
+/// The program that loads the host object defines these.
+const RUNTIME: &[&str] =
+    &["hc_access", "hc_construct", "hc_finish", "hc_is_device", "hc_library", "hc_mpi_ended"];
+
+impl Objects {
+    /// The host program. `libraries` are the linker's further arguments.
+    pub fn link(
+        &self,
+        entries: &[Entry],
+        libraries: &[String],
+        folder: &Path,
+    ) -> Result<Vec<u8>, Vec<Diagnostic>> {
+        let (support, output) = (folder.join("support.c"), folder.join("host.so"));
+        let mut command = Clang::find().map_err(|error| vec![error])?.command();
+        // Without -Bsymbolic, a user's `error` or `index` would resolve to the C library's.
+        command
+            .args(["-O1", "-fPIC", "-shared", "-Wl,-z,defs,-Bsymbolic", "-o"])
+            .arg(&output)
+            .args(&self.paths);
+        command.args(RUNTIME.iter().map(|name| format!("-Wl,--ignore-unresolved-symbol={name}")));
+        for clock in CLOCKS
+            .iter()
+            .filter(|name| self.undefined.contains(**name) && !self.defined.contains(**name))
+        {
+            command.args([format!("-DWRAP_{clock}"), format!("-Wl,--wrap={clock}")]);
+        }
+        let needs_bounds = self.is_managed || self.undefined.contains("__hc_need_bounds");
+        let deed = match self.is_managed {
+            true => "-DALLOCATES=HOST_ALLOCATES_MANAGED",
+            false => "-DALLOCATES=HOST_ALLOCATES",
+        };
+        let watches = [
+            self.is_checked().then_some(("-DCHECK", COPIERS)),
+            needs_bounds.then_some((deed, ALLOCATORS)),
+        ];
+        for (mode, names) in watches.into_iter().flatten() {
+            let names = names.split(' ').chain(RELEASERS.split(' '));
+            command.arg(mode).args(names.map(|name| format!("-Wl,--wrap={name}")));
+        }
+        let uses_mpi = crate::mpi::is_started_by(&self.undefined);
+        let (mpi, mpi_arguments) =
+            if uses_mpi { crate::mpi::support(&self.undefined) } else { Default::default() };
+        // The system's headers in the other support code would declare what this hides.
+        let standing_in = folder.join("standing-in.c");
+        write(&standing_in, &(VAST.to_owned() + &mpi))?;
+        let is_cxx =
+            |name: &String| ["_Z", "__cxa_", "__gxx_"].iter().any(|start| name.starts_with(start));
+        let cxx_library = self.undefined.iter().any(is_cxx).then_some("-lstdc++");
+        let lacks = |start| self.undefined.iter().any(|name| name.starts_with(start));
+        if lacks("__kmpc_") {
+            command.args([halocline_c::OPENMP, "-DTHREADS", "-D_GNU_SOURCE"]);
+        }
+        let runtimes = crate::runtimes::needed(&self.undefined)?;
+        command
+            .args([&support, &standing_in])
+            .args(libraries)
+            .args(mpi_arguments)
+            .args(runtimes.arguments)
+            .args(cxx_library)
+            .args(lacks("__atomic_").then_some("-latomic"))
+            .args(["-lm", "-pthread"]);
+        let is_called = |prefix| {
+            (uses_mpi && prefix == "acc_")
+                || self.undefined.iter().any(|name| name.contains(prefix))
+        };
+        let routines: String =
+            LIBRARIES.iter().filter(|it| is_called(it.0)).map(|it| it.1).collect();
+        write(
+            &support,
+            &(SUPPORT.to_string() + &routines + &runtimes.support + &entry_functions(entries)),
+        )?;
+        let result = command
+            .output()
+            .map_err(|error| vec![Diagnostic::error(format!("cannot run clang: {error}"))])?;
+        match result.status.success() {
+            true => read(&output),
+            false => Err(self.explain(&String::from_utf8_lossy(&result.stderr))),
+        }
+    }
+
+    /// Puts the linker's complaints at the user's lines.
+    fn explain(&self, output: &str) -> Vec<Diagnostic> {
+        let named = |mark: &str| -> BTreeSet<&str> {
+            output
+                .split(mark)
+                .skip(1)
+                .filter_map(|rest| rest.split(['\'', ':', '\n']).next())
+                .collect()
+        };
+        let mut errors = Vec::new();
+        for name in named("undefined reference to `") {
+            let is_api = name.starts_with("acc_") || name.starts_with("omp_");
+            let error = match is_api {
+                true => Diagnostic::unsupported(format!("the library routine `{name}`")),
+                false => Diagnostic::error(format!("`{name}` is not defined in any file"))
+                    .help("add the file that defines it, or its library with -l"),
+            };
+            let at =
+                self.modules.iter().find_map(|module| module.mentions.get(name.split('(').next()?));
+            errors.push(error.at(&at.cloned().unwrap_or_default(), "used here"));
+        }
+        for name in named("multiple definition of `") {
+            let error = Diagnostic::error(format!("`{name}` is defined in more than one file"));
+            errors.push(
+                error.help(
+                    "define it once, and declare it `extern` elsewhere, or build with -fcommon",
+                ),
+            );
+        }
+        for name in named("cannot find -l") {
+            errors.push(match name {
+                "omp" => {
+                    Diagnostic::error("the host's OpenMP directives need clang's OpenMP library")
+                        .help(
+                            "install it, as with `apt install libomp-19-dev`, \
+                         or leave out -fopenmp and -mp",
+                        )
+                }
+                _ => Diagnostic::error(format!("there is no library for `-l{name}`"))
+                    .help("name its folder with -L"),
+            });
+        }
+        if errors.is_empty() {
+            errors.push(Diagnostic::error(format!("linking failed:\n{}", output.trim())));
+        }
+        errors
+    }
+}
+
+fn entry_functions(entries: &[Entry]) -> String {
+    let mut code = String::new();
+    for Entry { key, words, getters } in entries {
+        let (name, all) = (Module::entry(*key), words + getters.len() + 1);
+        let fetches: String = (getters.iter().zip(*words..))
+            .map(|(getter, index)| {
+                format!("    void {getter}(uint64_t *);\n    {getter}(&all[{index}]);\n")
+            })
+            .collect();
+        let _ = write!(
+            code,
+            "\nHIDDEN void {name}(uint64_t *words)\n{{\n    uint64_t all[{all}];\n    memcpy(all, words, {words} * 8);\n\
+             {fetches}    hc_construct({key}u, all);\n    memcpy(words, all, {words} * 8);\n}}\n"
+        );
+    }
+    code
+}

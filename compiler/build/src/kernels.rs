@@ -1,0 +1,33 @@
+//! Compiles the kernels that a CPU runs until it has built better ones.
+
+use std::path::Path;
+
+use halocline_c::Clang;
+use halocline_ir::{Diagnostic, Kernel};
+
+use crate::objects::{read, write};
+
+/// The generic kernels, for any CPU of this architecture.
+pub fn cpu_object(kernels: &[Kernel], folder: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
+    let (source, output) = (folder.join("kernels.c"), folder.join("kernels.so"));
+    write(&source, &halocline_codegen::generic_c(kernels))?;
+    let mut command = Clang::find().map_err(|error| vec![error])?.command();
+    command.args([
+        "-O2",
+        "-w",
+        "-shared",
+        "-fPIC",
+        "-ffp-contract=off",
+        "-fno-math-errno",
+        "-fno-strict-aliasing",
+    ]);
+    command.arg("-fbracket-depth=4096").arg(&source).arg("-o").arg(&output).arg("-lm");
+    let mut complaints = Vec::new();
+    if Clang::run(&mut command, &mut complaints).is_none() {
+        let reason = complaints.first().map_or("", |first| &first.message);
+        return Err(vec![Diagnostic::internal(format!(
+            "the kernels for the CPU do not compile: {reason}"
+        ))]);
+    }
+    read(&output)
+}
