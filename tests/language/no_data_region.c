@@ -1,5 +1,9 @@
 /* Time loops with no data region, whose host code looks at the arrays in every way. */
+#ifdef _OPENACC
+#include <accelmath.h>
+#else
 #include <math.h>
+#endif
 
 #include "check.h"
 

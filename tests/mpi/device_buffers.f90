@@ -23,6 +23,10 @@ program ring
   !$acc end host_data
   !$acc end data
   wrong = count([(u(i, 0) /= 100 * modulo(rank - 1, ranks) + i .or. total(i) /= 100 * (ranks - 1) + i, i = 1, n)])
+  ! The library knows this constant by its address.
+  all = 1
+  call MPI_Allreduce(MPI_IN_PLACE, all, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+  wrong = wrong + abs(all - ranks)
   call MPI_Reduce(wrong, all, 1, MPI_INTEGER, MPI_SUM, 0, MPI_COMM_WORLD)
   if (rank == 0) print '(a, i0, a)', 'a ring: ', all, ' wrong'
   call MPI_Finalize()

@@ -1,7 +1,7 @@
 //! Explicit kernels, in CUDA Fortran and CUDA C.
 
 use crate::fortran::{programs, split_and_fused};
-use crate::harness::Program;
+use crate::harness::{Program, cpu};
 
 programs! {
     basics: Program::at("tests/cuda/basics"), 0;
@@ -51,4 +51,35 @@ fn what_cannot_be_compiled_is_an_error_at_its_line() {
     ] {
         Program::from_file(name, source).try_build(&[]).assert_fails(1, &[place, message]);
     }
+}
+
+#[test]
+fn managed_memory_stays_on_the_device_until_the_host_looks() {
+    let program = Program::from_file(
+        "main.cu",
+        r#"#include <cstdio>
+#include <utility>
+__global__ void shift(const int *from, int *to, const int *count) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < *count) to[i] = from[i] + 1;
+}
+int main() {
+    int *a, *b, *count;
+    cudaMallocManaged(&a, 400), cudaMallocManaged(&b, 400), cudaMallocManaged(&count, 4);
+    for (int i = 0; i < 100; i++) a[i] = i;
+    *count = 100;
+    for (int step = 0; step < 10; step++) {
+        shift<<<2, 64>>>(a, b, count);
+        cudaDeviceSynchronize();
+        std::swap(a, b);
+        if (step == 4) a[99] *= 2;
+    }
+    printf("%d %d\n", a[1], a[99]);
+    cudaFree(a), cudaFree(b), cudaFree(count);
+}"#,
+    );
+    program.build();
+    let outcome = program.run(cpu(1, 0), &[("ACC_NOTIFY", "2")]);
+    assert_eq!(outcome.stdout, "11 213\n");
+    assert_eq!(outcome.stderr.matches("copy 400 bytes").count(), 6, "{}", outcome.stderr);
 }

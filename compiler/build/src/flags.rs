@@ -15,7 +15,8 @@ const NEEDLESS: &str = "-acc -acc=* -noacc -ta=* -ta:* -tp=* -gpu=* -Minfo* -fop
     -Xopenmp-target=* -nomp -traceback -xHost -O4 -lgomp -lomp";
 /// These define `_OPENMP`, as 4.5, and give the host its threads.
 const OPENMP: &str = "-fopenmp -fopenmp=* -mp -mp=* -qopenmp -fiopenmp";
-const INEXACT: &str = "-ffast-math -Ofast -fast -funsafe-math-optimizations -ffp-contract=*";
+const INEXACT: &str =
+    "-ffast-math -Ofast -fast -fastsse -funsafe-math-optimizations -ffp-contract=*";
 const LANGUAGE: &str = "-std=* -ansi -pedantic -pedantic-errors -w -W* -O -O0 -O1 -O2 -O3 -Os -Og -pthread \
                         -mcmodel=* -march=* -mtune=* -mcpu=* -mavx* -msse* -mfma -fwrapv -fcommon -fno-common \
                         -fstrict-aliasing -fno-strict-aliasing -fsigned-char -funsigned-char -fgnu89-inline \

@@ -72,8 +72,9 @@ impl Objects {
         {
             command.args([format!("-DWRAP_{clock}"), format!("-Wl,--wrap={clock}")]);
         }
-        let needs_bounds = self.is_managed || self.undefined.contains("__hc_need_bounds");
-        let deed = match self.is_managed {
+        let is_managed = self.is_managed || self.undefined.contains("cudaMallocManaged");
+        let needs_bounds = is_managed || self.undefined.contains("__hc_need_bounds");
+        let deed = match is_managed {
             true => "-DALLOCATES=HOST_ALLOCATES_MANAGED",
             false => "-DALLOCATES=HOST_ALLOCATES",
         };

@@ -42,6 +42,8 @@ pub fn support(undefined: &BTreeSet<String>) -> (String, Vec<String>) {
         source += &[FORTRAN, ROUTINES].concat();
         // Its PMPI_ routines are weak, which would not keep the library in.
         arguments.push("-Wl,--no-as-needed".into());
+        // Open MPI knows `MPI_IN_PLACE` and its kin by the addresses of its own common blocks.
+        arguments.push("-Wl,--export-dynamic-symbol=mpi_fortran_*".into());
         arguments.extend(flags("mpifort", &linking));
     }
     arguments.extend(flags("mpicc", &linking));

@@ -117,11 +117,10 @@ cudaError_t cudaMallocPitch(void **result, size_t *pitch, size_t width, size_t h
     return cudaMalloc(result, (*pitch = width) * height);
 }
 
-/* Managed memory is the host's, and each launch copies all that it may use. */
+/* Managed memory is the host's, and the runtime knows its bounds, as under `-gpu=managed`. */
 static struct managed {
     struct managed *next;
-    char *start;
-    size_t bytes;
+    void *start;
 } *managed;
 
 cudaError_t cudaMallocManaged(void **result, size_t bytes, unsigned flags)
@@ -129,17 +128,9 @@ cudaError_t cudaMallocManaged(void **result, size_t bytes, unsigned flags)
     struct managed *block = malloc(sizeof *block);
     if (give(result, block ? malloc(bytes) : 0, 1))
         return free(block), cudaErrorMemoryAllocation;
-    *block = (struct managed){managed, *result, bytes};
+    *block = (struct managed){managed, *result};
     managed = block;
     return cudaSuccess;
-}
-
-/* Brings the managed block that an argument of a launch points into, or takes it back. */
-HIDDEN void __hc_lend(const volatile void *argument, _Bool is_starting)
-{
-    for (struct managed *block = managed; block; block = block->next)
-        if ((uintptr_t)argument - (uintptr_t)block->start < block->bytes)
-            ASK(is_starting ? COPY_IN : COPY_OUT, block->start, block->bytes, 0);
 }
 
 cudaError_t cudaFree(void *memory)

@@ -66,9 +66,6 @@ HALOCLINE_BUILTIN(unsigned, Ballot, bool)
 HALOCLINE_BUILTIN(int, Count, bool)
 
 extern "C" bool __hc_can_launch(const long *);
-extern "C" void __hc_lend(const volatile void *, bool);
-template <class T> void __hc_lend_argument(T *const &argument, bool is_starting) { __hc_lend(argument, is_starting); }
-template <class T> void __hc_lend_argument(const T &, bool) {}
 
 static inline void __syncthreads() { __hc_grid_Barrier(); }
 static inline void __syncwarp(unsigned = ~0u) { __hc_grid_Barrier(); }

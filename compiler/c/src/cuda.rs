@@ -276,7 +276,7 @@ impl<'a> Rewriter<'a> {
             code += &format!("long __hc_{what}_{axis}=__hc_{what}.{axis};");
             counts.push(format!("__hc_{what}_{axis}"));
         }
-        let (mut passed, mut held) = (Vec::new(), Vec::new());
+        let mut passed = Vec::new();
         for (number, arg) in args.into_iter().enumerate() {
             let text = self.code(arg.clone());
             let is_literal = arg.len() == 1
@@ -292,28 +292,20 @@ impl<'a> Rewriter<'a> {
             );
             if !is_literal {
                 code += &format!("auto {name}=({text});");
-                held.push(name.clone());
             }
             passed.push(if is_literal { text } else { name });
         }
-        let lend = |is_starting: bool| {
-            held.iter()
-                .map(|name| format!("__hc_lend_argument({name},{is_starting});"))
-                .collect::<String>()
-        };
         let marker = |at: usize| format!("\n# {} {}\n", self.tokens[at].line, self.tokens[at].file);
         let (counts, grid, kernel) =
             (counts.join(","), Builtin::Grid.symbol(), self.code(start..at));
-        code += &format!(
-            "const long __hc_counts[]={{{counts}}};if(__hc_can_launch(__hc_counts)){{{}",
-            lend(true)
-        );
+        code +=
+            &format!("const long __hc_counts[]={{{counts}}};if(__hc_can_launch(__hc_counts)){{");
         code += &format!(
             "{0}#pragma acc parallel{0}{{{grid}({counts},__hc_bytes);{kernel}({1});}}",
             marker(at),
             passed.join(",")
         );
-        code += &format!("{}}}}}while(0){}", lend(false), marker(end));
+        code += &format!("}}}}while(0){}", marker(end));
         self.changes.push((self.bytes(start..end + 1), code));
         Ok(())
     }

@@ -39,9 +39,10 @@ const OPENACC: &str = "-D_OPENACC=201811";
 /// Has clang compile and link the host's OpenMP.
 pub const OPENMP: &str = "-fopenmp=libomp";
 
-pub const HEADERS: [(&str, &str); 8] = [
+pub const HEADERS: [(&str, &str); 9] = [
     ("openacc.h", include_str!("../include/openacc.h")),
     ("accel.h", include_str!("../include/accel.h")),
+    ("accelmath.h", "#include <math.h>\n"),
     ("cuda_runtime_api.h", include_str!("../include/cuda_runtime_api.h")),
     ("cuda_runtime.h", include_str!("../include/cuda_runtime.h")),
     ("cuda.h", "#include <cuda_runtime.h>\n"),

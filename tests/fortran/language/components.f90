@@ -31,6 +31,7 @@ program components
   real(8) :: sizes(4)
   character(len=8) :: scheme = 'upwind'
   integer :: i, k
+  integer, parameter :: turn(2, 0:3) = reshape([(i, i = 1, size(turn))], shape(turn))
   allocate(q(0:3))
   edges = reshape([(i, i = 1, size(edges))], shape(edges))
   do k = 0, 3
@@ -49,7 +50,7 @@ program components
   do k = 0, 3
     select case (trim(scheme))
     case ('central', 'upwind')
-      q(k)%cells(lbound(q(k)%cells, 1), :) = q(k)%edge(2)
+      q(k)%cells(lbound(q(k)%cells, 1), :) = q(k)%edge(2) + turn(2, k)
     case default
       stop
     end select

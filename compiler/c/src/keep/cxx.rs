@@ -36,7 +36,9 @@ impl Functions<'_> {
 
     /// Also of a pointer to such an object.
     pub fn is_inert(&self, ty: &Type) -> bool {
-        self.is_among(ty.element().unwrap_or(ty), &INERT)
+        let ty = ty.element().unwrap_or(ty);
+        self.is_among(ty, &INERT)
+            || matches!(ty, Type::Record(id) if self.cx.file[*id].name == "dim3")
     }
 
     /// Whether this function of the standard library uses only the objects that it is handed.
@@ -118,7 +120,10 @@ impl Functions<'_> {
         match &expr.kind {
             ExprKind::Opaque(_, parts) => {
                 self.is_inert(&expr.ty)
-                    && parts.iter().all(|it| self.is_inert(&it.ty) && self.is_plain(it))
+                    && parts.iter().all(|it| {
+                        (matches!(it.ty, Type::Number(_)) || self.is_inert(&it.ty))
+                            && self.is_plain(it)
+                    })
             }
             _ if self.is_inert(&expr.ty) && !matches!(expr.kind, ExprKind::Call(..)) => {
                 has_plain_parts()

@@ -130,6 +130,7 @@ impl<'a> Functions<'a> {
         }
         let name = function.name.as_str();
         CLOCKS.contains(&name)
+            || name == "__hc_can_launch"
             || self.only_handles(name, args)
             || !ESCAPES.contains(&name) && args.iter().all(|arg| self.is_harmless(arg))
     }

@@ -3,7 +3,7 @@
 use halocline_ir::{self as ir};
 
 use super::operand::Operand;
-use super::place::{Bounds, Place, Root};
+use super::place::{Axis, Bounds, Place, Root};
 use super::{Lowered, Lowerer, Type, at_least_zero, long, trip_count};
 use crate::ast::*;
 use crate::program::Entity;
@@ -97,9 +97,13 @@ impl<'a> Lowerer<'a> {
                 .help("make it a `parameter`, or move it into a module"));
         };
         let ty = self.type_of(entity, at)?;
-        let value = self.deeper(at, |this| this.within(entity.scope, |this| this.expr(initial)))?;
-        let (mut value, bounds) =
-            (self.coerce(value, ty, initial.at)?, self.declared_bounds(entity)?);
+        // The value may ask for the shape of the very constant that it defines.
+        let bounds = self.deeper(at, |this| this.declared_bounds(entity))?;
+        let shaped = Place::new(ty, Root::Absent, Axis::packed(bounds.clone(), long(0)));
+        self.places.insert(entity.key(), shaped);
+        let value = self.deeper(at, |this| this.within(entity.scope, |this| this.expr(initial)));
+        self.places.remove(&entity.key());
+        let mut value = self.coerce(value?, ty, initial.at)?;
         if value.rank() == 0 {
             value.shape = bounds.iter().filter_map(|it| it.extent.clone()).collect();
         }

@@ -10,6 +10,7 @@ use halocline_plan::BufferId;
 
 use super::Host;
 use super::construct::Visit;
+use super::heap::block_around;
 use super::present::DEVICE_TAG;
 use crate::command::{Arg, Launch};
 use crate::engine::Shaped;
@@ -53,6 +54,12 @@ enum Backing {
     Mapped(u64),
     /// A pointer into memory that is not on the device.
     Absent(u64),
+}
+
+impl Backing {
+    fn absent(&self) -> Option<u64> {
+        if let Backing::Absent(pointer) = *self { Some(pointer) } else { None }
+    }
 }
 
 impl Host {
@@ -194,13 +201,16 @@ impl Host {
                 .spread
                 .iter()
                 .any(|spread| spread.bounds.1 - spread.bounds.0 > MAX_INFERRED_SPREAD);
-            if let Some(pointer) = access
-                .param
-                .map(|param| visit.vars[kernel.params[param].index()].bits())
-                .filter(|_| vague)
-                && let Some(block) = super::heap::block_around(pointer)
+            let pointers = match access.param {
+                Some(param) => vec![visit.vars[kernel.params[param].index()].bits()],
+                None => backings.iter().filter_map(Backing::absent).collect(),
+            };
+            let blocks: Option<Vec<_>> =
+                pointers.iter().map(|&it| Some((block_around(it)?, access, it))).collect();
+            if let Some(blocks) =
+                blocks.filter(|it| !it.is_empty() && (vague || access.param.is_none()))
             {
-                wanted.push((block, access, pointer));
+                wanted.extend(blocks);
                 continue;
             }
             let Some(param) = access.param.filter(|_| !vague) else {
@@ -219,11 +229,12 @@ impl Host {
                 );
             };
             let (hull, pointer) = (access.hull(), visit.vars[kernel.params[param].index()].bits());
-            wanted.push((
-                origin.wrapping_add(hull.start as u64)..origin.wrapping_add(hull.end as u64),
-                access,
-                pointer,
-            ));
+            let bytes =
+                origin.wrapping_add(hull.start as u64)..origin.wrapping_add(hull.end as u64);
+            // A guard may be all that keeps the access inside its allocation.
+            let inside =
+                block_around(pointer).map(|it| bytes.start.max(it.start)..bytes.end.min(it.end));
+            wanted.push((inside.filter(|it| !it.is_empty()).unwrap_or(bytes), access, pointer));
         }
         // One pointer needs one mapping, from its first access to its last.
         for at in 0..wanted.len() {
