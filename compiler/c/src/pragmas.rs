@@ -124,8 +124,9 @@ pub fn replace_pragmas(
 ) -> (Vec<Pragma>, Vec<Pragma>) {
     let lines =
         || (0..source.line_count()).map(|line| (line, &source.text[source.line_range(line)]));
-    let has_pgi = lines().any(|(_, bytes)| {
-        matches!(sentinel(bytes), Some((start, b"acc")) if is_pgi(&String::from_utf8_lossy(&bytes[start + 3..])))
+    let has_pgi = lines().any(|(_, bytes)| match sentinel(bytes) {
+        Some((start, b"acc")) => is_pgi(&String::from_utf8_lossy(&bytes[start + 3..])),
+        _ => false,
     });
     let (mut pragmas, mut yielded, mut replacements) = (Vec::new(), Vec::new(), HashMap::new());
     // Where the pragmas start that stand before one statement.

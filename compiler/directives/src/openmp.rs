@@ -36,7 +36,8 @@ const LEAVES: &[(&str, &str)] = &[
     ("master", ""),
     ("masked", "filter"),
 ];
-const WORKSHARING: &str = "private firstprivate lastprivate linear reduction schedule collapse ordered nowait order allocate";
+const WORKSHARING: &str = "private firstprivate lastprivate linear reduction schedule collapse \
+    ordered nowait order allocate";
 const MOVING: &str = "if device map depend nowait";
 
 /// The others. A name comes before any that it begins with.

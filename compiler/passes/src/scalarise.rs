@@ -75,10 +75,10 @@ fn round(construct: &mut Construct) -> bool {
         }
         _ => {}
     });
-    flow::retain(
-        &mut construct.body,
-        &|stmt| !matches!(stmt, Stmt::Assign(var, _) if aliases.0.get(var).is_some_and(|(local, _)| is_gone(local))),
-    );
+    flow::retain(&mut construct.body, &|stmt| match stmt {
+        Stmt::Assign(var, _) => aliases.0.get(var).is_none_or(|(local, _)| !is_gone(local)),
+        _ => true,
+    });
     cells.values().any(|&var| frame.ty(var) == Ty::Ptr)
 }
 

@@ -36,34 +36,44 @@ pub fn is_access(file: &File, expr: &Expr) -> bool {
 impl<'a> Functions<'a> {
     pub fn new(cx: &'a Context<'a>, has_copies: bool) -> Functions<'a> {
         let mut functions = Functions { cx, quiet: BTreeSet::new(), guarded: BTreeSet::new() };
-        let file = cx.file;
+        functions.find_quiet();
+        functions.guarded = functions.to_guard(has_copies);
+        functions
+    }
+
+    /// Callees go first, so a recursive function is never quiet.
+    fn find_quiet(&mut self) {
+        let file = self.cx.file;
+        let is_opaque = |id: FunctionId| file[id].is_system || file[id].definition.is_none();
         let mut pending: Vec<_> = file.definitions().filter(|it| !file[it.0].is_system).collect();
         while let Some(index) = pending.iter().rposition(|(_, it)| {
-            let is_known = |id: FunctionId| file[id].is_system || file[id].definition.is_none();
-            it.callees.iter().all(|id| is_known(*id) || functions.quiet.contains(id))
+            it.callees.iter().all(|id| is_opaque(*id) || self.quiet.contains(id))
         }) {
             let (id, definition) = pending.swap_remove(index);
-            functions.quiet.extend(functions.is_quiet(definition).then_some(id));
+            self.quiet.extend(self.is_quiet(definition).then_some(id));
         }
+    }
+
+    fn to_guard(&self, has_copies: bool) -> BTreeSet<FunctionId> {
+        let file = self.cx.file;
         let has_region = |it: &Definition| {
-            has_copies && Node::Stmt(&it.body).any_stmt(|stmt| cx.is_region(stmt))
+            has_copies && Node::Stmt(&it.body).any_stmt(|stmt| self.cx.is_region(stmt))
         };
-        let regions =
-            Vec::from_iter(file.definitions().filter(|it| has_region(it.1)).map(|it| it.0));
-        let launching = with_callers(file, regions.iter().copied(), |_| true);
-        // Every file has to find that of an inline function, since the linker may keep any copy.
-        let launching_in_all = with_callers(file, regions, |id| file[id].is_private);
-        let wants_guards = |(id, it): &(FunctionId, &Definition)| match file[*id].is_inline {
-            true => launching_in_all.contains(id),
-            false if launching.contains(id) => file[*id].name != "main",
-            false => !functions.is_self_contained(*id) && functions.only_moves_pointers(it),
+        let regions = || file.definitions().filter(|it| has_region(it.1)).map(|it| it.0);
+        let launching = with_callers(file, regions(), |_| true);
+        // The linker may keep any file's copy of an inline function, so all have to guard it.
+        let launching_in_all = with_callers(file, regions(), |id| file[id].is_private);
+        let wants_guards = |id: FunctionId, it| match file[id].is_inline {
+            true => launching_in_all.contains(&id),
+            false if launching.contains(&id) => file[id].name != "main",
+            false => !self.is_self_contained(id) && self.only_moves_pointers(it),
         };
-        let can_guard = |(id, it): &(FunctionId, &Definition)| {
-            functions.can_guard(*id, it) && !functions.hides(&it.body)
-        };
-        functions.guarded =
-            file.definitions().filter(wants_guards).filter(can_guard).map(|it| it.0).collect();
-        functions
+        (file.definitions())
+            .filter(|&(id, it)| {
+                wants_guards(id, it) && self.can_guard(id, it) && !self.hides(&it.body)
+            })
+            .map(|(id, _)| id)
+            .collect()
     }
 
     /// Whether it is quiet without its caller's help.

@@ -68,9 +68,8 @@ impl<'a> Lowerer<'a> {
     /// Fixes the sizes of variable-length types.
     pub fn measure(&mut self, lengths: &'a Lengths) -> Lowered {
         for (vla, element, length) in lengths {
-            let varies = Node::Expr(length).any(&|node| {
-                matches!(node, Node::Expr(expr) if expr.variable().is_some_and(|id| self.changed.contains(&id)))
-            });
+            let varies = Node::Expr(length)
+                .any_expr(|it| it.variable().is_some_and(|id| self.changed.contains(&id)));
             let bytes =
                 fold(convert(self.value(length)?, Ty::I64) * self.bytes(element, &length.range)?);
             let bytes = if varies || bytes.reads_memory() { self.temporary(bytes) } else { bytes };

@@ -145,7 +145,8 @@ impl<'a> Lowerer<'a> {
             let is_array = id.is_some_and(|id| self.file[id].ty.scalar().is_none());
             let is_written = |node| match node {
                 Node::Expr(expr) if !is_array && !item.subscripts.is_empty() => {
-                    matches!(expr.changed(), Some(Expr { kind: ExprKind::Deref(it), .. }) if it.without_offsets().variable() == id)
+                    let target = expr.changed().map(|it| &it.kind);
+                    matches!(target, Some(ExprKind::Deref(it)) if it.without_offsets().variable() == id)
                 }
                 _ => is_written(node),
             };
