@@ -17,6 +17,9 @@ pub struct Args {
     /// Remove the bundle once every rank has read it.
     #[arg(long)]
     remove: bool,
+    /// The launcher's stderr, if that is on this node.
+    #[arg(long)]
+    console: Option<PathBuf>,
     /// The options and the program's arguments, as JSON: `mpirun` would take a `:` among the
     /// arguments for its own.
     #[arg(long, env = "HALOCLINE_RUN")]
@@ -25,7 +28,7 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<ExitCode> {
     // SAFETY: nothing has started a thread yet.
-    unsafe { halocline_runtime::witness::split() }?;
+    unsafe { halocline_runtime::witness::split(args.console.as_deref()) }?;
     let (options, argv) = serde_json::from_str(&args.run)?;
     let bundle = Bundle::read(&args.bundle)
         .with_context(|| format!("cannot read {}", args.bundle.display()))?;
@@ -57,8 +60,9 @@ pub fn start_all(bundle: Bundle, options: Options, argv: Vec<OsString>) -> Resul
     let nameless = in_memory(&bytes, true)?;
     let mut launcher = match launch::nodes_elsewhere() {
         None => {
-            let path = format!("/proc/{}/fd/{}", std::process::id(), nameless.as_raw_fd());
-            launch::mpirun(ranks, bundle.uses_mpi, &program, &["rank".into(), path.into()])?
+            let own = |descriptor| format!("/proc/{}/fd/{descriptor}", std::process::id()).into();
+            let args = ["rank".into(), "--console".into(), own(2), own(nameless.as_raw_fd())];
+            launch::mpirun(ranks, bundle.uses_mpi, &program, &args)?
         }
         Some(nodes) => {
             let file =

@@ -85,6 +85,7 @@ pub fn mpirun(ranks: usize, uses_mpi: bool, program: &Path, args: &[OsString]) -
         return Ok(command);
     }
 
+    let scratch = std::env::temp_dir().join(format!("ompi.halocline.{}", std::process::id()));
     // Defaults only: what the user or the site has set in the environment wins.
     let defaults = [
         // Shared memory alone. Probing for a fabric takes longer than many runs.
@@ -92,6 +93,8 @@ pub fn mpirun(ranks: usize, uses_mpi: bool, program: &Path, args: &[OsString]) -
         ("OMPI_MCA_btl", "self,vader"),
         // Reading another rank's memory directly is forbidden in most containers.
         ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
+        // Launchers that share this folder fail if one removes it while another starts.
+        ("OMPI_MCA_orte_top_session_dir", &scratch.to_string_lossy()),
         // Without this, it insists on finding ssh.
         ("OMPI_MCA_plm", "isolated"),
         // Slurm's name for this node need not be its own.

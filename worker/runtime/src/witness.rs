@@ -1,5 +1,8 @@
 //! Names a rank that is killed. It cannot say so itself, and the launcher is kept quiet.
 
+use std::fs::File;
+use std::os::fd::{IntoRawFd, RawFd};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
@@ -8,7 +11,8 @@ use halocline_ir::{Diagnostic, Sources};
 /// No program has a use for it.
 const ORPHANED: i32 = libc::SIGPWR;
 
-static LAST_WORDS: OnceLock<String> = OnceLock::new();
+/// Where they go, and what they are.
+static LAST_WORDS: OnceLock<(RawFd, String)> = OnceLock::new();
 
 fn obituary(how: &str) -> String {
     let rank = ["PMIX_RANK", "PMI_RANK"].into_iter().find_map(|name| std::env::var(name).ok());
@@ -22,14 +26,19 @@ fn obituary(how: &str) -> String {
 /// Splits the process in two, and returns in the child. Whichever is killed, the other tells of
 /// it. The launcher ends a job by signalling both at once, so that goes untold.
 ///
+/// Open MPI stops reading a rank's output as soon as the parent dies. So the child tells of that
+/// on `console`, the launcher's own stderr, if it can be opened.
+///
 /// # Safety
 /// The process must have no other thread.
-pub unsafe fn split() -> Result<()> {
+pub unsafe fn split(console: Option<&Path>) -> Result<()> {
     // SAFETY: as the caller promises.
     let child = unsafe { libc::fork() };
     ensure!(child >= 0, "cannot start a rank: {}", std::io::Error::last_os_error());
     if child == 0 {
-        LAST_WORDS.get_or_init(|| obituary(""));
+        let console = console.and_then(|path| File::options().append(true).open(path).ok());
+        LAST_WORDS
+            .get_or_init(|| (console.map_or(libc::STDERR_FILENO, File::into_raw_fd), obituary("")));
         // SAFETY: the handler calls only what a handler may.
         unsafe {
             libc::signal(ORPHANED, on_orphaned as *const () as usize);
@@ -65,10 +74,11 @@ fn leave(status: i32) -> ! {
 }
 
 extern "C" fn on_orphaned(_: i32) {
-    let words = LAST_WORDS.get().map_or("", String::as_str);
     // SAFETY: both calls are safe in a handler.
     unsafe {
-        libc::write(libc::STDERR_FILENO, words.as_ptr().cast(), words.len());
+        if let Some((console, words)) = LAST_WORDS.get() {
+            libc::write(*console, words.as_ptr().cast(), words.len());
+        }
         libc::_exit(128 + libc::SIGKILL)
     }
 }
