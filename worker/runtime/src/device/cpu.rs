@@ -134,10 +134,6 @@ impl Device for Cpu {
         pages::mailbox(bytes)
     }
 
-    fn open_mailbox(&self, handle: &[u8]) -> Result<u64> {
-        Ok(pages::open_mailbox(handle)?.start)
-    }
-
     pages::host_side_copies!();
 
     fn launch(
@@ -196,6 +192,9 @@ const FLAGS: [&str; 10] = [
     "-w",
 ];
 
+/// A linker needs a file, and a shell removes that even if the run has ended meanwhile.
+const TO_STDOUT: &str = r#"file=$(mktemp) || exit; "$@" -o "$file" && cat "$file"; status=$?; rm -f "$file"; exit $status"#;
+
 impl Loader for Compiler {
     fn identity(&self) -> String {
         let built = std::fs::metadata(&self.0).and_then(|file| file.modified()).ok();
@@ -208,13 +207,13 @@ impl Loader for Compiler {
     }
 
     fn assemble(&self, source: &str) -> Result<Vec<u8>> {
-        let output = tempfile::NamedTempFile::new()?;
-        let mut compiler = Command::new(&self.0)
+        let mut compiler = Command::new("/bin/sh")
+            .args(["-c", TO_STDOUT, "sh"])
+            .arg(&self.0)
             .args(FLAGS)
-            .args(["-xc", "-", "-lm", "-o"])
-            .arg(output.path())
+            .args(["-xc", "-", "-lm"])
             .stdin(Stdio::piped())
-            .stdout(Stdio::null())
+            .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?;
         compiler.stdin.take().context("the compiler has no input")?.write_all(source.as_bytes())?;
@@ -225,7 +224,7 @@ impl Loader for Compiler {
             self.0.display(),
             String::from_utf8_lossy(&result.stderr)
         );
-        Ok(std::fs::read(output.path())?)
+        Ok(result.stdout)
     }
 
     fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {

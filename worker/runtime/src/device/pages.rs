@@ -125,6 +125,10 @@ macro_rules! host_side_copies {
             Ok(())
         }
 
+        fn open_mailbox(&self, handle: &[u8]) -> Result<u64> {
+            Ok(pages::open_mailbox(handle)?.start)
+        }
+
         fn copy_across(&self, _: Stream, to: u64, from: u64, bytes: u64) -> Result<()> {
             // SAFETY: both are backed, and one is a mailbox that the other is not in.
             unsafe {

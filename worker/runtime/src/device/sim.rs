@@ -94,11 +94,6 @@ impl Device for Simulator {
             .inspect(|it| self.memory.borrow_mut().allow(it.start..it.start + bytes))
     }
 
-    /// No kernel may touch it.
-    fn open_mailbox(&self, handle: &[u8]) -> Result<u64> {
-        Ok(pages::open_mailbox(handle)?.start)
-    }
-
     pages::host_side_copies!();
 
     fn launch(
