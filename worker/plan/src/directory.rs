@@ -25,7 +25,7 @@ pub struct Plan {
     /// The ranks along each axis.
     pub grid: [usize; 3],
     /// The bytes that need memory behind them, once cells have moved.
-    pub holds: Vec<(BufferId, Range<u64>)>,
+    pub holds: Vec<(BufferId, Vec<Piece>)>,
     /// First, one list after the other, the cells of buffers that are laid out anew.
     pub moves: Vec<Vec<Transfer>>,
     /// Then the cells that ranks need of each other.
@@ -74,10 +74,11 @@ impl Directory {
         let layout =
             like.map_or(Layout::flat(bytes, self.ranks), |other| self.entries[&other].layout);
         self.entries.insert(buffer, Arc::new(Entry::new(bytes, layout)));
+        self.partitions.bytes_in_all += bytes;
     }
 
     pub fn remove(&mut self, buffer: BufferId) {
-        self.entries.remove(&buffer);
+        self.partitions.bytes_in_all -= self.entries.remove(&buffer).map_or(0, |entry| entry.bytes);
     }
 
     fn entry(&mut self, buffer: BufferId) -> &mut Entry {
@@ -137,7 +138,8 @@ impl Directory {
     pub fn kept(&self, buffer: BufferId) -> RangeSet<u64> {
         let entry = &self.entries[&buffer];
         let mut kept = entry.everywhere.clone();
-        kept.extend(stretches(entry, entry.layout.home(self.me).as_slice()));
+        let home = pieces(entry, entry.layout.home(self.me).as_slice());
+        kept.extend(home.iter().flat_map(Piece::stretches));
         kept
     }
 
@@ -215,7 +217,6 @@ impl Directory {
     fn make_plan(&mut self, work: Work) -> Plan {
         if self.ranks == 1 {
             let part = Some(work.extents.iter().map(|&extent| 0..extent).collect());
-
             return Plan { grid: [1; 3], interior: part.clone(), part, ..Plan::default() };
         }
         let (me, ranks, (layouts, split)) = (self.me, self.ranks, self.arrange(work));
@@ -255,9 +256,9 @@ impl Directory {
 
             if !writes.is_empty() {
                 let written = work.touched(&writes, &split.whole, &layout.shape);
-                let ends = stretches(entry, &written).flat_map(|bytes| [bytes.start, bytes.end]);
-                let (start, end) = ends.fold((u64::MAX, 0), |(a, b), end| (a.min(end), b.max(end)));
-                entry.write(&written, start..end);
+                let hulls = pieces(entry, &written).into_iter().map(|piece| piece.hull());
+                let hull = hulls.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+                entry.write(&written, hull.unwrap_or_default());
                 // A rank has the values of all that it writes, but only its own go to their homes.
                 entry.fetch(&mut entry.strays(me, work, &writes, &split));
                 let strays = entry.strays(me, work, &writes, &split.without_margins()).into_iter();
@@ -267,11 +268,11 @@ impl Directory {
             }
 
             let touched = plan.part.as_ref().map(|part| work.touched(&all, part, &layout.shape));
-            let mut holds: RangeSet<u64> = stretches(entry, &touched.unwrap_or_default()).collect();
             let travelling = plan.halos.iter().chain(&plan.returns);
             let travelling = travelling.filter(|transfer| transfer.buffer == buffer);
-            holds.extend(travelling.flat_map(|transfer| transfer.piece.stretches()));
-            plan.holds.extend(holds.into_iter().map(|bytes| (buffer, bytes)));
+            let mut holds = pieces(entry, &touched.unwrap_or_default());
+            holds.extend(travelling.map(|transfer| transfer.piece));
+            plan.holds.push((buffer, holds));
         }
 
         // Once the faces are out of the way, so are most edges and corners.
@@ -294,13 +295,12 @@ fn writes(work: Work, buffer: usize) -> Vec<usize> {
     work.accesses_to(buffer).filter(|&at| work.accesses[at].writes).collect()
 }
 
-/// The bytes of these blocks that lie in the buffer, with the short gaps between their rows.
-fn stretches(entry: &Entry, blocks: &[Block]) -> impl Iterator<Item = Range<u64>> + use<> {
+/// The parts of these blocks that lie in the buffer.
+fn pieces(entry: &Entry, blocks: &[Block]) -> Vec<Piece> {
     let shape = entry.layout.shape;
     let whole = shape.blocks_of(0..entry.bytes);
-    let inside: Vec<_> =
-        blocks.iter().flat_map(|a| whole.iter().filter_map(|b| a.common(b))).collect();
-    inside.into_iter().flat_map(move |block| shape.piece(&block).stretches())
+    let inside = blocks.iter().flat_map(|a| whole.iter().filter_map(|b| a.common(b)));
+    inside.map(|block| shape.piece(&block)).collect()
 }
 
 /// The most of `part` for which `meets` is false, with one side cut off if need be.
@@ -335,7 +335,7 @@ fn avoid(
         }
         Some(keeping(clear))
     };
-    let sides = split.cuts().flat_map(|(axis, _)| [trim(axis, true), trim(axis, false)]);
+    let sides = split.cut_axes().flat_map(|axis| [trim(axis, true), trim(axis, false)]);
     sides.flatten().max_by_key(|rest| volume(rest))
 }
 

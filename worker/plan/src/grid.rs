@@ -12,6 +12,16 @@ const NEARBY: f64 = 0.25;
 const PACKING: [f64; 3] = [0.02, 0.03, 0.6];
 /// A cell that the fullest rank holds.
 const HOLDING: f64 = 0.03;
+/// A fused pass computes about this many cells while one goes to another node, in a plane and in
+/// three dimensions.
+const HIDDEN: [f64; 2] = [400.0, 140.0];
+/// A rim along the last axis takes as long as this many columns, since a warp's lanes lie along it.
+const RIM_COLUMNS: f64 = 64.0;
+/// A cell that the interior does not hide.
+const EXPOSED: f64 = 100.0;
+/// To hide more, the arrays so far may take this share of a device. The rest is for their spares,
+/// and for arrays that come later.
+const LAVISH: f64 = 1.0 / 6.0;
 /// Memory comes in pages of this size, so a rank also holds what lies close to its own cells.
 pub const PAGE: u64 = 2 << 20;
 /// Arrays whose extents differ by no more than this are cut at the same indices.
@@ -22,6 +32,7 @@ pub struct Topology {
     pub ranks: usize,
     /// Each node has this many ranks in a row.
     pub per_node: usize,
+    pub device_bytes: u64,
     /// The ranks along each axis, the outermost first, if the user has chosen.
     pub grid: Option<[usize; 3]>,
 }
@@ -76,13 +87,15 @@ pub struct Partition {
 /// arrays have the same home.
 pub struct Partitions {
     pub topology: Topology,
+    /// Of all the buffers that there are.
+    pub bytes_in_all: u64,
     known: Vec<Partition>,
     slabs_only: bool,
 }
 
 impl Partitions {
     pub fn new(topology: Topology) -> Partitions {
-        Partitions { topology, known: Vec::new(), slabs_only: false }
+        Partitions { topology, bytes_in_all: 0, known: Vec::new(), slabs_only: false }
     }
 
     /// Gives up blocks, unless the user wants them. Returns whether that changes anything.
@@ -123,28 +136,68 @@ impl Partitions {
             }
             return Grid(grid);
         }
-        let divisors =
-            |number: usize| (1..=number).rev().filter(move |count| number.is_multiple_of(*count));
         let grids = divisors(ranks)
             .flat_map(|p| divisors(ranks / p).map(move |q| Grid([p, q, ranks / p / q])));
-        let grids =
-            grids.filter(|grid| (0..3).all(|axis| grid.0[axis] == 1 || axes.contains(&axis)));
-        let cost = |grid: &Grid| self.cost(*grid, cells, cell_bytes);
-        grids.min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(Grid([ranks, 1, 1]))
+        let costs: Vec<Cost> = grids
+            .filter(|grid| (0..3).all(|axis| grid.0[axis] == 1 || axes.contains(&axis)))
+            .map(|grid| self.cost(grid, cells, cell_bytes))
+            .collect();
+        let least = |of: &dyn Fn(&Cost) -> Option<f64>| {
+            let known = costs.iter().filter_map(|cost| Some((of(cost)?, cost)));
+            known.min_by(|a, b| a.0.total_cmp(&b.0)).map(|least| least.1)
+        };
+        let thrifty = least(&|cost| Some(cost.plain)).expect("slabs are always among them");
+        if thrifty.exposed == 0.0 {
+            return thrifty.grid;
+        }
+        let affordable = LAVISH * self.topology.device_bytes as f64 / self.bytes_in_all as f64;
+        let fast = least(&|cost| {
+            (cost.share_held <= affordable.max(thrifty.share_held))
+                .then_some(cost.plain + EXPOSED * (cost.exposed + cost.rim))
+        });
+        fast.unwrap_or(thrifty).grid
     }
 
-    /// Of a step, for the rank that is worst off.
-    fn cost(&self, Grid(grid): Grid, cells: [i64; 3], cell_bytes: i64) -> f64 {
+    fn cost(&self, Grid(grid): Grid, cells: [i64; 3], cell_bytes: i64) -> Cost {
         let own = [0, 1, 2].map(|axis| (cells[axis] as u64).div_ceil(grid[axis] as u64) as f64);
-        let face = |axis: usize| {
-            let nearby = grid[axis..].iter().product::<usize>() <= self.topology.per_node;
-            let area = own.iter().product::<f64>() / own[axis];
-            let one = (area + LATENCY) * if nearby { NEARBY } else { 1.0 } + area * PACKING[axis];
-            one * (grid[axis] - 1).min(2) as f64
-        };
+        let volume: f64 = own.iter().product();
+        let (mut plain, mut far) = (0.0, 0.0);
+        for axis in 0..3 {
+            let is_nearby = grid[axis..].iter().product::<usize>() <= self.topology.per_node;
+            let (area, faces) = (volume / own[axis], (grid[axis] - 1).min(2) as f64);
+            let sending = (area + LATENCY) * if is_nearby { NEARBY } else { 1.0 };
+            plain += faces * (sending + area * PACKING[axis]);
+            far += if is_nearby { 0.0 } else { faces * area };
+        }
         let page = PAGE as f64 / cell_bytes as f64;
         let row = (own[2] + page).min(cells[2] as f64);
-        let plane = (own[1] * row + page).min(cells[1] as f64 * row);
-        (0..3).map(face).sum::<f64>() + HOLDING * own[0] * plane
+        let held = own[0] * (own[1] * row + page).min(cells[1] as f64 * row);
+        let hidden = HIDDEN[usize::from(cells.iter().all(|&count| count > 1))];
+        Cost {
+            grid: Grid(grid),
+            plain: plain + HOLDING * held,
+            exposed: (far - volume / hidden).max(0.0),
+            rim: (grid[2] - 1).min(2) as f64 * own[0] * own[1] * RIM_COLUMNS / hidden,
+            share_held: held / cells.iter().map(|&count| count as f64).product::<f64>(),
+        }
     }
+}
+
+/// Of a step, for the rank that is worst off.
+struct Cost {
+    grid: Grid,
+    plain: f64,
+    /// The cells for other nodes that the interior is too short to hide.
+    exposed: f64,
+    /// The time of the rims along the last axis, in such cells.
+    rim: f64,
+    /// Of the whole array.
+    share_held: f64,
+}
+
+/// The greatest first.
+fn divisors(number: usize) -> impl Iterator<Item = usize> {
+    let small = (1..=number.isqrt()).filter(move |count| number.is_multiple_of(*count));
+    let large = small.clone().map(move |count| number / count);
+    large.chain(small.rev().filter(move |count| count * count != number))
 }

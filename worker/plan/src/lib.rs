@@ -29,6 +29,9 @@ pub use work::{Reach, Work};
 
 pub type Rank = usize;
 
+/// Commands go down, and results up, a tree with this many children to a rank.
+pub const FAN_OUT: usize = 8;
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
 )]

@@ -39,6 +39,12 @@ impl Piece {
         self.counts.iter().product()
     }
 
+    /// From its first byte to past its last.
+    pub(crate) fn hull(&self) -> Range<u64> {
+        let to_last: u64 = (0..4).map(|axis| (self.counts[axis] - 1) * self.pitches[axis]).sum();
+        self.start..self.start + to_last + 1
+    }
+
     pub fn is_one_run(&self) -> bool {
         self.outermost() == 0
     }

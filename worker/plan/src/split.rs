@@ -1,6 +1,7 @@
 //! Deals the iterations of a launch out to the ranks: each computes the cells that it is home to.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use halocline_codegen::access::Access;
 use halocline_codegen::fuse::GRAIN;
@@ -33,7 +34,16 @@ enum Deal {
     /// This one gets all.
     One(usize),
     /// The `n`th gets the indices between cuts `n` and `n + 1` of a loop. They may run backwards.
-    Cut { axis: usize, cuts: Vec<i64> },
+    /// A cut is worked out when it is asked for, since a rank needs only a few of them.
+    Cut { axis: usize, cut: Rc<dyn Fn(usize) -> i64> },
+}
+
+impl Deal {
+    fn along(work: Work, axis: usize, cut: impl Fn(usize) -> i64 + 'static) -> Deal {
+        let (grain, extent) = (grain(work, axis), work.extents[axis]);
+        let aligned = move |at: i64| if at < extent { at - at % grain } else { at };
+        Deal::Cut { axis, cut: Rc::new(move |nth| aligned(cut(nth))) }
+    }
 }
 
 #[derive(Clone)]
@@ -88,20 +98,15 @@ impl Split {
         match (followed, longest) {
             (Some(followed), _) => (split.grid, split.deals) = followed,
             (None, Some(axis)) => {
-                let cut = |rank| {
-                    (work.extents[axis] as u128 * rank as u128).div_ceil(ranks as u128) as i64
-                };
+                let extent = work.extents[axis] as u128;
+                let cut = move |rank| (extent * rank as u128).div_ceil(ranks as u128) as i64;
                 split.grid = Grid([ranks, 1, 1]);
-                split.deals[0] = Deal::Cut { axis, cuts: (0..=ranks).map(cut).collect() };
+                split.deals[0] = Deal::along(work, axis, cut);
             }
             (None, None) => {}
         }
-        for deal in &mut split.deals {
-            if let Deal::Cut { axis, cuts } = deal {
-                let (grain, extent) = (grain(work, *axis), work.extents[*axis]);
-                cuts.iter_mut().filter(|cut| **cut < extent).for_each(|cut| *cut -= *cut % grain);
-                split.unsplit = None;
-            }
+        if split.cut_axes().next().is_some() {
+            split.unsplit = None;
         }
         match (0..layouts.len())
             .find_map(|buffer| split.shared_write(work, buffer, &layouts[buffer]))
@@ -119,8 +124,8 @@ impl Split {
         for (deal, ranks) in self.deals.iter().zip(ranks) {
             match deal {
                 Deal::One(nth) => ranks.contains(nth).then_some(())?,
-                Deal::Cut { axis, cuts } => {
-                    let (a, b) = (cuts[ranks.start], cuts[ranks.end]);
+                Deal::Cut { axis, cut } => {
+                    let (a, b) = (cut(ranks.start), cut(ranks.end));
                     part[*axis] = a.min(b).max(part[*axis].start)..a.max(b).min(part[*axis].end);
                 }
             }
@@ -140,10 +145,9 @@ impl Split {
         self.parts(&self.grid.place(rank)?)
     }
 
-    /// The loops that are cut, and where.
-    pub fn cuts(&self) -> impl Iterator<Item = (usize, &[i64])> {
+    pub fn cut_axes(&self) -> impl Iterator<Item = usize> {
         self.deals.iter().filter_map(|deal| match deal {
-            Deal::Cut { axis, cuts } => Some((*axis, cuts.as_slice())),
+            Deal::Cut { axis, .. } => Some(*axis),
             Deal::One(_) => None,
         })
     }
@@ -159,7 +163,8 @@ impl Split {
             work.accesses_to(buffer).filter(|&at| work.accesses[at].writes).collect();
         let first = &work.accesses[*writes.first().filter(|_| !work.is_pass())?];
         let meet = |a: &[Block], b: &[Block]| a.iter().any(|a| b.iter().any(|b| a.meets(b)));
-        let is_shared = |(axis, cuts): (usize, &[i64])| {
+        let is_shared = |(deal, ranks): (&Deal, usize)| {
+            let &Deal::Cut { axis, ref cut } = deal else { return false };
             let sides = |cut: i64| {
                 [0..cut, cut..work.extents[axis]].map(|side| {
                     let mut part = self.whole.clone();
@@ -184,13 +189,13 @@ impl Split {
                     return false;
                 }
             }
-            cuts.iter().any(|&cut| {
+            (1..ranks).any(|nth| {
                 let [before, after] =
-                    sides(cut).map(|side| work.touched(&writes, &side, &layout.shape));
+                    sides(cut(nth)).map(|side| work.touched(&writes, &side, &layout.shape));
                 meet(&before, &after)
             })
         };
-        self.cuts().any(is_shared).then_some(first)
+        self.deals.iter().zip(self.grid.0).any(is_shared).then_some(first)
     }
 }
 
@@ -220,11 +225,14 @@ fn follow(work: Work, anchor: &Access, layout: &Layout, axis: usize) -> Option<D
         .max_by_key(|&term| terms[term].stride.unsigned_abs());
     let others = (0..terms.len()).filter(|&term| Some(term) != leading);
     let first = others.fold(i128::from(anchor.offset), |byte, term| byte + terms[term].reach().0);
-    let cut = |nth| i128::from(layout.cut(axis, nth)) * pitch;
+    let layout = *layout;
+    let cut = move |nth| i128::from(layout.cut(axis, nth)) * pitch;
     let Some(leading) = leading else {
         let step = if axis == 2 { anchor.ty.bytes().into() } else { pitch };
         let span: i128 = crossing.into_iter().map(length).sum();
-        let owner = (1..ranks).filter(|&nth| cut(nth) <= first.rem_euclid(around)).count();
+        let byte = first.rem_euclid(around);
+        let holds = |ranks: &Ranks| (cut(ranks[0].start)..cut(ranks[0].end)).contains(&byte);
+        let owner = *Grid([ranks, 1, 1]).search(&holds).first()?;
         return (span <= i128::from(NARROW) * step).then_some(Deal::One(owner));
     };
     if length(leading) > around + 2 * pitch {
@@ -235,23 +243,12 @@ fn follow(work: Work, anchor: &Access, layout: &Layout, axis: usize) -> Option<D
     let first = first - (first + (low + high) / 2).div_euclid(around) * around;
     let extent = work.extents[leading];
     // What falls outside the array, under a guard, goes to the nearest rank.
-    let index = |nth: usize| match (cut(nth), stride > 0) {
-        (0, forwards) => {
-            if forwards {
-                0
-            } else {
-                extent
-            }
-        }
-        (byte, forwards) if byte == around => {
-            if forwards {
-                extent
-            } else {
-                0
-            }
-        }
-        (byte, true) => (-(first - byte).div_euclid(stride)).clamp(0, extent.into()) as i64,
-        (byte, false) => ((first - byte).div_euclid(-stride) + 1).clamp(0, extent.into()) as i64,
+    let [at_start, at_end] = if stride > 0 { [0, extent] } else { [extent, 0] };
+    let index = move |nth: usize| match cut(nth) {
+        0 => at_start,
+        byte if byte == around => at_end,
+        byte if stride > 0 => (-(first - byte).div_euclid(stride)).clamp(0, extent.into()) as i64,
+        byte => ((first - byte).div_euclid(-stride) + 1).clamp(0, extent.into()) as i64,
     };
-    Some(Deal::Cut { axis: leading, cuts: (0..=ranks).map(index).collect() })
+    Some(Deal::along(work, leading, index))
 }

@@ -20,9 +20,13 @@ struct World {
 
 impl World {
     fn new(shape: &[i64], ranks: usize, grid: Option<[usize; 3]>) -> World {
-        let bytes = 8 * shape.iter().product::<i64>() as u64;
+        World::on(shape, Topology { ranks, per_node: 4, device_bytes: 0, grid })
+    }
+
+    fn on(shape: &[i64], topology: Topology) -> World {
+        let (ranks, bytes) = (topology.ranks, 8 * shape.iter().product::<i64>() as u64);
         let directory = |me| {
-            let mut directory = Directory::new(me, Topology { ranks, per_node: 4, grid });
+            let mut directory = Directory::new(me, topology);
             BUFFERS.into_iter().for_each(|buffer| directory.create(buffer, bytes, None));
             directory
         };
@@ -183,6 +187,15 @@ fn the_grid_follows_the_array() {
     assert_eq!(grid(&[40, 4_000_000], 8), [1, 1, 8]);
     assert_eq!(grid(&[2048; 3], 64)[2], 1);
     assert!(grid(&[2048; 3], 64)[1] > 1);
+}
+
+#[test]
+fn long_rows_are_cut_only_if_memory_is_to_spare() {
+    let row_cuts = |device_bytes| {
+        let topology = Topology { ranks: 512, per_node: 4, device_bytes, grid: None };
+        World::on(&[1 << 17, 1 << 20], topology).sweep(1, false, 0)[0].grid[2]
+    };
+    assert!(row_cuts(80 << 30) > row_cuts(16 << 30));
 }
 
 #[test]

@@ -10,8 +10,10 @@ const DIRECT: Machine = Machine {
     per_node: 4,
     within_node: Link { latency: 20e-6, bytes_per_second: 150e9 },
     network: Link { latency: 30e-6, bytes_per_second: 22e9 },
+    device_bytes: 78 << 30,
     launch_seconds: 20e-6,
     overlaps: true,
+    commands_lead: true,
 };
 /// Through the host's memory. It gives the 280 µs that an exchange of 0.8 MiB was measured to take.
 const STAGED: Machine =

@@ -53,8 +53,10 @@ pub fn check(halocline: &Path) -> Result<()> {
             per_node: 1,
             within_node: link,
             network: link,
+            device_bytes: 0,
             launch_seconds: 0.0,
             overlaps,
+            commands_lead: false,
         };
         let predicted = machine.step_seconds(kernel, 2);
         println!(

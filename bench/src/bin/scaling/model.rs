@@ -1,9 +1,12 @@
 //! The time of a step, from the planner's boxes and messages, a kernel's rate and a link's speed.
 
 use halocline_codegen::specialise::IndexBox;
-use halocline_plan::{Rank, Topology};
+use halocline_plan::{FAN_OUT, Rank, Topology};
 
 use crate::plans::Stencil;
+
+/// A warp's lanes lie along a row, so a narrower box takes no less time.
+const LEAST_COLUMNS: f64 = 64.0;
 
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -18,9 +21,13 @@ pub struct Machine {
     /// Each rank has one of each to itself.
     pub within_node: Link,
     pub network: Link,
-    /// For each box of the rim.
+    pub device_bytes: u64,
+    /// For each launch on the rim. A fused pass has one, and a plain kernel one for each box.
     pub launch_seconds: f64,
     pub overlaps: bool,
+    /// Whether rank 0 sends its next command while its device works. A CPU's sends it afterwards,
+    /// so the halos set out only when it has crossed the link.
+    pub commands_lead: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,37 +41,49 @@ pub struct Kernel {
 
 impl Machine {
     pub fn topology(&self, ranks: usize) -> Topology {
-        Topology { ranks, per_node: self.per_node, grid: None }
+        Topology { ranks, per_node: self.per_node, device_bytes: self.device_bytes, grid: None }
     }
 
     /// That of the slowest rank, which all others come to wait for.
     pub fn step_seconds(&self, kernel: Kernel, ranks: usize) -> f64 {
-        // Up the tree and down again.
-        let hops = if kernel.reduces { 2 * ranks.next_power_of_two().ilog2() } else { 0 };
         // The node in the middle of the grid has the most neighbours.
         let node = kernel.stencil.middle(self.topology(ranks)) / self.per_node * self.per_node;
         let middle = node..ranks.min(node + self.per_node);
         let passes = middle.chain([0]).map(|me| self.pass_seconds(kernel, me, ranks));
         let pass = passes.fold(0.0, f64::max);
-        (pass + f64::from(hops) * self.network.latency) / kernel.stencil.steps as f64
+        // A residual goes up the tree, and a command comes down. A fused pass runs meanwhile.
+        let round_trip = if kernel.reduces { 2.0 * self.tree_seconds(ranks) } else { 0.0 };
+        let runs_ahead = self.commands_lead && kernel.stencil.steps > 1;
+        let turn = if runs_ahead { pass.max(round_trip) } else { pass + round_trip };
+        turn / kernel.stencil.steps as f64
     }
 
-    fn pass_seconds(&self, Kernel { stencil, rate, .. }: Kernel, me: Rank, ranks: usize) -> f64 {
+    /// From rank 0 to the last.
+    fn tree_seconds(&self, ranks: usize) -> f64 {
+        let link = if ranks > self.per_node { self.network } else { self.within_node };
+        let parent = |&rank: &Rank| Some(rank.checked_sub(1)? / FAN_OUT);
+        (std::iter::successors(Some(ranks - 1), parent).count() - 1) as f64 * link.latency
+    }
+
+    fn pass_seconds(&self, kernel: Kernel, me: Rank, ranks: usize) -> f64 {
+        let Kernel { stencil, rate, reduces } = kernel;
         let (plan, _) = stencil.plan(me, self.topology(ranks));
         // A pass's first step computes the box grown by all that the later ones read, and its last
         // only the box: a large part of the work where the box is thin.
         let computing = |part: &IndexBox| {
-            let sides = part.iter().zip(stencil.shape);
             let cells = |grown: i64| {
-                let side = |(range, extent): (&std::ops::Range<i64>, i64)| {
-                    ((range.end + grown).min(extent) - (range.start - grown).max(0)) as f64
-                };
-                sides.clone().map(side).product::<f64>()
+                let [z, y, x] = [0, 1, 2].map(|axis| {
+                    let end = (part[axis].end + grown).min(stencil.shape[axis]);
+                    (end - (part[axis].start - grown).max(0)) as f64
+                });
+                z * y * x.max(LEAST_COLUMNS)
             };
             (0..stencil.steps).map(cells).sum::<f64>() / rate
         };
         let interior: f64 = plan.interior.iter().map(computing).sum();
-        let rim: f64 = plan.rim.iter().map(|part| self.launch_seconds + computing(part)).sum();
+        let launches = if stencil.steps > 1 { plan.rim.len().min(1) } else { plan.rim.len() };
+        let rim =
+            launches as f64 * self.launch_seconds + plan.rim.iter().map(computing).sum::<f64>();
         let over = |link: Link, is_near: bool| {
             let arriving = plan.halos.iter().filter(|transfer| {
                 transfer.to == me
@@ -75,7 +94,9 @@ impl Machine {
                 bytes => link.latency + bytes as f64 / link.bytes_per_second,
             }
         };
-        let exchange = over(self.within_node, true).max(over(self.network, false));
+        // After a residual, the command is part of the round trip.
+        let command = if self.commands_lead || reduces { 0.0 } else { self.tree_seconds(ranks) };
+        let exchange = command + over(self.within_node, true).max(over(self.network, false));
         rim + if self.overlaps { interior.max(exchange) } else { interior + exchange }
     }
 }
@@ -87,20 +108,23 @@ mod tests {
     #[test]
     fn an_exchange_hides_behind_the_interior_until_it_is_the_longer() {
         let stencil = Stencil { shape: [200, 1, 100], steps: 1 };
-        let seconds = |latency, overlaps| {
+        let seconds = |latency, overlaps, commands_lead| {
             let link = Link { latency, bytes_per_second: 800.0 };
             let machine = Machine {
                 per_node: 1,
                 within_node: link,
                 network: link,
+                device_bytes: 0,
                 launch_seconds: 2.0,
                 overlaps,
+                commands_lead,
             };
             machine.step_seconds(Kernel { stencil, rate: 100.0, reduces: false }, 2)
         };
         // A row takes 1 s to compute and 1 s to send. Of 100 rows, one is the rim.
-        assert_eq!(seconds(50.0, true), 99.0 + 2.0 + 1.0);
-        assert_eq!(seconds(50.0, false), 51.0 + 99.0 + 2.0 + 1.0);
-        assert_eq!(seconds(200.0, true), 201.0 + 2.0 + 1.0);
+        assert_eq!(seconds(50.0, true, true), 99.0 + 2.0 + 1.0);
+        assert_eq!(seconds(50.0, false, true), 51.0 + 99.0 + 2.0 + 1.0);
+        assert_eq!(seconds(200.0, true, true), 201.0 + 2.0 + 1.0);
+        assert_eq!(seconds(200.0, true, false), 200.0 + 201.0 + 2.0 + 1.0);
     }
 }

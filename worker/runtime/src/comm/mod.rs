@@ -10,13 +10,10 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use halocline_plan::Rank;
+use halocline_plan::{FAN_OUT, Rank};
 
 use pulse::Pulse;
 pub use world::{Request, Tag, World, library_version};
-
-/// Commands go down, and results up, a tree with this many children to a rank.
-const FAN_OUT: usize = 8;
 
 pub struct Comm {
     /// With one rank, MPI is never started.

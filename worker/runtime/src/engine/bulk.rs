@@ -143,7 +143,7 @@ impl Engine {
     ) -> Result<()> {
         let device = &*self.device;
         if piece.start == whole.start {
-            self.memory.hold_piece(device, buffer, whole)?;
+            self.memory.hold(device, buffer, &[*whole])?;
         }
         let (start, mut stream) = (self.memory.address(buffer), Stream::Main);
         if let Some(last_use) = self.last_uses.get(&buffer) {

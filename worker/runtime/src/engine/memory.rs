@@ -6,7 +6,7 @@ use anyhow::Result;
 use halocline_ir::Diagnostic;
 use halocline_plan::{BufferId, Piece};
 use rangemap::RangeSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::command::Origin;
 use crate::device::{Device, Stream};
@@ -15,6 +15,7 @@ use crate::device::{Device, Stream};
 const PIECE: u64 = 64 << 20;
 /// Freed buffers that are kept, because a region with no data region around it comes again.
 const MAX_IDLE: usize = 16;
+const MAX_KNOWN: usize = 1024;
 /// A smaller copy than the first measures a cache, and a larger than the second takes too long.
 const MIN_COPY: u64 = 48 << 20;
 const MAX_COPY: u64 = 256 << 20;
@@ -27,6 +28,8 @@ struct Reservation {
     piece: u64,
     pieces: Vec<Range<u64>>,
     backed: RangeSet<u64>,
+    /// What has been found to be backed. A block has thousands of rows, and comes at every step.
+    known: FxHashSet<Piece>,
 }
 
 impl Reservation {
@@ -91,6 +94,7 @@ impl Memory {
                     piece: if in_pieces { PIECE } else { bytes },
                     pieces: Vec::new(),
                     backed: RangeSet::new(),
+                    known: FxHashSet::default(),
                 }
             }
         };
@@ -117,8 +121,22 @@ impl Memory {
         Ok(())
     }
 
-    /// Makes sure that there is memory behind these bytes.
-    pub fn hold(
+    /// Makes sure that there is memory behind these pieces.
+    pub fn hold(&mut self, device: &dyn Device, buffer: BufferId, pieces: &[Piece]) -> Result<()> {
+        let known = &self.buffers[&buffer].0.known;
+        let new = pieces.iter().filter(|piece| !known.contains(piece));
+        let stretches = new.flat_map(Piece::stretches).filter(|bytes| !bytes.is_empty());
+        let stretches: RangeSet<u64> = stretches.collect();
+        stretches.iter().try_for_each(|bytes| self.hold_stretch(device, buffer, bytes))?;
+        let known = &mut self.buffers.get_mut(&buffer).expect("it was there above").0.known;
+        if known.len() > MAX_KNOWN {
+            known.clear();
+        }
+        known.extend(pieces);
+        Ok(())
+    }
+
+    fn hold_stretch(
         &mut self,
         device: &dyn Device,
         buffer: BufferId,
@@ -157,15 +175,6 @@ impl Memory {
         Ok(())
     }
 
-    pub fn hold_piece(
-        &mut self,
-        device: &dyn Device,
-        buffer: BufferId,
-        piece: &Piece,
-    ) -> Result<()> {
-        piece.stretches().try_for_each(|bytes| self.hold(device, buffer, &bytes))
-    }
-
     /// Gives up the memory of a buffer that holds none of `keep`.
     pub fn trim(
         &mut self,
@@ -175,6 +184,7 @@ impl Memory {
     ) -> Result<()> {
         device.mark(Stream::Main)?.wait()?;
         let Some((reservation, _)) = self.buffers.get_mut(&buffer) else { return Ok(()) };
+        reservation.known.clear();
         for piece in
             reservation.pieces.extract_if(.., |piece| !keep.overlaps(piece)).collect::<Vec<_>>()
         {

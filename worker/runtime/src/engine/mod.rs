@@ -14,7 +14,7 @@ mod tables;
 use anyhow::Result;
 use halocline_bundle::Bundle;
 use halocline_codegen::fuse::Machine;
-use halocline_plan::{BufferId, Directory, Topology};
+use halocline_plan::{BufferId, Directory, Piece, Topology};
 use rustc_hash::FxHashMap;
 
 pub use crate::profile::Trial;
@@ -88,7 +88,13 @@ impl Engine {
         let jit = Jit::new(&*device, switches);
         let links = (comm.ranks > 1)
             .then(|| Links::open(&*device, options.device, &comm, jit.as_ref(), switches));
-        let topology = Topology { ranks: comm.ranks, per_node: comm.per_node, grid: options.grid };
+        let memory = Memory::new(&*device, switches.device_memory)?;
+        let topology = Topology {
+            ranks: comm.ranks,
+            per_node: comm.per_node,
+            device_bytes: comm.agree(|| memory.room())?,
+            grid: options.grid,
+        };
         let mut engine = Engine {
             bundle,
             profile,
@@ -96,7 +102,7 @@ impl Engine {
             last_uses: FxHashMap::default(),
             jit,
             directory: Directory::new(comm.rank, topology),
-            memory: Memory::new(&*device, switches.device_memory)?,
+            memory,
             tables: FxHashMap::default(),
             shapes: shapes::Shapes::default(),
             generic: vec![None; kernels],
@@ -110,7 +116,6 @@ impl Engine {
             links: links.transpose()?,
             overlaps: switches.overlaps,
             lead: comm.agree(|| 1 + usize::from(device.is_shared() && comm.ranks > 2))?,
-
             bulk_staging: Staging::new(),
             options,
             comm,
@@ -264,7 +269,7 @@ impl Engine {
                     like.is_none() && self.comm.ranks > 1,
                 )?;
                 if self.comm.ranks == 1 {
-                    self.memory.hold(&*self.device, buffer, &(0..bytes))?;
+                    self.memory.hold(&*self.device, buffer, &[Piece::run(0..bytes)])?;
                 }
                 self.note_use(&[buffer])?;
             }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use halocline_codegen::reduce::Slot;
 use halocline_codegen::specialise::{IndexBox, volume};
 use halocline_ir::Span;
-use halocline_plan::{BufferId, Plan, Transfer};
+use halocline_plan::{BufferId, Piece, Plan, Transfer};
 
 use super::Engine;
 use super::exchange::Exchange;
@@ -44,7 +44,7 @@ impl Engine {
         let Job { plan, code, .. } = job;
         for transfers in &plan.moves {
             for Transfer { buffer, piece, .. } in transfers {
-                self.memory.hold_piece(&*self.device, *buffer, piece)?;
+                self.memory.hold(&*self.device, *buffer, &[*piece])?;
             }
             self.exchange_now(transfers)?;
         }
@@ -52,11 +52,11 @@ impl Engine {
             // The directory is past this launch, which may still read a copy that it overwrites.
             let mut kept = self.directory.kept(buffer);
             let holds = plan.holds.iter().filter(|hold| hold.0 == buffer);
-            kept.extend(holds.map(|hold| hold.1.clone()));
+            kept.extend(holds.flat_map(|hold| &hold.1).flat_map(Piece::stretches));
             self.memory.trim(&*self.device, buffer, &kept)?;
         }
-        for (buffer, bytes) in &plan.holds {
-            self.memory.hold(&*self.device, *buffer, bytes)?;
+        for (buffer, pieces) in &plan.holds {
+            self.memory.hold(&*self.device, *buffer, pieces)?;
         }
         self.count_sent(&plan.halos);
 
