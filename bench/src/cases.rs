@@ -58,6 +58,8 @@ const OPENMP: (&str, &str) = ("jacobi in OpenMP", "tests/programs/jacobi-openmp"
 const ELASTIC: (&str, &str) = ("elastic3d", "examples/elastic3d");
 const POISSON: (&str, &str) = ("poisson with a norm", "tests/fusion/sum_residual.c");
 const TORUS: (&str, &str) = ("heat on a torus", "tests/fusion/periodic.c");
+const RED_BLACK: (&str, &str) = ("red-black", "tests/fusion/four_colours.c");
+const STRUCTS: (&str, &str) = ("reaction in structs", "tests/fusion/structs.c");
 const PI: (&str, &str) = ("pi", "bench/programs/pi.c");
 
 const fn case(
@@ -90,6 +92,8 @@ pub const GPU: &[Case] = &[
     case(ELASTIC, &[384, 384, 384], "float", 300, (3, 1), &[Roofline(120.0)]),
     case(POISSON, &[8192, 8192], "double", 6000, (3, 1), &[Roofline(24.0)]),
     case(TORUS, &[8192, 8192], "double", 12000, (3, 1), &[Roofline(16.0)]),
+    case(RED_BLACK, &[8192, 8192], "double", 2000, (3, 1), &[Roofline(24.0)]),
+    case(STRUCTS, &[8192, 8192], "double", 2000, (3, 1), &[Roofline(48.0)]),
     case(PI, &[1_000_000_000], "double", 400, (3, 1), &[TreeSum]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 1), &[LiteralCuda]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 2), &[OneRank]),
@@ -105,6 +109,8 @@ pub const CPU: &[Case] = &[
     case(JACOBI, &[4096, 4096], "double", 400, (3, 1), &[Gcc(""), Gcc("-ffast-math"), Devito, HandTiled]),
     case(FORTRAN, &[4096, 4096], "double", 400, (3, 1), &[Jacobi]),
     case(HEAT_3D, &[384, 384, 384], "double", 48, (3, 1), &[Gcc("")]),
+    case(RED_BLACK, &[4096, 4096], "double", 100, (3, 1), &[Gcc("")]),
+    case(STRUCTS, &[4096, 4096], "double", 60, (3, 1), &[Gcc("")]),
     case(JACOBI, &[4096, 4096], "double", 80, (1, 1), &[Gcc("")]),
 ];
 

@@ -85,9 +85,12 @@ fusing! {
     helmholtz: solver("helmholtz"), 1, 3;
     masked_reaction: solver("masked_reaction"), 4, 1;
     periodic: solver("periodic"), 3, 2;
-made_on_the_device: solver("beyond_32_bits"), 2, 1;
-life: example("examples/life"), 2, 1;
-quotients: solver("quotients"), 1, 1;
+    made_on_the_device: solver("beyond_32_bits"), 2, 1;
+    life: example("examples/life"), 2, 1;
+    quotients: solver("quotients"), 1, 1;
+    red_black: example("examples/red-black"), 3, 1;
+    four_colours: solver("four_colours"), 1, 2;
+    structs: solver("structs"), 2, 1;
     string_1d: solver("string_1d"), 3, 2;
 }
 
@@ -97,6 +100,11 @@ fn whatever_the_host_does_next_it_finds_the_exact_state() {
     for setting in [simulated(1, 3), simulated(2, 3)] {
         assert!(profile(&program, setting)["steps_fused"].as_u64() > Some(1));
     }
+}
+
+#[test]
+fn a_loop_is_not_expected_to_use_an_array_that_is_gone() {
+    profile(&solver("freed"), simulated(1, 3));
 }
 
 #[test]
@@ -132,10 +140,35 @@ fn level_two_removes_the_copy_back_and_goes_no_further() {
 
 #[test]
 fn what_stops_fusion_is_named_by_line() {
-    let program = example("examples/red-black");
-    let profile = profile(&program, cpu(1, 3));
+    let profile = profile(&solver("guarded_table"), cpu(1, 3));
     assert_eq!(profile["steps_fused"], 1);
-    assert_noted(&profile, "main.c:53", "not fused");
+    assert_noted(&profile, "main.c:17", "not fused: only a test keeps this subscript inside");
+}
+
+/// A complete pass would need a spare for the scratch array too, and there is room for only one.
+#[test]
+fn a_pass_ends_where_the_host_is_known_to_look() {
+    let (program, three_arrays_and_a_half) = (solver("probe"), (141 * 43 * 8 * 7 / 2).to_string());
+    let environment = [
+        ("HALOCLINE_DEVICE_MEMORY", three_arrays_and_a_half.as_str()),
+        ("HALOCLINE_CANDIDATES", "1"),
+    ];
+    let cramped = profile_with(&program, simulated(1, 3), &environment);
+    let left_over = 11 % cramped["steps_fused"].as_u64().unwrap();
+    let ends = each(&cramped, "kernels").filter(|it| it["level"] == 3 && it["steps"] == left_over);
+    assert_eq!(ends.count(), 2, "{}", cramped["kernels"]);
+    profile(&program, simulated(2, 3));
+}
+
+#[test]
+fn a_sweep_fuses_however_it_is_written() {
+    let program = solver("styles");
+    let (profile, source) = (profile(&program, simulated(2, 3)), program.read("main.c").unwrap());
+    for (line, _) in (1..).zip(source.lines()).filter(|line| line.1.ends_with("/* fused */")) {
+        assert_noted(&profile, &format!("main.c:{line}"), "time steps of");
+    }
+    assert!(!profile["notes"].to_string().contains("not fused"), "{}", profile["notes"]);
+    program.assemble();
 }
 
 #[test]

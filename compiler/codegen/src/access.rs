@@ -37,6 +37,10 @@ impl Spread {
         Spread { stride, bounds: (range.start.into(), i128::from(range.end) - 1) }
     }
 
+    fn negated(self) -> Spread {
+        Spread { stride: self.stride.wrapping_neg(), ..self }
+    }
+
     /// Clamped to well beyond any buffer, so that sums cannot overflow.
     pub fn reach(&self) -> (i128, i128) {
         let ends = [self.bounds.0, self.bounds.1]
@@ -54,10 +58,13 @@ impl Access {
 
     /// From the first byte that it may touch to past the last.
     pub fn hull(&self) -> Range<i128> {
-        let first = i128::from(self.offset)..i128::from(self.offset) + i128::from(self.ty.bytes());
-        self.terms()
-            .fold(first, |hull, term| hull.start + term.reach().0..hull.end + term.reach().1)
+        hull_of(self.offset, self.ty, self.terms())
     }
+}
+
+pub(crate) fn hull_of(offset: i64, ty: Ty, terms: impl Iterator<Item = Spread>) -> Range<i128> {
+    let first = i128::from(offset)..i128::from(offset) + i128::from(ty.bytes());
+    terms.fold(first, |hull, term| hull.start + term.reach().0..hull.end + term.reach().1)
 }
 
 /// Two iterations that differ along an axis and touch one cell, one of them writing it.
@@ -102,10 +109,9 @@ pub fn conflicts(accesses: &[Access], axes: usize) -> Vec<Option<Conflict>> {
 /// Whether `a` at iteration x and `b` at iteration y overlap for some x and y that differ on
 /// `axis`. `None` if that cannot be told.
 fn meet(a: &Access, b: &Access, axis: usize) -> Option<bool> {
-    let negated = |term: Spread| Spread { stride: term.stride.wrapping_neg(), ..term };
     let others =
         |access| Access::terms(access).enumerate().filter(|term| term.0 != axis).map(|term| term.1);
-    let mut terms: Vec<Spread> = others(a).chain(others(b).map(negated)).collect();
+    let mut terms: Vec<Spread> = others(a).chain(others(b).map(Spread::negated)).collect();
 
     // With x = y + distance, the axis adds a's stride × distance + the strides' difference × y.
     let (x, y) = (
@@ -114,12 +120,10 @@ fn meet(a: &Access, b: &Access, axis: usize) -> Option<bool> {
     );
     terms.push(Spread { stride: x.stride.wrapping_sub(y.stride), ..y });
     let (least, greatest) = (x.bounds.0 - y.bounds.1, x.bounds.1 - y.bounds.0);
-    let gap = i128::from(b.offset) - i128::from(a.offset);
-    let target = (gap - i128::from(a.ty.bytes()) + 1, gap + i128::from(b.ty.bytes()) - 1);
     let mut verdict = Some(false);
     for bounds in [(least.max(1), greatest), (least, greatest.min(-1))] {
         if bounds.0 <= bounds.1 {
-            match solvable(terms.iter().copied().chain([Spread { bounds, ..x }]), target) {
+            match solvable(terms.iter().copied().chain([Spread { bounds, ..x }]), overlap(a, b)) {
                 // With unequal strides, x may have left its range.
                 Some(true) if x.stride == y.stride => return Some(true),
                 Some(false) => {}
@@ -128,6 +132,18 @@ fn meet(a: &Access, b: &Access, axis: usize) -> Option<bool> {
         }
     }
     verdict
+}
+
+/// Whether any iterations of two accesses to known buffers might touch one cell.
+pub fn may_overlap(a: &Access, b: &Access) -> bool {
+    let terms = a.terms().chain(b.terms().map(Spread::negated));
+    a.buffer == b.buffer && solvable(terms, overlap(a, b)) != Some(false)
+}
+
+/// The least and the most by which `a` moves further than `b` when the two overlap.
+fn overlap(a: &Access, b: &Access) -> (i128, i128) {
+    let gap = i128::from(b.offset) - i128::from(a.offset);
+    (gap - i128::from(a.ty.bytes()) + 1, gap + i128::from(b.ty.bytes()) - 1)
 }
 
 /// Whether some choice of multiples sums to a number within `target`.

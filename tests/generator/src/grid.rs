@@ -123,6 +123,8 @@ pub struct Solver {
     pub mask: Field,
     /// Whether the loop variables are declared once, at the top of `main`.
     pub is_c89: bool,
+    /// If the cells are structs, the members before and after the one that holds the value.
+    pub members: Option<[&'static str; 2]>,
 }
 
 impl Solver {
@@ -196,6 +198,9 @@ impl Solver {
                 scheme: Constant,
             },
             is_c89: one_in(rng, 4),
+            members: one_in(rng, 5).then(|| {
+                [pick(rng, &["", "char tag;", "double lead;"]), pick(rng, &["", "float rest[3];"])]
+            }),
         }
     }
 
@@ -211,7 +216,21 @@ impl Solver {
         self.axes().map(|axis| self.index(axis).into()).collect()
     }
 
+    /// The C type of a field's cells.
+    pub fn cell_type(&self, field: &Field) -> String {
+        self.members.map_or(field.ty.into(), |_| format!("struct {}_cell", field.name))
+    }
+
+    /// What follows a cell to give its value.
+    pub fn member(&self) -> &'static str {
+        self.members.map_or("", |_| ".value")
+    }
+
     pub fn cell(&self, buffer: &Buffer, subscripts: &[String]) -> String {
+        self.element(buffer, subscripts) + self.member()
+    }
+
+    fn element(&self, buffer: &Buffer, subscripts: &[String]) -> String {
         let name = &buffer.name;
         if self.storage != Storage::Flat {
             let all = buffer.level.into_iter().chain(subscripts.iter().map(String::as_str));

@@ -52,6 +52,10 @@ impl<'a> Host<'a> {
         let (mut copied, mut created, mut read, mut hashes) =
             (vec![], vec![], vec![], String::new());
         for field in solver.fields.iter().chain([&solver.coefficient, &solver.mask]) {
+            if let Some([before, after]) = solver.members {
+                let (name, ty) = (solver.cell_type(field), field.ty);
+                code += &format!("{name} {{ {before} {ty} value; {after} }};\n");
+            }
             for array in field.arrays() {
                 code += &self.array(field, &array);
                 let section = solver.whole(field, &array);
@@ -123,25 +127,29 @@ impl<'a> Host<'a> {
 
     /// Declares and fills an array. Each gets its own values, so each has a different rim.
     fn array(&self, field: &Field, array: &str) -> String {
-        let (ty, levels) = (field.ty, field.levels());
+        let (ty, levels) = (self.solver.cell_type(field), field.levels());
         let lengths: Vec<String> =
             self.solver.lengths(field).iter().map(|length| format!("[{length}]")).collect();
         let (all, inner) = (lengths.concat(), lengths[1..].concat());
+        let bytes = format!("{levels} * cells * sizeof({ty})");
         let declaration = match self.solver.storage {
             Storage::Static if field.is_swapped() => {
                 format!("static {ty} {array}_cells{all};\n{ty} (*{array}){inner} = {array}_cells;")
             }
             Storage::Static => format!("static {ty} {array}{all};"),
-            _ => format!("{ty} (*{array}){inner} = malloc({levels} * cells * sizeof({ty}));"),
+            _ => format!("{ty} (*{array}){inner} = malloc({bytes});"),
         };
         let value = if array == "mask" { "noise() < 0.15" } else { "1 + 250 * noise()" };
+        let member = self.solver.member();
         format!(
-            "{declaration}\nfor (int at = 0; at < {levels} * cells; at++)\n(({ty} *){array})[at] = {value};\n"
+            "{declaration}\nfor (size_t at = 0; at < {bytes}; at++)\n((char *){array})[at] = 1 + at % 61;\n\
+             for (int at = 0; at < {levels} * cells; at++)\n(({ty} *){array})[at]{member} = {value};\n"
         )
     }
 
     fn print_hash(&self, field: &Field, array: &str) -> String {
-        let bytes = format!("{} * cells * sizeof({})", field.levels(), field.ty);
+        let bytes =
+            format!("{} * cells * sizeof({})", field.levels(), self.solver.cell_type(field));
         format!("printf(\"{array} %016llx\\n\", hash({array}, {bytes}));\n")
     }
 

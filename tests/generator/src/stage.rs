@@ -309,6 +309,9 @@ impl Stages<'_> {
             true => ("parallel loop", "kernels loop independent"),
             false => ("loop independent", "loop independent"),
         };
+        if is_perfect && loops.len() > 1 && one_in(self.rng, 8) {
+            return format!("#pragma acc {parallel}{clauses}\n{}", flat_loop(&loops, body));
+        }
         let mut directives = vec![None; loops.len()];
         match self.rng.u32(..6) {
             0 | 1 => directives[0] = is_region.then(|| "kernels".into()),
@@ -339,4 +342,18 @@ impl Stages<'_> {
             format!("{directive}for ({declared}{head}) {{\n{before}{body}{after}}}\n")
         })
     }
+}
+
+/// One loop over all the iterations of a nest.
+fn flat_loop(loops: &[Loop], body: &str) -> String {
+    let count = |each: &Loop| format!("({} - {})", each.end, each.start);
+    let product = |loops: &[Loop]| {
+        loops.iter().fold("1".to_owned(), |product, each| format!("{product} * {}", count(each)))
+    };
+    let indices = loops.iter().enumerate().map(|(axis, each)| {
+        let (Loop { index, start, .. }, inner) = (each, product(&loops[axis + 1..]));
+        format!("int {index} = {start} + flat / MAX({inner}, 1) % MAX({}, 1);\n", count(each))
+    });
+    let indices: String = indices.collect();
+    format!("for (int flat = 0; flat < {}; flat++) {{\n{indices}{body}}}\n", product(loops))
 }

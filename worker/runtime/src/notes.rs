@@ -22,6 +22,10 @@ impl Notes {
         }
     }
 
+    pub fn has_fused(&self, at: &Span) -> bool {
+        self.fusions.contains_key(at)
+    }
+
     pub fn fused<'a>(&mut self, at: &Span, kernels: impl Iterator<Item = &'a Span>, steps: u32) {
         let kernels: BTreeSet<_> = kernels.map(|kernel| (&kernel.file, kernel.line)).collect();
         let kernels: Vec<_> = kernels.iter().map(|(file, line)| format!("{file}:{line}")).collect();

@@ -2,6 +2,7 @@
 //! ring of rows that stays in its cache. Each stage runs a row at a time, in a loop that a C
 //! compiler vectorises to the machine's width.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use halocline_ir::{Expr, Schedule as Loop, Simt, Space, Stmt, Ty};
@@ -29,6 +30,29 @@ struct Row {
     on_grid: [Reg; 2],
     /// What the tile adds to the grid's columns.
     lap: Reg,
+}
+
+/// The cells of one row of a plane.
+#[derive(Clone, Copy)]
+struct Line {
+    /// The address that column 0 would have.
+    start: Reg,
+    stride: i64,
+    ty: Ty,
+}
+
+impl Line {
+    fn cell(self, x: Expr) -> Expr {
+        self.start.get().offset(x * self.stride)
+    }
+
+    fn load(self, x: Expr) -> Expr {
+        load(self.ty, self.cell(x), Space::Any)
+    }
+
+    fn store(self, x: Reg, value: Expr) -> Stmt {
+        store(self.cell(x.get()), value, Space::Any)
+    }
 }
 
 struct Tile<'a> {
@@ -97,7 +121,7 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
                     tile.row(code, plane, Home::Output, row, [0; 3]),
                     tile.row(code, plane, tile.homes[plane], row, [0; 3]),
                 );
-                copy(code, field.ty, to, from, columns);
+                copy(code, to, from, columns);
             });
         }
     });
@@ -106,7 +130,7 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
 }
 
 fn pitch(field: &Field, size: [i64; 2]) -> i64 {
-    size[1] * field.strides[X] + PADDING
+    size[1] * i64::from(field.ty.bytes()) + PADDING
 }
 
 fn within(coordinate: Reg, range: &Range<i64>) -> Expr {
@@ -149,18 +173,8 @@ fn each_side(
     });
 }
 
-fn cell(row: Reg, ty: Ty, x: Expr) -> Expr {
-    row.get().offset(x * i64::from(ty.bytes()))
-}
-
-fn copy(code: &mut Code, ty: Ty, to: Reg, from: Reg, columns: (Reg, Reg)) {
-    each(code, columns, Loop::Independent, |code, x| {
-        code.push(store(
-            cell(to, ty, x.get()),
-            load(ty, cell(from, ty, x.get()), Space::Any),
-            Space::Any,
-        ));
-    });
+fn copy(code: &mut Code, to: Line, from: Line, columns: (Reg, Reg)) {
+    each(code, columns, Loop::Independent, |code, x| code.push(to.store(x, from.load(x.get()))));
 }
 
 impl Tile<'_> {
@@ -210,8 +224,7 @@ impl Tile<'_> {
         });
     }
 
-    /// The address that column 0 would have in a row of a plane.
-    fn row(&self, code: &mut Code, plane: usize, home: Home, row: Row, offset: [i64; 3]) -> Reg {
+    fn row(&self, code: &mut Code, plane: usize, home: Home, row: Row, offset: [i64; 3]) -> Line {
         let (field, [z, y]) = (
             self.field(plane),
             if matches!(home, Home::Ring(_)) { row.in_tile } else { row.on_grid },
@@ -223,10 +236,11 @@ impl Tile<'_> {
                 let slot = ((z + (depth << 31)).cast(Ty::U64) % depth).cast(Ty::I64);
                 let row =
                     slot * self.size[0] + clamp(y - self.params.corner[Y], &(0..self.size[0]));
+                let stride = field.ty.bytes().into();
                 let bytes = row * pitch(field, self.size)
-                    + (lap - self.params.corner[X].get()) * field.strides[X]
+                    + (lap - self.params.corner[X].get()) * stride
                     + PADDING;
-                return code.var(memory.get().offset(bytes));
+                return Line { start: code.var(memory.get().offset(bytes)), stride, ty: field.ty };
             }
             Home::Input => self.pipeline.input_of(field.buffer),
             Home::Output => self.pipeline.output_of(field.buffer),
@@ -235,7 +249,8 @@ impl Tile<'_> {
         let bytes = clamp(z, &cells[Z]) * field.strides[Z]
             + clamp(y, &cells[Y]) * field.strides[Y]
             + field.offset;
-        code.var(self.params.buffers[buffer].get().offset(bytes))
+        let start = code.var(self.params.buffers[buffer].get().offset(bytes));
+        Line { start, stride: field.strides[X], ty: field.ty }
     }
 
     /// Memory would be idle while the stages in the middle run, so each stage in turn asks for a
@@ -254,14 +269,16 @@ impl Tile<'_> {
             .into_iter()
             .filter(|&plane| flow.planes[plane].read)
             .map(|plane| (plane, Home::Input));
+        let mut asked = HashSet::new();
         for (plane, home) in inputs.chain(flow.outputs.iter().map(|&plane| (plane, Home::Output))) {
-            let (row, ty) = (
-                self.row(code, plane, home, at, [-schedule.lags[plane], 0, 0]),
-                self.field(plane).ty,
-            );
-            let share =
-                code.var((columns.1 - columns.0) * i64::from(ty.bytes()) / (LINE * turns) + 1);
-            let first = code.var(cell(row, ty, columns.0.get()).offset(share * (turn * LINE)));
+            // The members of a struct share their lines.
+            let Field { buffer, offset, strides, .. } = *self.field(plane);
+            if !asked.insert((buffer, offset / strides[X], home == Home::Input)) {
+                continue;
+            }
+            let row = self.row(code, plane, home, at, [-schedule.lags[plane], 0, 0]);
+            let share = code.var((columns.1 - columns.0) * row.stride / (LINE * turns) + 1);
+            let first = code.var(row.cell(columns.0.get()).offset(share * (turn * LINE)));
             code.count(share.get(), Loop::Seq, |code, line| {
                 code.push(Stmt::Simt(Simt::Prefetch(first.get().offset(line * LINE))))
             });
@@ -279,7 +296,7 @@ impl Tile<'_> {
             else {
                 continue;
             };
-            let (field, cells) = (self.field(plane), self.field(plane).cells());
+            let cells = self.field(plane).cells();
             if self.homes[earlier] != self.homes[plane] {
                 let has_rim = lt(columns.0, computed.0) | lt(computed.1, columns.1);
                 code.when(has_rim & within(z, &cells[Z]) & within(y, &cells[Y]), |code| {
@@ -287,7 +304,7 @@ impl Tile<'_> {
                         .map(|plane| self.row(code, plane, self.homes[plane], at, [0; 3]));
                     each_side(code, columns, computed, |code, side| {
                         let side = narrowed(code, side, Expr::i64(0), Expr::i64(cells[X].end));
-                        copy(code, field.ty, to, from, side);
+                        copy(code, to, from, side);
                     });
                 });
             }
@@ -349,12 +366,12 @@ impl Tile<'_> {
             if self.homes[read.source] == Home::Input { read.distance() } else { read.offset }
         };
 
-        let targets: Vec<Reg> = stage
+        let targets: Vec<Line> = stage
             .planes
             .iter()
             .map(|&plane| self.row(code, plane, self.homes[plane], at, [0; 3]))
             .collect();
-        let sources: Vec<Reg> = stage
+        let sources: Vec<Line> = stage
             .reads()
             .map(|read| self.row(code, read.source, self.homes[read.source], at, offset(read)))
             .collect();
@@ -394,7 +411,7 @@ impl Tile<'_> {
                             } else {
                                 x + shift
                             };
-                            load(read.ty, cell(row, read.ty, x), Space::Any)
+                            row.load(x)
                         }
                         Node::Gather(gather) => {
                             let (valid, strides) = (&gather.within, gather.strides);
@@ -414,11 +431,7 @@ impl Tile<'_> {
                 });
                 for (&plane, &row) in stage.planes.iter().zip(&targets) {
                     if let Origin::Stage { value, .. } = self.pipeline.flow.planes[plane].origin {
-                        code.push(store(
-                            cell(row, self.field(plane).ty, x.get()),
-                            values[&value].clone(),
-                            Space::Any,
-                        ));
+                        code.push(row.store(x, values[&value].clone()));
                     }
                 }
                 for &(slot, term) in &stage.terms {

@@ -4,24 +4,15 @@ use std::collections::HashMap;
 
 use halocline_ir::{Expr, Label, Span, Stmt, Ty, Value, VarId};
 
-use super::graph::{Gather, Graph, Node, NodeId};
-use super::grid::{Field, Grid, X, Y, Z, moving_axes};
-use super::{Obstacle, Read, Stage, Step};
-use crate::access::Access;
-use crate::specialise::{IndexBox, contains, intersect, volume};
+use super::graph::{Graph, Node, NodeId};
+use super::grid::{Field, Grid, X, Y, Z};
+use super::targets::{Placement, Target};
+use super::{MAX_OFFSET, Obstacle, Read, Stage, Step};
+use crate::access::may_overlap;
+use crate::specialise::{IndexBox, contains};
 
-/// Twice the widest stencil, for arrays whose rims differ.
-const MAX_OFFSET: i64 = 8;
 const MAX_NODES: usize = 3000;
-
-/// Where a launch's iterations lie on the grid, going by one of its accesses.
-#[derive(Clone, Debug, PartialEq)]
-struct Placement {
-    domain: IndexBox,
-    /// For each axis, how far its index moves for one cell along z, y and x. A flat loop over a
-    /// whole array moves along all of them.
-    pitches: Vec<[i64; 3]>,
-}
+const NOT_CELL_BY_CELL: &str = "this store does not step through the grid cell by cell";
 
 pub fn stages(grid: &Grid, step: &Step) -> Result<Vec<Stage>, Obstacle> {
     let kernel = &step.specialised.kernel;
@@ -35,9 +26,7 @@ pub fn stages(grid: &Grid, step: &Step) -> Result<Vec<Stage>, Obstacle> {
     let mut placements: Vec<Placement> = Vec::new();
     for write in accesses.iter().filter(|access| access.writes) {
         let placement = Placement::of(grid, step, write);
-        let placement = placement.ok_or_else(|| {
-            Obstacle::new(&write.at, "this store does not step through the grid cell by cell")
-        })?;
+        let placement = placement.ok_or_else(|| Obstacle::new(&write.at, NOT_CELL_BY_CELL))?;
         if !placements.contains(&placement) {
             placements.push(placement);
         }
@@ -51,61 +40,6 @@ pub fn stages(grid: &Grid, step: &Step) -> Result<Vec<Stage>, Obstacle> {
     }
     let stage = |(index, placement)| Extraction::run(grid, step, placement, index == 0);
     placements.iter().enumerate().map(stage).collect()
-}
-
-impl Placement {
-    fn of(grid: &Grid, step: &Step, access: &Access) -> Option<Placement> {
-        let moved =
-            access.strides.iter().zip(&access.within).map(|(stride, range)| stride * range.start);
-        let (number, first) = grid.locate(
-            step.buffers[access.buffer?],
-            access.offset + moved.sum::<i64>(),
-            access.ty,
-        )?;
-        let field = &grid.fields[number];
-        let extents = &step.specialised.extents;
-        let mut domain: IndexBox =
-            first.iter().map(|&coordinate| coordinate..coordinate + 1).collect();
-        let mut pitches = vec![[0; 3]; extents.len()];
-        for axis in (0..extents.len()).filter(|&axis| extents[axis] > 1) {
-            let stride = access.strides[axis];
-            let mut dim =
-                [X, Y, Z].into_iter().find(|&dim| stride > 0 && field.strides[dim] == stride)?;
-            let (mut count, mut pitch) = (extents[axis], 1);
-            while count > field.extents[dim] && dim > Z && access.within[axis] == (0..extents[axis])
-            {
-                (first[dim] == 0 && count % field.extents[dim] == 0).then_some(())?;
-                (domain[dim], pitches[axis][dim]) = (0..field.extents[dim], pitch);
-                (count, pitch, dim) =
-                    (count / field.extents[dim], pitch * field.extents[dim], dim - 1);
-            }
-            (domain[dim].end - domain[dim].start == 1).then_some(())?;
-            let start = first[dim] - access.within[axis].start;
-            (domain[dim], pitches[axis][dim]) = (start..start + count, pitch);
-        }
-        let flat =
-            pitches.iter().any(|pitch| pitch.iter().filter(|&&pitch| pitch != 0).count() > 1);
-        (!flat || moving_axes(access).count() == 1).then_some(Placement { domain, pitches })
-    }
-
-    /// The cells of these iterations, if they make a box.
-    fn cells(&self, iterations: &IndexBox, extents: &[i64]) -> Option<IndexBox> {
-        let mut cells = self.domain.clone();
-        for (axis, range) in
-            iterations.iter().enumerate().filter(|(axis, range)| **range != (0..extents[*axis]))
-        {
-            let mut dims = (0..3).filter(|&dim| self.pitches[axis][dim] != 0);
-            let dim = dims.next().filter(|_| dims.next().is_none())?;
-            cells[dim] = self.domain[dim].start + range.start..self.domain[dim].start + range.end;
-        }
-        Some(cells)
-    }
-}
-
-/// What an address is on some of the cells.
-enum Target {
-    Field { field: usize, offset: [i64; 3], within: IndexBox },
-    Other(Gather),
 }
 
 struct Extraction<'a> {
@@ -195,12 +129,10 @@ impl Extraction<'_> {
             }
             Stmt::Store { addr, value, at, .. } => {
                 let (ty, value) = (value.ty(), self.value(value)?);
-                for target in self.targets(addr, ty, at)? {
+                for target in self.placement.targets(self.grid, self.step, addr, ty, at, false)? {
                     let Target::Field { field, offset, within } = target else {
-                        return Err(Obstacle::new(
-                            at,
-                            "this store does not step through the grid cell by cell",
-                        ));
+                        self.leave_to_another_stage(at)?;
+                        continue;
                     };
                     let here = self.inside(within.clone());
                     let stores =
@@ -256,6 +188,23 @@ impl Extraction<'_> {
                 return Err(Obstacle::new(at, "this inner loop has no fixed count"));
             }
             _ => return Err(self.obstacle("it has an atomic update")),
+        }
+        Ok(())
+    }
+
+    /// One loop may set a row and a column. Each is a stage of its own, if they have no cell in common.
+    fn leave_to_another_stage(&self, at: &Span) -> Result<(), Obstacle> {
+        let accesses = &self.step.specialised.accesses;
+        for write in accesses.iter().filter(|access| access.writes && access.at == *at) {
+            if Placement::of(self.grid, self.step, write).as_ref() == Some(self.placement) {
+                return Err(Obstacle::new(at, NOT_CELL_BY_CELL));
+            }
+            if accesses.iter().any(|it| it.strides != write.strides && may_overlap(write, it)) {
+                return Err(Obstacle::new(
+                    at,
+                    "this store crosses another row or column of its loop",
+                ));
+            }
         }
         Ok(())
     }
@@ -319,24 +268,23 @@ impl Extraction<'_> {
 
     fn load(&mut self, ty: Ty, addr: &Expr, at: &Span) -> Result<NodeId, Obstacle> {
         let mut value = None;
-        for target in self.targets(addr, ty, at)? {
+        for target in self.placement.targets(self.grid, self.step, addr, ty, at, true)? {
             let (within, read) = match target {
                 Target::Field { field, offset, within } => {
                     (within.clone(), self.read(field, offset, within, at))
                 }
                 Target::Other(gather) => {
-                    let (written, within) =
-                        (self.grid.written[gather.buffer], gather.within.clone());
+                    let reason = if self.grid.written[gather.buffer] {
+                        Some("this reads a changing array far from the cell that is computed")
+                    } else {
+                        // A pass reads whatever the tests around the read say.
+                        let bytes = gather.hull();
+                        (bytes.start < 0 || bytes.end > self.grid.sizes[gather.buffer].into())
+                            .then_some("only a test keeps this subscript inside its array")
+                    };
+                    let within = gather.within.clone();
                     let id = self.graph.add(Node::Gather(gather));
-                    if written {
-                        self.doubts.insert(
-                            id,
-                            Obstacle::new(
-                                at,
-                                "this reads a changing array far from the cell that is computed",
-                            ),
-                        );
-                    }
+                    self.doubts.extend(reason.map(|reason| (id, Obstacle::new(at, reason))));
                     (within, id)
                 }
             };
@@ -363,83 +311,5 @@ impl Extraction<'_> {
             );
         }
         id
-    }
-
-    /// The cases of an address, the one with the most cells last.
-    fn targets(&self, addr: &Expr, ty: Ty, at: &Span) -> Result<Vec<Target>, Obstacle> {
-        let specialised = self.step.specialised;
-        let irregular = || Obstacle::new(at, "this subscript is not a loop index plus a constant");
-        let (param, form) = specialised.origin(addr).ok_or_else(irregular)?;
-        let (own, start) =
-            specialised.pointers.get(param.index()).copied().flatten().ok_or_else(irregular)?;
-        let made = |access: &&Access| {
-            access.param == Some(param.index()) && access.at == *at && access.ty == ty
-        };
-        let mut targets = Vec::new();
-        for (part, forms) in specialised.facts.cases(&[&form], &[specialised.domain()]) {
-            let strides: Vec<i64> =
-                specialised.facts.indices.iter().map(|&index| forms[0].factor(index)).collect();
-            let offset = forms[0].constant.wrapping_add(start);
-            // The accesses know which iterations get past the guards around this address.
-            let same = specialised
-                .accesses
-                .iter()
-                .filter(made)
-                .filter(|access| access.offset == offset && access.strides == strides);
-            for iterations in same.filter_map(|access| intersect(&access.within, &part)) {
-                let within = self
-                    .placement
-                    .cells(&iterations, &specialised.extents)
-                    .ok_or_else(irregular)?;
-                let steps = [Z, Y, X].map(|dim| {
-                    strides
-                        .iter()
-                        .zip(&self.placement.pitches)
-                        .map(|(stride, pitch)| stride * pitch[dim])
-                        .sum::<i64>()
-                });
-                let first = offset
-                    + strides
-                        .iter()
-                        .zip(&iterations)
-                        .map(|(stride, range)| stride * range.start)
-                        .sum::<i64>();
-                targets.push((
-                    volume(&within),
-                    self.target(self.step.buffers[own], ty, first, steps, within),
-                ));
-            }
-        }
-        targets.sort_by_key(|target| target.0);
-        Ok(targets.into_iter().map(|target| target.1).collect())
-    }
-
-    /// `first` is the byte for the first cell of `within`, and `steps` the bytes from cell to cell.
-    fn target(
-        &self,
-        buffer: usize,
-        ty: Ty,
-        first: i64,
-        steps: [i64; 3],
-        within: IndexBox,
-    ) -> Target {
-        if let Some((field, cell)) = self.grid.locate(buffer, first, ty) {
-            let (strides, extents) =
-                (self.grid.fields[field].strides, self.grid.fields[field].extents);
-            let length = |dim: usize| within[dim].end - within[dim].start;
-            let follows = |dim: usize| {
-                (length(dim) == 1 || steps[dim] == strides[dim])
-                    && cell[dim] + length(dim) <= extents[dim]
-            };
-            let offset = [Z, Y, X].map(|dim| cell[dim] - within[dim].start);
-            if (0..3).all(follows)
-                && (self.grid.written[buffer]
-                    || offset.iter().all(|offset| offset.abs() <= MAX_OFFSET))
-            {
-                return Target::Field { field, offset, within };
-            }
-        }
-        let offset = first - (0..3).map(|dim| steps[dim] * within[dim].start).sum::<i64>();
-        Target::Other(Gather { buffer, ty, offset, strides: steps, within })
     }
 }

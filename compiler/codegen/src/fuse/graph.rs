@@ -1,10 +1,12 @@
 //! A stage's arithmetic for one cell, with no control flow left in it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use halocline_ir::{BinOp, Expr, Ty, UnOp, Value, VarId};
 
 use super::Read;
+use crate::access::{Spread, hull_of};
 use crate::specialise::IndexBox;
 
 pub type NodeId = usize;
@@ -34,6 +36,15 @@ pub struct Gather {
     pub strides: [i64; 3],
     /// The cells for which that address is valid.
     pub within: IndexBox,
+}
+
+impl Gather {
+    /// From the first byte that it reads to past the last.
+    pub fn hull(&self) -> Range<i128> {
+        let axes = self.strides.iter().zip(&self.within);
+        let terms = axes.map(|(&stride, range)| Spread::over(stride, range));
+        hull_of(self.offset, self.ty, terms)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

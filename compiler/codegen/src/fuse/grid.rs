@@ -1,18 +1,21 @@
 //! Finds the grid that a loop's arrays share, from the strides with which its kernels walk them.
 
+use std::collections::BTreeSet;
+
 use halocline_ir::Ty;
 
 use super::{Obstacle, Step};
 use crate::access::Access;
-use crate::specialise::{IndexBox, Specialised, volume, widen};
+use crate::specialise::{IndexBox, volume};
 
 pub const Z: usize = 0;
 pub const Y: usize = 1;
 pub const X: usize = 2;
 
-const MAX_COMPONENTS: i64 = 32;
+pub const MAX_COMPONENTS: i64 = 32;
+const MAX_STRUCT_BYTES: i64 = 256;
 
-/// An array on the grid: a whole buffer, or one of its components.
+/// An array on the grid: a whole buffer, one of its components, or one member of its structs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
     pub buffer: usize,
@@ -27,6 +30,11 @@ impl Field {
     pub fn cells(&self) -> IndexBox {
         self.extents.iter().map(|&extent| 0..extent).collect()
     }
+
+    /// Whether the cells of a row lie side by side.
+    pub fn is_dense(&self) -> bool {
+        self.strides[X] == self.ty.bytes().into()
+    }
 }
 
 pub struct Grid {
@@ -34,6 +42,7 @@ pub struct Grid {
     pub fields: Vec<Field>,
     /// By buffer.
     pub written: Vec<bool>,
+    pub sizes: Vec<u64>,
 }
 
 /// The axes along which an access moves.
@@ -66,7 +75,8 @@ impl Grid {
             ));
         }
 
-        let mut grid = Grid { dims, fields: Vec::new(), written: Vec::new() };
+        let mut grid =
+            Grid { dims, fields: Vec::new(), written: Vec::new(), sizes: sizes.to_vec() };
         for (buffer, &size) in sizes.iter().enumerate() {
             let own = accesses().filter(|(step, access)| {
                 access.buffer.map(|own| step.buffers[own]) == Some(buffer)
@@ -75,7 +85,10 @@ impl Grid {
             let write = own.iter().find(|access| access.writes);
             grid.written.push(write.is_some());
             let shapes = own.iter().filter_map(|access| {
-                Some((volume(&access.within), shape(access, dims, size as i64)?))
+                // Structs that are only read are gathered, and need no registers between steps.
+                let shape = shape(access, dims, size as i64);
+                let shape = shape.filter(|shape| shape.is_dense() || write.is_some())?;
+                Some((volume(&access.within), shape))
             });
             let shape = shapes.max_by_key(|shape| shape.0).map(|shape| shape.1);
             // An array that is only walked flat has the shape of one of its size.
@@ -83,21 +96,17 @@ impl Grid {
                 accesses().find_map(|(step, other)| {
                     let same = sizes[step.buffers[other.buffer?]] == size
                         && Some(other.ty) == own.first().map(|access| access.ty);
-                    same.then(|| self::shape(other, dims, size as i64))?
+                    same.then(|| self::shape(other, dims, size as i64))?.filter(Field::is_dense)
                 })
             };
-            match (shape.or_else(|| write.and_then(|_| twin())), write) {
-                (Some(whole), _) => {
-                    grid.fields.extend(components(Field { buffer, ..whole }, &own, dims))
-                }
-                (None, Some(write)) => {
-                    return Err(Obstacle::new(
-                        &write.at,
-                        "this array is not walked as a dense grid",
-                    ));
-                }
-                (None, None) => {}
+            let fields = shape.or_else(|| write.and_then(|_| twin())).and_then(|whole| {
+                let components = components(Field { buffer, ..whole }, &own, dims).into_iter();
+                components.map(|component| members(component, &own)).collect::<Option<Vec<_>>>()
+            });
+            if let (None, Some(write)) = (&fields, write) {
+                return Err(Obstacle::new(&write.at, "this array is not walked as a grid"));
             }
+            grid.fields.extend(fields.into_iter().flatten().flatten());
         }
         Ok(grid)
     }
@@ -109,7 +118,11 @@ impl Grid {
 
     /// The field and the coordinates of the cell at this byte of a buffer.
     pub fn locate(&self, buffer: usize, byte: i64, ty: Ty) -> Option<(usize, [i64; 3])> {
-        let holds = |field: &Field| field.buffer == buffer && field.offset <= byte;
+        let holds = |field: &Field| {
+            field.buffer == buffer
+                && field.offset <= byte
+                && (byte - field.offset) % field.strides[X] == 0
+        };
         let number = self.fields.iter().rposition(holds)?;
         let field = &self.fields[number];
         let mut rest = byte - field.offset;
@@ -118,26 +131,8 @@ impl Grid {
             rest -= coordinate * field.strides[dim];
             coordinate
         });
-        (rest == 0 && ty == field.ty).then_some((number, cell))
+        (ty == field.ty).then_some((number, cell))
     }
-}
-
-/// A boundary kernel often has a loop over the components that the main one unrolls. This is the
-/// kernel with that loop unrolled too, if it has one.
-pub fn without_components(kernel: &Specialised, main: &Specialised) -> Option<Specialised> {
-    let strides = main
-        .accesses
-        .iter()
-        .flat_map(|access| moving_axes(access).map(|axis| access.strides[axis]));
-    let widest = strides.max()?;
-    let counts_components = |&axis: &usize| {
-        (2..=MAX_COMPONENTS).contains(&kernel.extents[axis])
-            && kernel.accesses.iter().any(|access| access.writes && access.strides[axis] > widest)
-    };
-    let is_plain = kernel.kernel.reductions.is_empty()
-        && (0..kernel.extents.len()).all(|axis| !kernel.is_ragged(axis));
-    let axis = (0..kernel.extents.len()).find(counts_components).filter(|_| is_plain)?;
-    Some(widen(kernel, axis, kernel.extents[axis], 1))
 }
 
 /// The buffer as one field, if this access walks it along all `dims` dimensions.
@@ -146,7 +141,7 @@ fn shape(access: &Access, dims: usize, size: i64) -> Option<Field> {
     strides.sort();
     let cell = i64::from(access.ty.bytes());
     let sizes: Vec<i64> = strides.iter().copied().chain([size]).collect();
-    let nested = strides.first() == Some(&cell)
+    let nested = strides.first().is_some_and(|x| (cell..=MAX_STRUCT_BYTES).contains(x))
         && sizes.windows(2).all(|pair| pair[0] < pair[1] && pair[1] % pair[0] == 0);
     if strides.len() != dims || !nested || matches!(access.ty, Ty::Ptr) {
         return None;
@@ -180,4 +175,32 @@ fn components(whole: Field, accesses: &[&Access], dims: usize) -> Vec<Field> {
         field
     };
     (0..count).map(component).collect()
+}
+
+/// One field for each member of a grid of structs. A pass fills a whole spare, so the bytes that
+/// the loop never touches are fields too. `None` if two members overlap.
+fn members(whole: Field, accesses: &[&Access]) -> Option<Vec<Field>> {
+    if whole.is_dense() {
+        return Some(vec![whole]);
+    }
+    let size = whole.strides[X];
+    let touched: BTreeSet<(i64, Ty)> =
+        accesses.iter().map(|access| (access.offset.rem_euclid(size), access.ty)).collect();
+    let (mut fields, mut at) = (Vec::new(), 0);
+    let mut touched = touched.into_iter().peekable();
+    while at < size {
+        let gap = touched.peek().map_or(size, |member| member.0) - at;
+        let fills = |ty: &Ty| {
+            let bytes = i64::from(ty.bytes());
+            bytes <= gap && (at | size) % bytes == 0
+        };
+        let ty = match gap {
+            0 => touched.next()?.1,
+            _ => [Ty::U64, Ty::U32, Ty::U8].into_iter().find(fills)?,
+        };
+        fields.push(Field { ty, offset: whole.offset + at, ..whole.clone() });
+        at += i64::from(ty.bytes());
+    }
+    let is_plain = fields.iter().all(|field| field.ty != Ty::Ptr);
+    (at == size && touched.next().is_none() && is_plain).then_some(fields)
 }

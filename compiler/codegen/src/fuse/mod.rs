@@ -13,7 +13,9 @@ mod graph;
 mod grid;
 mod periodic;
 mod pipeline;
+mod rewrite;
 mod schedule;
+mod targets;
 mod tiling;
 
 use halocline_ir::Span;
@@ -33,6 +35,9 @@ pub use tiling::{Capacity, Tile, Tiling};
 
 use crate::reduce::{Slot, slots};
 use crate::specialise::{IndexBox, Specialised, volume};
+
+/// Twice the widest stencil, for arrays whose rims differ.
+const MAX_OFFSET: i64 = 8;
 
 /// One launch of the loop.
 #[derive(Clone, Copy)]
@@ -86,31 +91,40 @@ pub struct TimeLoop {
     /// By launch.
     stages: Vec<Vec<Stage>>,
     slots: Vec<Vec<Slot>>,
+    cells: Vec<u64>,
     name: String,
 }
 
 impl TimeLoop {
     /// `sizes` has the bytes of each buffer. Every axis of every step must be parallel.
     pub fn analyse(steps: &[Step], sizes: &[u64]) -> Result<TimeLoop, Obstacle> {
-        let largest = steps.iter().rev().max_by_key(|step| volume(&step.specialised.domain()));
-        let largest = largest.expect("a loop has a launch").specialised;
-        let unrolled: Vec<_> =
-            steps.iter().map(|step| grid::without_components(step.specialised, largest)).collect();
-        let steps: Vec<Step> = (steps.iter().zip(&unrolled))
-            .map(|(step, unrolled)| Step {
-                specialised: unrolled.as_ref().unwrap_or(step.specialised),
-                ..*step
+        let cells: Vec<u64> = steps.iter().map(|step| volume(&step.specialised.domain())).collect();
+        let largest = steps.iter().zip(&cells).rev().max_by_key(|step| step.1);
+        let largest = largest.expect("a loop has a launch").0.specialised;
+        let mut kernels: Vec<Specialised> =
+            steps.iter().map(|step| step.specialised.clone()).collect();
+        rewrite_each(&mut kernels, |_, kernel| rewrite::forwards(kernel));
+        // What looks like a flat loop or a chequerboard may be a line or an array of structs.
+        let mut found = on_grid(steps, &kernels, sizes);
+        if found.is_err()
+            && rewrite_each(&mut kernels, |at, kernel| {
+                rewrite::in_rows(kernel, &|buffer| sizes[steps[at].buffers[buffer]])
             })
-            .collect();
-        let grid = grid::Grid::infer(&steps, sizes)?;
-        let stages: Vec<_> =
-            steps.iter().map(|step| extract::stages(&grid, step)).collect::<Result<_, _>>()?;
+        {
+            found = on_grid(steps, &kernels, sizes);
+        }
+        if found.is_err() && rewrite_each(&mut kernels, |_, kernel| rewrite::over_all_cells(kernel))
+        {
+            found = on_grid(steps, &kernels, sizes);
+        }
+        let (grid, stages) = found?;
         Ok(TimeLoop {
             dims: grid.dims,
-            periods: periodic::periods(&steps, &stages, &grid.fields)?,
+            periods: periodic::periods(steps, &stages, &grid.fields)?,
             fields: grid.fields,
             stages,
             slots: steps.iter().map(|step| slots(&step.specialised.kernel)).collect(),
+            cells,
             name: format!("fused_{}", largest.kernel.name),
         })
     }
@@ -132,6 +146,40 @@ impl TimeLoop {
         };
         self.stages.iter().flatten().map(of).sum()
     }
+}
+
+/// The grid that the steps share, and the stages of each, with `kernels` in place of their own.
+fn on_grid(
+    steps: &[Step],
+    kernels: &[Specialised],
+    sizes: &[u64],
+) -> Result<(grid::Grid, Vec<Vec<Stage>>), Obstacle> {
+    let main = kernels.iter().rev().max_by_key(|kernel| volume(&kernel.domain()));
+    let unrolled: Vec<_> =
+        kernels.iter().map(|kernel| rewrite::without_components(kernel, main?)).collect();
+    let steps: Vec<Step> = (steps.iter().zip(kernels).zip(&unrolled))
+        .map(|((step, kernel), unrolled)| Step {
+            specialised: unrolled.as_ref().unwrap_or(kernel),
+            ..*step
+        })
+        .collect();
+    let grid = grid::Grid::infer(&steps, sizes)?;
+    let stages = steps.iter().map(|step| extract::stages(&grid, step)).collect::<Result<_, _>>()?;
+    Ok((grid, stages))
+}
+
+/// Returns whether any kernel has changed.
+fn rewrite_each(
+    kernels: &mut [Specialised],
+    rewrite: impl Fn(usize, &Specialised) -> Option<Specialised>,
+) -> bool {
+    let mut has_changed = false;
+    for (at, kernel) in kernels.iter_mut().enumerate() {
+        if let Some(rewritten) = rewrite(at, kernel) {
+            (*kernel, has_changed) = (rewritten, true);
+        }
+    }
+    has_changed
 }
 
 /// A way to run a time loop that is worth timing.

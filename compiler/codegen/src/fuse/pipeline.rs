@@ -99,8 +99,9 @@ pub struct Pipeline {
     pub params: Vec<(usize, usize)>,
     /// Those of all its launches, in order.
     pub slots: Vec<Slot>,
-    /// Arrays that the loop overwrites before it reads them are not stored. They are right again
-    /// once this many more launches have run.
+    /// Buffers that the loop overwrites before it reads them are not stored. They are right again
+    /// once `stale_for` more launches have run.
+    pub stale: Vec<usize>,
     pub stale_for: usize,
     /// The cell updates of all its launches.
     pub cells: u64,
@@ -137,12 +138,7 @@ impl TimeLoop {
                 _ => {}
             }
         }
-        let stale_for = stale
-            .iter()
-            .filter(|stale| !outputs.contains(&stale.0))
-            .map(|stale| stale.1)
-            .max()
-            .unwrap_or(0);
+        stale.retain(|stale| !outputs.contains(&stale.0));
 
         let mut pipeline = Pipeline {
             name: self.name.clone(),
@@ -151,8 +147,9 @@ impl TimeLoop {
             outputs,
             params: Vec::new(),
             slots: Vec::new(),
-            stale_for,
-            cells: launches.iter().map(|&launch| volume(&self.stages[launch][0].domain)).sum(),
+            stale: stale.iter().map(|stale| stale.0).collect(),
+            stale_for: stale.iter().map(|stale| stale.1).max().unwrap_or(0),
+            cells: launches.iter().map(|&launch| self.cells[launch]).sum(),
             fields: self.fields.clone(),
             bounds: Vec::new(),
             periods: self.periods,

@@ -50,6 +50,14 @@ impl Affine {
         Affine { constant: self.constant.wrapping_add(by), terms: self.terms.clone() }
     }
 
+    /// The terms that `divisor` divides, divided by it, and the rest.
+    pub fn divided(&self, divisor: i64) -> (Affine, Affine) {
+        let (mut whole, rest): (Vec<_>, _) =
+            self.terms.iter().partition(|term: &&(VarId, i64)| term.1 % divisor == 0);
+        whole.iter_mut().for_each(|term: &mut (VarId, i64)| term.1 /= divisor);
+        (Affine { constant: 0, terms: whole }, Affine { constant: self.constant, terms: rest })
+    }
+
     pub fn replace(&self, var: VarId, with: &Affine) -> Affine {
         let factor = self.factor(var);
         self.plus(&Affine::of(var), factor.wrapping_neg()).plus(with, factor)

@@ -11,6 +11,9 @@ use super::symbolic::{Run, Sym};
 /// Enough for the 27 directions of a lattice, or a radius of 16.
 const MAX_UNROLLED_TRIPS: i64 = 33;
 const MAX_UNROLLED_NODES: i64 = 6000;
+/// With the loops around it: enough for a matrix on those directions. A C compiler takes minutes
+/// over a whole small plane.
+const MAX_NESTED_NODES: i64 = 24_000;
 /// No more loops are unrolled once the kernel has this many variables.
 const MAX_VARS: usize = 20_000;
 const MAX_LIVE_BOXES: usize = 32;
@@ -170,12 +173,15 @@ impl Run<'_> {
             && counted.info.schedule != halocline_ir::Schedule::Threads
             && trips <= MAX_UNROLLED_TRIPS
             && trips * size(&counted.body) <= MAX_UNROLLED_NODES
+            && self.copies * trips * size(&counted.body) <= MAX_NESTED_NODES
             && self.frame.vars.len() < MAX_VARS
         {
+            self.copies *= trips;
             for trip in 0..trips {
                 self.env[counted.index.index()] = Some(Sym::Int(Ty::I64, Affine::constant(trip)));
                 self.body(&counted.body);
             }
+            self.copies /= trips;
             return;
         }
         let (count, index) = (self.operand(&count), self.new_var(Ty::I64));

@@ -182,16 +182,34 @@ impl Facts {
             (BinOp::And, Some(0), _) | (BinOp::And, _, Some(0)) => whole(Affine::constant(0)),
             (BinOp::Min, ..) if small(a) && small(b) => self.choose(&a.plus(b, -1), part, a, b),
             (BinOp::Max, ..) if small(a) && small(b) => self.choose(&a.plus(b, -1), part, b, a),
-            (BinOp::Rem, _, Some(modulus)) if modulus > 0 && self.range(a, &part).0 >= 0 => {
-                self.wrap(a, part, modulus)
+            (BinOp::Rem, _, Some(modulus)) if modulus > 0 => {
+                let mut pieces = Pieces::new();
+                for (part, is_negative) in self.by_sign(a, part)? {
+                    let sign = if is_negative { -1 } else { 1 };
+                    let wrapped = self.wrap(&a.times(sign).divided(modulus).1, part, modulus)?;
+                    pieces.extend(wrapped.into_iter().map(|(part, form)| (part, form.times(sign))));
+                }
+                Some(pieces)
             }
+            (BinOp::Div, _, Some(divisor)) if divisor > 0 && self.range(a, &part).0 >= 0 => {
+                whole(self.quotient(a, &part, divisor)?)
+            }
+            (BinOp::Shr, _, Some(count @ 0..31)) => whole(self.quotient(a, &part, 1 << count)?),
             (BinOp::And, _, Some(mask))
                 if (1..1 << 62).contains(&mask) && mask & (mask + 1) == 0 =>
             {
-                self.wrap(a, part, mask + 1)
+                self.wrap(&a.divided(mask + 1).1, part, mask + 1)
             }
             _ => None,
         }
+    }
+
+    /// Rounded down, if what does not divide evenly stays between two multiples.
+    fn quotient(&self, form: &Affine, part: &IndexBox, divisor: i64) -> Option<Affine> {
+        let (quotient, rest) = form.divided(divisor);
+        let (low, high) = self.range(&rest, part);
+        let [low, high] = [low, high].map(|end| end.div_euclid(divisor.into()));
+        (low == high).then(|| quotient.shifted(low as i64))
     }
 
     /// `form` modulo `modulus`, if it wraps at most twice.

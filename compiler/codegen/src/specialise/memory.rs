@@ -2,13 +2,17 @@
 
 use halocline_ir::{AtomicOp, Expr, Space, Span, Stmt, Ty, VarId};
 
-use super::affine::Affine;
+use super::affine::{Affine, hull};
+use super::facts::Pieces;
 use super::symbolic::{Run, Sym};
 use super::{Arg, TableCell};
 use crate::access::{Access, Spread};
+use crate::code::lt;
 
 /// Table cells become parameters, and a GPU takes only 4 KiB of those.
 const MAX_TABLE_CELLS: usize = 128;
+/// Of a table of neighbours: the interior, and clamped cells as far as a reach of 4.
+const MAX_RUNS: usize = 5;
 
 /// Where an address points.
 #[derive(Clone, Copy)]
@@ -79,7 +83,9 @@ impl<'a> Run<'a> {
 
     pub fn load(&mut self, ty: Ty, addr: &Expr, at: &Span) -> Sym {
         let place = self.place(addr);
-        if let Some(value) = self.load_from_table(ty, &place) {
+        if let Some(value) =
+            self.load_from_table(ty, &place).or_else(|| self.load_index(ty, &place))
+        {
             return value;
         }
         self.record(&place, ty, at, false, false);
@@ -109,6 +115,41 @@ impl<'a> Run<'a> {
             self.known[0].insert(key.clone(), param);
         }
         self.recall(&key)
+    }
+
+    /// A table of neighbours, such as `right[i] = (i + 1) % n`, is a few runs of the form `i + c`.
+    fn load_index(&mut self, ty: Ty, place: &Place) -> Option<Sym> {
+        let Target::Buffer { buffer, offset, table: Some(table), .. } = place.target else {
+            return None;
+        };
+        let &[(index, stride)] = place.form.terms.as_slice() else { return None };
+        let axis = self.facts.axis_of(index).filter(|_| self.in_shape && ty.is_int())?;
+        let all = self.live.iter().cloned().reduce(|a, b| hull(&a, &b))?;
+        let entry = |at: i64| {
+            let bytes =
+                offset.wrapping_add(place.form.constant).wrapping_add(stride.wrapping_mul(at));
+            Some(TableCell { buffer, offset: bytes.try_into().ok()?, ty }.read(table)?.as_i64())
+        };
+        let middle = all[axis].start.midpoint(all[axis].end);
+        let slope = entry(middle)?.wrapping_sub(entry(middle - 1)?);
+        let mut runs: Pieces = Vec::new();
+        for at in all[axis].clone() {
+            let constant = entry(at)?.wrapping_sub(slope.wrapping_mul(at));
+            if runs.last().is_none_or(|run| run.1.constant != constant) {
+                (runs.len() < MAX_RUNS).then_some(())?;
+                let mut part = all.clone();
+                part[axis].start = at;
+                runs.push((part, Affine::of(index).times(slope).shifted(constant)));
+            }
+            runs.last_mut()?.0[axis].end = at + 1;
+        }
+        let position = self.frame.read(index);
+        let mut value = self.operand(&Sym::Int(ty, runs.last()?.1.clone()));
+        for (part, form) in runs.iter().rev().skip(1) {
+            let own = self.operand(&Sym::Int(ty, form.clone()));
+            value = lt(position.clone(), part[axis].end).select(own, value);
+        }
+        Some(self.define(value, None, Some(runs)))
     }
 
     pub fn store(&mut self, addr: &Expr, value: &Expr, at: &Span) {

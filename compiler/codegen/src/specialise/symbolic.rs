@@ -85,6 +85,8 @@ pub struct Run<'a> {
     pub versions: HashMap<Option<usize>, u32>,
     pub blocks: Vec<(Label, Label, Join)>,
     pub exits_taken: usize,
+    /// How often the unrolled loops around this point repeat it.
+    pub copies: i64,
 }
 
 pub fn run(
@@ -111,6 +113,7 @@ pub fn run(
         versions: HashMap::new(),
         blocks: Vec::new(),
         exits_taken: 0,
+        copies: 1,
     };
     for (&param, arg) in source.params.iter().zip(args) {
         let ty = source.frame.ty(param);

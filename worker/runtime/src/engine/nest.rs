@@ -252,6 +252,10 @@ impl Engine {
                 format!("the loop over `{}` runs in order: {reason}", axis.name),
             ));
         }
+        if self.options.opt > 1 && self.shapes_seen[shape.kernel.index()] == FEW_SHAPES + 1 {
+            let reason = "not fused: its bounds or subscripts keep changing from launch to launch";
+            notes.push((kernel.at.clone(), reason.into()));
+        }
         if shape.slots.iter().any(|slot| slot.needs_serial_order()) {
             notes.push((
                 kernel.at.clone(),

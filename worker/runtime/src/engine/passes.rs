@@ -30,6 +30,8 @@ pub struct Defined {
     extents: [i64; 3],
     accesses: Vec<Access>,
     reaches: Vec<Reach>,
+    /// The greatest of those.
+    reach: [i64; 3],
     capacity: Capacity,
     lists: Arc<Mutex<Tables>>,
     /// The address and number of the tiles for the iterations that have been asked for.
@@ -71,6 +73,7 @@ impl Engine {
             extents: [0, 1, 2].map(|dim| fused.bounds[dim].end - origin[dim]),
             accesses: fused.footprints.iter().map(|footprint| access(footprint, origin)).collect(),
             reaches: fused.footprints.iter().map(reach).collect(),
+            reach: fused.reach(),
             capacity: Capacity { resident, saturating },
             lists: self.tile_lists.clone(),
             tables: Mutex::default(),
@@ -88,7 +91,7 @@ impl Engine {
             accesses: &defined.accesses,
             buffers: &pass.buffers,
             reaches: &defined.reaches,
-            margins: fused.reach().map(|cells| cells * i64::from(pass.followers)),
+            margins: defined.reach.map(|cells| cells * i64::from(pass.followers)),
         });
         let own = u128::from(plan.part.as_deref().map_or(0, volume));
         let whole = defined.extents.iter().product::<i64>() as u128;
@@ -155,7 +158,6 @@ impl Defined {
             tiles.iter().flat_map(Tile::words).flat_map(i32::to_ne_bytes).collect();
         let address =
             self.lists.lock().expect("no holder panics").put(device, Stream::Main, &bytes)?;
-
         tables.insert(parts.to_vec(), (address, tiles.len()));
         Ok((address, tiles.len()))
     }

@@ -8,9 +8,7 @@ use halocline_ir::{Direction, Span};
 
 use super::Host;
 use super::section::Extent;
-
-/// Up to this size, a buffer that no kernel writes is a table: every rank knows its contents.
-const MAX_TABLE_BYTES: u64 = 32 << 10;
+use super::tables::MAX_TABLE_BYTES;
 
 /// The variable that a copy is made for, and the line that asks for it.
 pub type Cause<'a> = (&'a str, &'a Span);

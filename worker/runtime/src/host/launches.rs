@@ -114,6 +114,11 @@ impl Host {
         }
         self.trace.iter().for_each(|trace| trace.launched(kernel, shape.cells));
         let words = self.queue.launch(shaped)?;
+        for (buffer, backing) in backings.iter().enumerate() {
+            if let Backing::Mapped(start) = *backing {
+                self.consider_as_table(start, &shape, buffer)?;
+            }
+        }
         for (slot, reduction) in shape.slots.iter().zip(&kernel.reductions) {
             let value = &mut visit.vars[reduction.var.index()];
             *value = slot.result(*value, &words);

@@ -15,6 +15,7 @@ mod printing;
 mod rows;
 mod section;
 mod snapshots;
+mod tables;
 mod trace;
 
 use anyhow::Result;

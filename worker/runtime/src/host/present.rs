@@ -40,6 +40,8 @@ pub struct Mapping {
     pub written: bool,
     /// The number of the last upload, and the contents since, while it is a table.
     pub table: Option<(u64, Vec<u8>)>,
+    /// The launches that have used it as they would a table, while it was none.
+    pub lookups: u32,
     /// For a row, or what `acc_map_data` maps, which lies in another mapping's buffer: that
     /// mapping's start, and the offset.
     pub home: Option<(u64, u64)>,
@@ -63,6 +65,7 @@ impl Mapping {
             copied_in,
             written: false,
             table: None,
+            lookups: 0,
             home: None,
             rows: Vec::new(),
             reservation: None,

@@ -1,7 +1,7 @@
 //! The fused code for a loop, started at one of its launches: analysed once, built when it pays.
 
 use std::cell::OnceCell;
-
+use std::cmp::Reverse;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -117,7 +117,7 @@ impl Fusion {
             .map(|(shape, (_, buffers))| Step { specialised: &shape.specialised, buffers })
             .collect();
         let time_loop = TimeLoop::analyse(&steps, &key.1)?;
-        let largest = shapes.iter().rev().max_by_key(|shape| volume(&shape.specialised.domain()));
+        let largest = shapes.iter().max_by_key(|shape| (shape.cells, Reverse(shape.id)));
         let at = largest.map(|shape| shape.specialised.kernel.at.clone()).unwrap_or_default();
         Ok(Fusion {
             time_loop,
@@ -286,11 +286,13 @@ impl Fusion {
                 *entry.id.insert(id)
             }
         };
-        if goal == Goal::Deep && !pick.trial && self.chosen.replace(id) != Some(id) {
+        let is_chosen = goal == Goal::Deep && !pick.trial;
+        // A short loop may be over before a deep pass is chosen.
+        let is_first = !pick.trial && !engine.profile.notes.has_fused(&self.at);
+        if (is_chosen && self.chosen.replace(id) != Some(id)) || is_first {
             let kernels = self.shapes.iter().map(|shape| &shape.specialised.kernel.at);
             engine.profile.notes.fused(&self.at, kernels, steps);
         }
-        let is_chosen = goal == Goal::Deep && !pick.trial;
         let batch = if is_chosen { batch(fused, pipeline, engine, switches) } else { 1 };
         let trial = pick.trial.then(|| Trial::of(tuner, pick.candidate));
         Ok(Some(Ready { id, launches, pipeline: pipeline.clone(), trial, batch }))

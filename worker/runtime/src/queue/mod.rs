@@ -5,6 +5,7 @@
 
 mod buffers;
 mod fusion;
+mod habits;
 mod period;
 mod time_loop;
 mod window;
@@ -102,6 +103,7 @@ impl Queue {
             self.current = None;
         }
         self.earlier.retain(|earlier| !earlier.touches(buffer));
+        self.finder.forget(buffer);
         self.freed.push(buffer);
         let named = |buffer: BufferId| {
             self.current.as_ref().is_some_and(|current| current.has_launches_with(buffer))
@@ -120,7 +122,10 @@ impl Queue {
         table: bool,
         host: u64,
     ) -> Result<()> {
-        let buffer = self.bring_up_to_date(buffer)?;
+        if let Some(current) = self.current.as_mut().filter(|current| current.concerns(buffer)) {
+            current.interrupt(&mut self.cx)?;
+        }
+        let buffer = self.cx.buffers.actual(buffer);
         // SAFETY: as the caller promises.
         unsafe {
             self.cx
@@ -138,24 +143,15 @@ impl Queue {
         runs: Vec<Range<u64>>,
         host: u64,
     ) -> Result<()> {
-        let buffer = self.bring_up_to_date(buffer)?;
+        let buffer = match self.current.as_mut().filter(|current| current.concerns(buffer)) {
+            Some(current) => current.look_at(&mut self.cx, buffer)?,
+            None => self.cx.buffers.actual(buffer),
+        };
         // SAFETY: as the caller promises.
         unsafe {
             self.cx.engine.transfer(Command::Download { buffer, runs }, HostCopy(host as *mut u8))
         }
         .map(drop)
-    }
-
-    /// Returns the buffer that the engines then know it by.
-    fn bring_up_to_date(&mut self, buffer: BufferId) -> Result<BufferId> {
-        if self
-            .current
-            .as_ref()
-            .is_some_and(|current| current.touches(buffer) || current.has_launches_with(buffer))
-        {
-            self.interrupt()?;
-        }
-        Ok(self.cx.buffers.actual(buffer))
     }
 
     fn interrupt(&mut self) -> Result<()> {

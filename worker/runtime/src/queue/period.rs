@@ -80,6 +80,15 @@ impl Finder {
         self.recent.push_front((digest, shaped));
     }
 
+    /// No period may reach back to a launch that uses this buffer.
+    pub fn forget(&mut self, buffer: BufferId) {
+        let uses = |entry: &(u64, Shaped)| touched(&entry.1).any(|used| used == buffer);
+        if let Some(age) = self.recent.iter().position(uses) {
+            self.recent.truncate(age);
+            self.matches[age..].fill(0);
+        }
+    }
+
     /// The shortest run of launches that has just repeated, in the order in which it comes next.
     pub fn period(&self) -> Option<Vec<Shaped>> {
         let length = (1..=MAX_PERIOD)

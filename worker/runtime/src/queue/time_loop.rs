@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Context;
 use super::fusion::{self, Fusion, Goal};
+use super::habits::{Habits, Trend};
 use super::period::{alike, inner_turns, step_of, touched};
 use super::window::{Answer, Sums, Window};
 use crate::engine::Shaped;
@@ -19,13 +20,14 @@ use crate::engine::Shaped;
 const SHORT_PASS: u64 = 3 << 30;
 /// The depths, in steps, of the passes that catch up after a deep one.
 const LADDER: [usize; 2] = [4, 1];
-const MAX_PATIENCE: usize = 4096;
 
 pub struct TimeLoop {
     /// The latest launch at each place in the period. A time step starts at the first.
     period: Vec<Shaped>,
-    /// For each place, whether its scalars were the same the last two times.
-    steady: Vec<bool>,
+    /// For each place, how its scalars change.
+    trends: Vec<Trend>,
+    /// The reductions in a row that the host has read while some could not be foreseen.
+    unsteady_reads: usize,
     /// For each place, the size of its last floating sums, if a pass can take such.
     sums: Vec<Option<Sums>>,
     /// The launches of one time step, and its cell updates.
@@ -45,15 +47,7 @@ pub struct TimeLoop {
     batch: usize,
     followers: usize,
 
-    /// Where the present run began: the launches since the host last made us catch up.
-    run_start: usize,
-    /// The lengths of the last two runs.
-    runs: [usize; 2],
-    /// After misses, this many launches of a run go by before running ahead is tried again.
-    patience: usize,
-    /// After wrong guesses within a run: the launches that go by, and the first after them.
-    pause: usize,
-    pause_end: usize,
+    habits: Habits,
     last_clock: Option<usize>,
     /// How often each number of launches was left over.
     leftovers: FxHashMap<usize, u32>,
@@ -68,7 +62,8 @@ impl TimeLoop {
         period.rotate_left(first);
         let next = (length - first) % length;
         TimeLoop {
-            steady: vec![false; length],
+            trends: vec![Trend::default(); length],
+            unsteady_reads: 0,
             sums: period
                 .iter()
                 .map(|shaped| {
@@ -85,11 +80,7 @@ impl TimeLoop {
             ladder_started: false,
             batch: 1,
             followers: 0,
-            run_start: next,
-            runs: [0; 2],
-            patience: 0,
-            pause: 0,
-            pause_end: 0,
+            habits: Habits::starting_at(next),
             last_clock: None,
             leftovers: FxHashMap::default(),
             period,
@@ -119,7 +110,9 @@ impl TimeLoop {
         let found =
             (next..next + length).find(|number| alike(&self.period[number % length], shaped));
         found
-            .map(|number| (self.window, self.run_start) = (Window::starting_at(number), number))
+            .map(|number| {
+                (self.window, self.habits.run_start) = (Window::starting_at(number), number)
+            })
             .is_some()
     }
 
@@ -130,6 +123,10 @@ impl TimeLoop {
 
     pub fn has_launches_with(&self, buffer: BufferId) -> bool {
         self.window.uses(buffer)
+    }
+
+    pub fn concerns(&self, buffer: BufferId) -> bool {
+        self.touches(buffer) || self.has_launches_with(buffer)
     }
 
     pub fn is_deferring(&self) -> bool {
@@ -150,8 +147,7 @@ impl TimeLoop {
 
     fn take(&mut self, cx: &mut Context, shaped: Shaped, place: usize) -> Result<Vec<u64>> {
         let observed = !shaped.shape.slots.is_empty();
-
-        self.steady[place] = self.period[place].words == shaped.words;
+        self.trends[place].see(&self.period[place].words, &shaped.words);
         self.period[place].words.clone_from(&shaped.words);
         let starts_step = place.is_multiple_of(self.step);
         if self.window.is_empty() && starts_step && !self.fusing {
@@ -187,13 +183,9 @@ impl TimeLoop {
         Ok(Vec::new())
     }
 
-    /// One wrong guess costs nothing more, and one soon after another doubles the pause.
     fn back_off(&mut self, cx: &mut Context) {
-        let (next, depth) = (self.window.next(), self.depth(cx));
-        let again = self.pause_end > 0 && next < self.pause_end + 4 * depth;
-        self.pause =
-            if again { (2 * self.pause + depth).min(MAX_PATIENCE) } else { self.pause / 2 };
-        self.pause_end = next + self.pause;
+        let depth = self.depth(cx);
+        self.habits.guessed_wrong(self.window.next(), depth);
     }
 
     /// The results of the host's last launch, if a pass has them.
@@ -211,6 +203,12 @@ impl TimeLoop {
 
     /// The host wants the results of its last launch.
     fn observe(&mut self, cx: &mut Context) -> Result<Vec<u64>> {
+        let is_steady = self.trends.iter().all(|trend| trend.is_steady);
+        self.unsteady_reads = if is_steady { 0 } else { self.unsteady_reads + 1 };
+        if self.unsteady_reads == 4 * self.period.len() {
+            let reason = "not fused over time: the host reads a reduction and changes a scalar unforeseeably";
+            self.note(cx, reason);
+        }
         if self.window.uncovered() > 0 && !self.run_ahead(cx)? {
             return self.catch_up(cx, true);
         }
@@ -218,7 +216,8 @@ impl TimeLoop {
         let short = matches!(cx.engine.machine(), Machine::Gpu { .. })
             && (self.step_cells * (depth / self.step) as u64 <= SHORT_PASS
                 || cx.engine.options.ranks > 1);
-        let proven = self.window.next() - self.run_start > depth;
+        let proven = self.habits.run(self.window.next()) > depth
+            || self.habits.next_stop(self.window.next()).is_some();
         let (lead, reach) =
             (cx.engine.lead, self.window.next() + cx.engine.lead * self.batch * depth);
         while short
@@ -254,26 +253,20 @@ impl TimeLoop {
         loop {
             let (from, next, depth) = (self.window.covered(), self.window.next(), self.depth(cx));
             let foreseen = (next..next + self.period.len())
-                .take_while(|number| self.steady[number % self.period.len()]);
+                .take_while(|number| self.trends[number % self.period.len()].is_steady);
             let foreseen = foreseen.count();
-            // A host that stopped after the same number of launches twice will do so again.
-            let end = (self.runs[0] == self.runs[1])
-                .then_some(self.run_start + self.runs[0])
-                .filter(|&end| end >= next);
+            let end = self.habits.next_stop(next);
             let rest_of_step = next.next_multiple_of(self.step);
             let started = match end {
                 _ if self.window.passes() >= cx.engine.lead + 3 => false,
-                _ if foreseen < self.period.len()
-                    || next < self.pause_end
-                    || (end.is_none() && next - self.run_start <= self.patience) =>
-                {
+                _ if foreseen < self.period.len() || self.habits.is_wary(next) => {
                     from < next
                         && rest_of_step <= next + foreseen
                         && self.start(cx, Goal::Part(rest_of_step - from))?
                 }
                 Some(end) if end < from + depth + self.period.len() => {
                     end > from
-                        && (self.start(cx, Goal::Whole(end - from))?
+                        && (self.start(cx, self.goal_for_stop(end))?
                             || self.start_short(cx, end - from)?)
                 }
                 _ => self.start(cx, Goal::Deep)?,
@@ -288,18 +281,49 @@ impl TimeLoop {
         }
     }
 
-    /// The host is about to look at the arrays, or to do something else.
+    /// A host that only reads what a pass stores anyway needs no complete one.
+    fn goal_for_stop(&self, stop: usize) -> Goal {
+        let launches = stop - self.window.covered();
+        match self.habits.only_looks() && stop.is_multiple_of(self.step) {
+            true => Goal::Part(launches),
+            false => Goal::Whole(launches),
+        }
+    }
+
+    /// The host is about to read a buffer. Returns the one that then holds its contents.
+    pub fn look_at(&mut self, cx: &mut Context, buffer: BufferId) -> Result<BufferId> {
+        let (next, depth) = (self.window.next(), self.depth(cx));
+        let left = self.window.uncovered();
+        if self.habits.next_stop(next) == Some(next)
+            && (1..depth + self.period.len()).contains(&left)
+            && let goal @ Goal::Part(_) = self.goal_for_stop(next)
+        {
+            self.start(cx, goal)?;
+        }
+        let (is_level, is_stale) = (self.window.is_level(), self.window.is_stale(buffer));
+        self.habits.looked(next, is_level && is_stale);
+        if is_level && !is_stale {
+            self.habits.stopped(next, false, depth);
+        } else {
+            self.stop(cx)?;
+        }
+        Ok(self.window.holder(buffer, &cx.buffers))
+    }
+
+    /// The host is about to change an array, or to do something else.
     pub fn interrupt(&mut self, cx: &mut Context) -> Result<()> {
-        let (run, depth) = (self.window.next() - self.run_start, self.depth(cx));
-        if run == 0 {
+        self.habits.meddled();
+        self.stop(cx)
+    }
+
+    fn stop(&mut self, cx: &mut Context) -> Result<()> {
+        let next = self.window.next();
+        if self.habits.run(next) == 0 && self.window.is_empty() {
             return Ok(());
         }
+        let depth = self.depth(cx);
         let wasted = self.window.retreat(&mut cx.engine, &mut cx.buffers)?;
-        self.patience = match wasted && run < self.patience + 2 * depth {
-            true => (2 * self.patience + depth).min(MAX_PATIENCE),
-            false => self.patience.saturating_sub(run / 8),
-        };
-        (self.runs, self.run_start) = ([self.runs[1], run], self.window.next());
+        self.habits.stopped(next, wasted, depth);
         self.catch_up(cx, false).map(drop)
     }
 
@@ -409,7 +433,7 @@ impl TimeLoop {
         let (period, settled) = (&self.period, goal == Goal::Deep && ready.trial.is_none());
         if self.followers == 0 || ready.batch == 1 {
             // What is run ahead in vain must stay a small part of the run.
-            let earned = 1 + (self.window.next() - self.run_start) / (4 * ready.launches);
+            let earned = 1 + self.habits.run(self.window.next()) / (4 * ready.launches);
             self.batch =
                 if cx.switches.batch.is_some() { ready.batch } else { ready.batch.min(earned) };
             self.followers = self.batch;
@@ -417,10 +441,15 @@ impl TimeLoop {
         self.followers -= 1;
         let sums = self.sums.iter().flatten().cycle().skip(self.window.covered() % period.len());
         let foreseen = sums.take(ready.launches).cloned().collect();
+        let (next, trends) = (self.window.next(), &self.trends);
+        let expected = |number: usize| {
+            let (place, turns) = (number % period.len(), (number - next) / period.len() + 1);
+            (&*period[place].shape, trends[place].after(&period[place].words, turns as u64))
+        };
         if !self.window.start_pass(
             (ready, self.followers as u8),
             numbered,
-            |number| &period[number % period.len()],
+            expected,
             foreseen,
             &mut cx.engine,
             &mut cx.buffers,

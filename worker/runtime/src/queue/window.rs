@@ -16,7 +16,7 @@ use halocline_plan::BufferId;
 use super::buffers::Buffers;
 use super::fusion::Ready;
 use crate::command::{Command, Pass};
-use crate::engine::{Engine, Shaped};
+use crate::engine::{Engine, Shape, Shaped};
 
 /// What [`foresee`] gives.
 pub type Sums = Vec<[u64; 2]>;
@@ -31,8 +31,10 @@ pub struct Answer {
 struct Batch {
     /// The number of each launch, counted from the start of the loop.
     launches: Range<usize>,
+    /// The host's buffers that it leaves behind, and the launches after which they are right again.
+    stale: Vec<BufferId>,
     stale_for: usize,
-    /// For each launch that was only expected, the words that were assumed.
+    /// For its last launches, which were only expected, the words that were assumed.
     assumed: Vec<Vec<u64>>,
     /// For each launch, what the pass was told of its floating sums.
     foreseen: Vec<Sums>,
@@ -62,9 +64,13 @@ impl Batch {
             .extract_if(.., superseded)
             .for_each(|(buffer, spare)| buffers.give_back(spare, buffer));
         self.spares.extend(later.spares);
+        if self.stale_for <= later.launches.len() {
+            self.stale.clear();
+        }
+        self.stale.extend(later.stale);
         self.stale_for = later.stale_for.max(self.stale_for.saturating_sub(later.launches.len()));
         self.launches.end = later.launches.end;
-        self.assumed = later.assumed;
+        self.assumed.extend(later.assumed);
         self.foreseen.extend(later.foreseen);
         self.first_words.extend(later.first_words.iter().map(|word| self.words + word));
         self.words += later.words;
@@ -112,6 +118,24 @@ impl Window {
         self.waiting.iter().any(|shaped| shaped.launch.buffers.contains(&buffer))
     }
 
+    /// Where a buffer's contents are after the last pass.
+    pub fn holder(&self, buffer: BufferId, buffers: &Buffers) -> BufferId {
+        let mut made = self.batches.iter().rev().flat_map(|batch| &batch.spares);
+        made.find(|spare| spare.0 == buffer).map_or(buffers.actual(buffer), |spare| spare.1)
+    }
+
+    /// Whether the passes stop just where the host is.
+    pub fn is_level(&self) -> bool {
+        self.covered() == self.next()
+    }
+
+    /// Whether a pass has left a buffer behind, and the host has not overwritten it since.
+    pub fn is_stale(&self, buffer: BufferId) -> bool {
+        self.batches.iter().any(|batch| {
+            batch.stale.contains(&buffer) && batch.launches.end + batch.stale_for > self.next()
+        })
+    }
+
     /// Takes the host's next launch. Returns whether a pass had assumed other scalars for it.
     pub fn push(
         &mut self,
@@ -132,14 +156,14 @@ impl Window {
         Ok(wrong.is_some())
     }
 
-    /// Starts a pass at the first launch that is not covered. `expected` gives the launches that
-    /// are still to come by their number, and `numbered` are the buffers as the pipeline counts them.
+    /// Starts a pass at the first launch that is not covered. `expected` gives the shape and words
+    /// of a launch that is still to come, and `numbered` are the buffers as the pipeline counts them.
     /// Returns `false` if there is no room for its spares.
     pub fn start_pass<'a>(
         &mut self,
         (ready, followers): (Ready, u8),
         numbered: &[BufferId],
-        expected: impl Fn(usize) -> &'a Shaped,
+        expected: impl Fn(usize) -> (&'a Shape, Vec<u64>),
         foreseen: Vec<Sums>,
         engine: &mut Engine,
         buffers: &mut Buffers,
@@ -151,14 +175,12 @@ impl Window {
         let Some(spares) = buffers.take_spares(engine, &outputs, numbered)? else {
             return Ok(false);
         };
-        let latest = |&number: &usize| {
-            let mut made = self.batches.iter().rev().flat_map(|batch| &batch.spares);
-            made.find(|spare| spare.0 == numbered[number])
-                .map_or(buffers.actual(numbered[number]), |spare| spare.1)
-        };
-        let launch = |number: usize| {
-            self.waiting.get(number - self.start).unwrap_or_else(|| expected(number))
-        };
+        let latest = |&number: &usize| self.holder(numbered[number], buffers);
+        let (shapes, assumed): (Vec<&Shape>, Vec<Vec<u64>>) =
+            (self.next().max(launches.start)..launches.end).map(expected).unzip();
+        let issued = self.waiting.iter().skip(launches.start - self.start).take(launches.len());
+        let issued = issued.map(|shaped| (&*shaped.shape, &shaped.words));
+        let own: Vec<_> = issued.chain(shapes.into_iter().zip(&assumed)).collect();
         let pass = Pass {
             id: ready.id,
             followers,
@@ -166,21 +188,20 @@ impl Window {
             params: pipeline
                 .params
                 .iter()
-                .map(|&(index, word)| launch(launches.start + index).words[word])
+                .map(|&(index, word)| own[index].1[word])
                 .chain(foreseen.iter().flatten().flatten().copied())
                 .collect(),
         };
-        let counts = launches.clone().map(|number| words_of(&launch(number).shape.slots));
+        let counts = own.iter().map(|launch| words_of(&launch.0.slots));
+        let first_words =
+            counts.scan(0, |total, words| Some(std::mem::replace(total, *total + words))).collect();
         let batch = Batch {
+            stale: pipeline.stale.iter().map(|&number| numbered[number]).collect(),
             stale_for: pipeline.stale_for,
             foreseen,
-            assumed: (self.next()..launches.end)
-                .map(|number| expected(number).words.clone())
-                .collect(),
+            assumed,
             spares: outputs.into_iter().zip(spares).collect(),
-            first_words: counts
-                .scan(0, |total, words| Some(std::mem::replace(total, *total + words)))
-                .collect(),
+            first_words,
             results: Vec::new(),
             words: words_of(&pipeline.slots),
             outstanding: (!pipeline.slots.is_empty()).into(),

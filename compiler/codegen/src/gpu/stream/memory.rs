@@ -124,7 +124,8 @@ impl Stream<'_> {
     /// The most cells of a field that every thread can move at once.
     fn vector_width(&self, field: &Field) -> i64 {
         let aligned = |width: &i64| {
-            (field.extents[X] | self.pipeline.periods[X].unwrap_or(0)) % width == 0
+            field.is_dense()
+                && (field.extents[X] | self.pipeline.periods[X].unwrap_or(0)) % width == 0
                 && field.offset % (width * field.strides[X]) == 0
         };
         let widest = widest_vector(field.ty, self.shape.columns);
