@@ -30,7 +30,7 @@ return (state >> 40) / 16777216.0;
 ";
 
 pub fn program(solver: Solver, mut rng: Rng) -> String {
-    let steps = pick(&mut rng, &[1, 2, 5, 9, 14, 23, 37]);
+    let steps = pick(&mut rng, &[1, 2, 5, 14, 23, 37, 37]);
     let can_go_unmapped =
         solver.storage == Storage::Static && !solver.fields.iter().any(Field::is_swapped);
     let is_mapped = !(can_go_unmapped && one_in(&mut rng, 3));
@@ -159,8 +159,9 @@ impl<'a> Host<'a> {
 
     fn time_loop(&mut self) -> String {
         let head = format!(
-            "for (t = 0; t < {}; t++) {{\nint drive = 2 + t % 7;\nchange = 0;\n",
-            self.steps
+            "for (t = 0; t < {}; t++) {{\nint drive = {};\nchange = 0;\n",
+            self.steps,
+            pick(&mut self.rng, &["4", "2 + t", "2 + t % 7"])
         );
         let step = self.stages().step();
         let mut tail = String::new();
