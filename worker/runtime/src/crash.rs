@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
 
 use halocline_ir::{Diagnostic, Sources, Span};
 
@@ -20,6 +20,8 @@ const HANDLER_STACK_BYTES: usize = 4 << 20;
 static SOURCES: OnceLock<&'static Sources> = OnceLock::new();
 static LAST_KERNEL: AtomicPtr<Span> = AtomicPtr::new(std::ptr::null_mut());
 static IN_KERNEL: AtomicBool = AtomicBool::new(false);
+/// The signal that is being handled.
+static CAUGHT: AtomicI32 = AtomicI32::new(0);
 
 pub struct InKernel;
 
@@ -66,15 +68,15 @@ pub fn prepare_thread() {
 
 /// None of this is async-signal-safe. The process is lost anyway, and the alarm ends a deadlock.
 extern "C" fn on_signal(signal: i32) {
-    static HANDLING: AtomicBool = AtomicBool::new(false);
-    // SAFETY: neither call has preconditions.
+    // SAFETY: the alarm's handler calls only what a handler may.
     unsafe {
-        libc::alarm(10);
-        while HANDLING.swap(true, Ordering::Relaxed) {
+        while CAUGHT.compare_exchange(0, signal, Ordering::Relaxed, Ordering::Relaxed).is_err() {
             libc::pause();
         }
+        libc::signal(libc::SIGALRM, on_deadlock as *const () as usize);
+        libc::alarm(10);
     }
-    let what = SIGNALS.iter().find(|known| known.0 == signal).map_or("a signal", |known| known.1);
+    let what = name_of(signal);
     let diagnostic = match last_kernel().filter(|_| IN_KERNEL.load(Ordering::Relaxed)) {
         Some(at) => Diagnostic::error(format!("a kernel crashed with {what}"))
             .at(at, "while this ran on the device")
@@ -84,6 +86,23 @@ extern "C" fn on_signal(signal: i32) {
     };
     report(&diagnostic);
     exit(128 + signal);
+}
+
+/// `malloc` aborts with its lock held when it finds the heap damaged, and a report needs memory.
+extern "C" fn on_deadlock(_: i32) {
+    let signal = CAUGHT.load(Ordering::Relaxed);
+    let help = "\n  = help: its heap is damaged, as by a write beyond an array, so the line is not known\n";
+    // SAFETY: both calls are safe in a handler.
+    unsafe {
+        for words in ["error: the program crashed with ", name_of(signal), help] {
+            libc::write(libc::STDERR_FILENO, words.as_ptr().cast(), words.len());
+        }
+        libc::_exit(128 + signal)
+    }
+}
+
+fn name_of(signal: i32) -> &'static str {
+    SIGNALS.iter().find(|known| known.0 == signal).map_or("a signal", |known| known.1)
 }
 
 /// The innermost frame that lies in one of the user's files.

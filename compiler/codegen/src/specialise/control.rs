@@ -11,9 +11,9 @@ use super::symbolic::{Run, Sym};
 /// Enough for the 27 directions of a lattice, or a radius of 16.
 const MAX_UNROLLED_TRIPS: i64 = 33;
 const MAX_UNROLLED_NODES: i64 = 6000;
-/// With the loops around it: enough for a matrix on those directions. A C compiler takes minutes
+/// With the loops around it: enough for a matrix on 19 directions. A C compiler takes minutes
 /// over a whole small plane.
-const MAX_NESTED_NODES: i64 = 24_000;
+const MAX_NESTED_NODES: i64 = 12_000;
 /// No more loops are unrolled once the kernel has this many variables.
 const MAX_VARS: usize = 20_000;
 const MAX_LIVE_BOXES: usize = 32;
