@@ -60,6 +60,23 @@ fn a_crash_on_the_host_is_reported_as_one() {
     }
 }
 
+#[test]
+fn a_crash_inside_malloc_is_reported_too() {
+    let program = Program::from_source(
+        "#include <stdlib.h>
+         #include <string.h>
+         int main(void) {
+             char *volatile last;
+             for (int i = 0; i < 3000; i++) last = malloc(200);
+             memset(last, 0xff, 400);
+             for (int i = 0; i < 3000; i++) last = malloc(5000);
+         }",
+    );
+    program.try_build(&["-w"]);
+    let outcome = program.run(cpu(1, 0), &[]);
+    assert!(outcome.stderr.contains("the program crashed with"), "{}", outcome.stderr);
+}
+
 /// `top` stands on line 1, and `body` on line 5, under a `parallel loop` on line 3.
 fn compile_error(top: &str, body: &str, parts: &[&str]) {
     let source = format!(

@@ -115,6 +115,8 @@ fn a_file_as_an_editor_saves_it_gives_the_same() {
         assert_eq!(program.try_build(&["-stdpar"]).status, Some(0));
         assert_eq!(program.fault(cpu(1, 0), &plain.expected()), None);
     }
+    let with_cr = Program::from_file("main.f90", &SMOOTHING.replace('\n', "\r"));
+    with_cr.try_build(&[]).assert_fails(1, &["end in CR alone"]);
 }
 
 #[test]

@@ -162,6 +162,11 @@ impl Compiler<'_> {
 
     fn read(&self, path: &Path, dialect: Dialect) -> Outcome<Vec<Line>> {
         let mut bytes = std::fs::read(path).map_err(|error| cannot("read", path, error))?;
+        if !bytes.contains(&b'\n') && bytes.contains(&b'\r') {
+            let error =
+                Diagnostic::error(format!("the lines of {} end in CR alone", path.display()));
+            return Err(vec![error.help("save it with LF or CRLF, as gfortran also needs")]);
+        }
         if dialect.is_preprocessed {
             bytes = self.preprocess(path, &decode(&bytes), dialect)?;
         }
