@@ -47,6 +47,12 @@ int main(void)
             for (int j = 0; j < NY; j++) /* fused */
                 for (int i = 0; i < NX; i++)
                     b[j * NX + i] = 0.5 * (a[MAX(j - 1, 0) * NX + MAX(i - 3, 0)] + a[j * NX + NX - 1 - MAX(NX - 3 - i, 0)]);
+        EACH_STEP
+#pragma acc parallel loop collapse(2)
+            for (int j = 1; j < NY - 1; j++) /* fused */
+                for (int i = 1; i < NX - 2; i++)
+                    if (i % 2)
+                        b[j * NX + i] = MEAN(j * NX + i), b[j * NX + i + 1] = a[j * NX + i];
         double time = 40;
         EACH_STEP {
             double most = 0;

@@ -61,7 +61,8 @@ impl Obstacle {
 }
 
 /// What a launch does at one place relative to its iteration. Its reads see the fields as they
-/// were before the launch.
+/// were before the launch. Its own cell is the exception: only another iteration can have written
+/// that in an earlier stage, so this one does not use it, but may have to keep it.
 #[derive(Clone, Debug)]
 struct Stage {
     domain: IndexBox,

@@ -224,10 +224,12 @@ impl TimeLoop {
                     Node::Inside(cells) if in_core => {
                         Node::Const(Value::bool(contains(cells, &core)))
                     }
-                    Node::Read(read) => Node::Read(Read {
-                        source: flow.look_through(before[read.source], &read.cells()),
-                        ..read.clone()
-                    }),
+                    Node::Read(read) => {
+                        // Where a stage does not store, it must keep what the launch's other stages have.
+                        let planes = if read.distance() == [0; 3] { &current } else { &before };
+                        let source = flow.look_through(planes[read.source], &read.cells());
+                        Node::Read(Read { source, ..read.clone() })
+                    }
                     _ => node.clone(),
                 });
                 let mut pass = Pass {
