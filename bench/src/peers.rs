@@ -84,7 +84,9 @@ impl Peers {
     /// The program's own source, with each compute directive turned into OpenMP's.
     pub fn gcc(&self, program: &Program, flags: &str) -> Result<f64> {
         let source = self.folder.join("openmp.c");
-        let text = std::fs::read_to_string(&program.files()?[0])?.replace("\\\n", " ");
+        let original = program.files()?.swap_remove(0);
+        let headers = format!("-I{}", original.with_file_name("").display());
+        let text = std::fs::read_to_string(original)?.replace("\\\n", " ");
         let mut pieces = text.split("\n#pragma acc ");
         let mut converted = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -102,7 +104,11 @@ impl Peers {
         std::fs::write(&source, converted)?;
         let binary = self.compile(
             &source,
-            flags.split_whitespace().map(String::from).chain(program.flags(GCC_STEPS)),
+            flags
+                .split_whitespace()
+                .map(String::from)
+                .chain(program.flags(GCC_STEPS))
+                .chain([headers]),
         )?;
         median(self.repeats, || finish(&mut Command::new(&binary))?.rate())
     }

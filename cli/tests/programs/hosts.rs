@@ -20,10 +20,15 @@ fn blocks_on_two_hosts_give_the_serial_bits_over_tcp() {
 
     let mut command = Command::new("timeout");
     command.arg("300").arg(repository().join("scripts/two-hosts")).args(["2", "none", binary]);
-    command.args("run --device cpu --opt 0 --grid 2x2 --profile run.json main.hcl".split(' '));
+    command.args("run --device cpu --grid 2x2 --profile run.json main.hcl".split(' '));
     let program = Program::at("examples/life");
     command.arg("--").args(program.job("ARGS"));
-    let outcome = finish(command.current_dir(&folder).env("XDG_CACHE_HOME", folder.path()));
+    let outcome = finish(
+        command
+            .current_dir(&folder)
+            .env("XDG_CACHE_HOME", folder.path())
+            .env("HALOCLINE_JIT", "wait"),
+    );
     assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
     assert_eq!(outcome.stdout, program.expected());
     let profile = std::fs::read(folder.path().join("run.json")).unwrap();

@@ -13,7 +13,6 @@ const DIRECT: Machine = Machine {
     device_bytes: 78 << 30,
     launch_seconds: 20e-6,
     overlaps: true,
-    commands_lead: true,
 };
 /// Through the host's memory. It gives the 280 µs that an exchange of 0.8 MiB was measured to take.
 const STAGED: Machine =

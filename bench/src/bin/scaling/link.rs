@@ -56,7 +56,6 @@ pub fn check(halocline: &Path) -> Result<()> {
             device_bytes: 0,
             launch_seconds: 0.0,
             overlaps,
-            commands_lead: false,
         };
         let predicted = machine.step_seconds(kernel, 2);
         println!(

@@ -25,9 +25,6 @@ pub struct Machine {
     /// For each launch on the rim. A fused pass has one, and a plain kernel one for each box.
     pub launch_seconds: f64,
     pub overlaps: bool,
-    /// Whether rank 0 sends its next command while its device works. A CPU's sends it afterwards,
-    /// so the halos set out only when it has crossed the link.
-    pub commands_lead: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -53,8 +50,7 @@ impl Machine {
         let pass = passes.fold(0.0, f64::max);
         // A residual goes up the tree, and a command comes down. A fused pass runs meanwhile.
         let round_trip = if kernel.reduces { 2.0 * self.tree_seconds(ranks) } else { 0.0 };
-        let runs_ahead = self.commands_lead && kernel.stencil.steps > 1;
-        let turn = if runs_ahead { pass.max(round_trip) } else { pass + round_trip };
+        let turn = if kernel.stencil.steps > 1 { pass.max(round_trip) } else { pass + round_trip };
         turn / kernel.stencil.steps as f64
     }
 
@@ -65,8 +61,7 @@ impl Machine {
         (std::iter::successors(Some(ranks - 1), parent).count() - 1) as f64 * link.latency
     }
 
-    fn pass_seconds(&self, kernel: Kernel, me: Rank, ranks: usize) -> f64 {
-        let Kernel { stencil, rate, reduces } = kernel;
+    fn pass_seconds(&self, Kernel { stencil, rate, .. }: Kernel, me: Rank, ranks: usize) -> f64 {
         let (plan, _) = stencil.plan(me, self.topology(ranks));
         // A pass's first step computes the box grown by all that the later ones read, and its last
         // only the box: a large part of the work where the box is thin.
@@ -94,9 +89,7 @@ impl Machine {
                 bytes => link.latency + bytes as f64 / link.bytes_per_second,
             }
         };
-        // After a residual, the command is part of the round trip.
-        let command = if self.commands_lead || reduces { 0.0 } else { self.tree_seconds(ranks) };
-        let exchange = command + over(self.within_node, true).max(over(self.network, false));
+        let exchange = over(self.within_node, true).max(over(self.network, false));
         rim + if self.overlaps { interior.max(exchange) } else { interior + exchange }
     }
 }
@@ -108,7 +101,7 @@ mod tests {
     #[test]
     fn an_exchange_hides_behind_the_interior_until_it_is_the_longer() {
         let stencil = Stencil { shape: [200, 1, 100], steps: 1 };
-        let seconds = |latency, overlaps, commands_lead| {
+        let seconds = |latency, overlaps| {
             let link = Link { latency, bytes_per_second: 800.0 };
             let machine = Machine {
                 per_node: 1,
@@ -117,14 +110,12 @@ mod tests {
                 device_bytes: 0,
                 launch_seconds: 2.0,
                 overlaps,
-                commands_lead,
             };
             machine.step_seconds(Kernel { stencil, rate: 100.0, reduces: false }, 2)
         };
         // A row takes 1 s to compute and 1 s to send. Of 100 rows, one is the rim.
-        assert_eq!(seconds(50.0, true, true), 99.0 + 2.0 + 1.0);
-        assert_eq!(seconds(50.0, false, true), 51.0 + 99.0 + 2.0 + 1.0);
-        assert_eq!(seconds(200.0, true, true), 201.0 + 2.0 + 1.0);
-        assert_eq!(seconds(200.0, true, false), 200.0 + 201.0 + 2.0 + 1.0);
+        assert_eq!(seconds(50.0, true), 99.0 + 2.0 + 1.0);
+        assert_eq!(seconds(50.0, false), 51.0 + 99.0 + 2.0 + 1.0);
+        assert_eq!(seconds(200.0, true), 201.0 + 2.0 + 1.0);
     }
 }

@@ -6,6 +6,7 @@ mod pulse;
 mod world;
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -28,6 +29,18 @@ pub struct Comm {
     pub local_rank: usize,
     /// The ranks of rank 0's node.
     pub per_node: usize,
+}
+
+pub struct Announcement {
+    requests: Vec<Request>,
+    bytes: ManuallyDrop<Vec<u8>>,
+}
+
+impl Announcement {
+    pub fn finish(mut self) {
+        poll(|| self.requests.iter_mut().all(Request::is_done).then_some(()));
+        drop(ManuallyDrop::into_inner(self.bytes));
+    }
 }
 
 /// Spins while the wait is short, and then sleeps for a small share of the time waited.
@@ -121,6 +134,16 @@ impl Comm {
     /// Rank 0's half of a broadcast.
     pub fn announce(&self, bytes: &[u8]) {
         self.children().for_each(|child| self.world().send(child, Tag::Down, bytes));
+    }
+
+    /// Like `announce`, while the others may be waiting for something else of rank 0.
+    pub fn start_announcing(&self, bytes: Vec<u8>) -> Announcement {
+        // SAFETY: the bytes are freed only once the requests are done.
+        let send = |child| unsafe { self.world().start_send(child, Tag::Down, bytes.as_slice()) };
+        Announcement {
+            requests: self.children().map(send).collect(),
+            bytes: ManuallyDrop::new(bytes),
+        }
     }
 
     /// The other ranks' half.

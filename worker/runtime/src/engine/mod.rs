@@ -2,6 +2,7 @@
 
 mod bulk;
 mod exchange;
+mod issue;
 mod memory;
 mod nest;
 mod packer;
@@ -22,7 +23,7 @@ pub use bulk::HostCopy;
 pub use shapes::{Shape, Shaped};
 
 use crate::comm::Comm;
-use crate::command::{Command, Launch, Pass};
+use crate::command::{Command, Launch};
 use crate::config::{Options, Switches};
 use crate::device::{self, Code, Device, Mark, Staging, Stream};
 use crate::jit::Jit;
@@ -58,7 +59,7 @@ pub struct Engine {
     tile_lists: std::sync::Arc<std::sync::Mutex<tables::Tables>>,
     /// The end of each of the last launches.
     paces: std::collections::VecDeque<Mark>,
-    held: Vec<(Pass, Option<Trial>)>,
+    issuer: issue::Issuer,
     results: results::Results,
     /// A lone rank has none.
     links: Option<Links>,
@@ -111,7 +112,7 @@ impl Engine {
             passes: Vec::new(),
             tile_lists: Default::default(),
             paces: Default::default(),
-            held: Vec::new(),
+            issuer: issue::Issuer::new(device.machine(), &comm),
             results: results::Results::new(&*device)?,
             links: links.transpose()?,
             overlaps: switches.overlaps,
@@ -179,64 +180,10 @@ impl Engine {
         self.shapes.of(&self.bundle.program.kernels[launch.kernel.index()], launch, contents)
     }
 
-    /// Rank 0's way to have every rank carry out a command. Returns the words of a `Collect`.
-    pub fn issue(&mut self, command: Command) -> Result<Vec<u64>> {
-        // SAFETY: the commands that use the host's copy go through `transfer`.
-        unsafe { self.transfer(command, HostCopy::NONE) }
-    }
-
-    /// The results of the oldest launch that still has some.
-    pub fn collect(&mut self) -> Result<Vec<u64>> {
-        self.release()?;
-        self.results
-            .take_sent(&*self.device, &self.comm)?
-            .map_or_else(|| self.issue(Command::Collect), Ok)
-    }
-
-    /// # Safety
-    /// The runs of `host` must be readable for an upload, and writable for a download.
-    pub unsafe fn transfer(&mut self, command: Command, host: HostCopy) -> Result<Vec<u64>> {
-        self.announce(&command)?;
-        // SAFETY: as the caller promises.
-        unsafe { self.perform(command, host) }
-    }
-
-    /// Like `issue`, for a launch whose shape is known already.
-    pub fn issue_launch(&mut self, shaped: &Shaped) -> Result<()> {
-        if self.comm.ranks > 1 {
-            self.announce(&Command::Launch(shaped.launch.clone()))?;
-        }
-        self.launch(shaped)
-    }
-
-    /// Like `issue`, for a pass that may be on trial. It waits for its followers, or any other
-    /// command: the ranks could not start those while rank 0 waits for its own halo.
-    pub fn issue_pass(&mut self, pass: Pass, trial: Option<Trial>) -> Result<()> {
-        let is_last = pass.followers == 0;
-        self.held.push((pass, trial));
-        if is_last { self.release() } else { Ok(()) }
-    }
-
-    fn release(&mut self) -> Result<()> {
-        let held = std::mem::take(&mut self.held);
-        if self.comm.ranks > 1 && !held.is_empty() {
-            self.announce(&Command::Passes(held.iter().map(|held| held.0.clone()).collect()))?;
-        }
-        held.into_iter().try_for_each(|(pass, trial)| self.pass(&pass, trial))
-    }
-
     fn note_use(&mut self, buffers: &[BufferId]) -> Result<()> {
         if self.job.is_some() {
             let mark = self.device.mark(Stream::Main)?;
             self.last_uses.extend(buffers.iter().map(|&buffer| (buffer, mark.clone())));
-        }
-        Ok(())
-    }
-
-    fn announce(&mut self, command: &Command) -> Result<()> {
-        if self.comm.ranks > 1 {
-            self.release()?;
-            self.comm.announce(&postcard::to_stdvec(command)?);
         }
         Ok(())
     }

@@ -42,8 +42,9 @@ impl Context {
     /// Runs a launch now, unfused. Returns the words of its reductions.
     fn run_alone(&mut self, mut shaped: Shaped) -> Result<Vec<u64>> {
         shaped.launch.buffers.iter_mut().for_each(|buffer| *buffer = self.buffers.actual(*buffer));
-        self.engine.issue_launch(&shaped)?;
-        if shaped.shape.slots.is_empty() { Ok(Vec::new()) } else { self.engine.collect() }
+        let reduces = !shaped.shape.slots.is_empty();
+        self.engine.issue_launch(shaped)?;
+        if reduces { self.engine.collect() } else { Ok(Vec::new()) }
     }
 }
 
@@ -205,10 +206,14 @@ impl Queue {
         if self.seen.0 != self.launches {
             self.seen = (self.launches, Instant::now());
         }
-        let waiting = self.current.as_ref().is_some_and(TimeLoop::is_deferring);
+        let is_deferring = self.current.as_ref().is_some_and(TimeLoop::is_deferring);
+        let waiting = is_deferring || self.cx.engine.is_behind();
         if waiting && self.seen.1.elapsed() >= QUIET {
             self.cx.engine.enter()?;
-            self.interrupt()?;
+            if is_deferring {
+                self.interrupt()?;
+            }
+            self.cx.engine.catch_up()?;
         }
         Ok(waiting)
     }
