@@ -16,6 +16,12 @@ int main(void)
     for (int j = 0; j < NY; j++)
         for (int i = 0; i < NX; i++)
             u[j][i] = noise(j * NX + i), f[j][i] = noise(3 * (j * NX + i)) / 64;
+    /* A colour's count depends on the row, of which there is none. */
+    for (int colour = 0, rows = atoi("0"); colour < 2; colour++)
+#pragma acc parallel loop copy(u[:2])
+        for (long j = 3; j < rows; j++)
+            for (long i = 3 + (colour + j) % 2; i < rows; i += 2)
+                u[j][i] = 1;
 #pragma acc data copy(u) copyin(f)
     {
         double start = seconds();

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use halocline_ir::{BinOp, CmpOp, Ty, UnOp, Value, VarId};
 
-use super::affine::{Affine, IndexBox, coalesce, intersect};
+use super::affine::{Affine, IndexBox, coalesce, intersect, volume};
 
 /// Both ends are included.
 pub type Bounds = (i128, i128);
@@ -84,7 +84,8 @@ impl Facts {
     ) -> Option<Pieces> {
         let mut pieces = Pieces::new();
         for (part, forms) in self.cases(operands, live) {
-            if !forms.iter().all(|form| fits(self.range(form, &part), ty)) {
+            // An inner loop's count is worked out even if the outer one has no iterations.
+            if volume(&part) == 0 || !forms.iter().all(|form| fits(self.range(form, &part), ty)) {
                 return None;
             }
             pieces.extend(operation(part, &forms)?);
