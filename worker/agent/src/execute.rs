@@ -88,7 +88,10 @@ impl Order {
             Ending::Status(status) => status,
         };
         // A program may exit with a status that looks like a signal's, but then it leaves a profile.
-        let has_exited = open_beneath(&self.folder.results(), "profile.json").is_ok();
+        // Ranks take a while to part after that, and one may yet be killed.
+        let may_be_killed_late = status == 128 + libc::SIGKILL && self.assignment.spec.ranks > 1;
+        let has_exited =
+            !may_be_killed_late && open_beneath(&self.folder.results(), "profile.json").is_ok();
         let outcome = match Signal::try_from(status - 128).ok().filter(|_| !has_exited) {
             None if status == 0 => Outcome::default(),
             None => Outcome::failed(
