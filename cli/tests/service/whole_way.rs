@@ -90,6 +90,7 @@ fn a_bad_program_fails_with_a_clear_reason_and_the_service_goes_on() {
         "int main(void) { return 137; }",
     ]
     .map(|source| service.submit(source, json!({})));
+    let shared_status = service.submit("int main(void) { return 137; }", json!({"ranks": 2}));
     let endless = service.submit(
         "int main(void) { for (volatile int i = 0;;) i++; }",
         json!({"time_limit_seconds": 1, "ranks": 2}),
@@ -102,6 +103,7 @@ fn a_bad_program_fails_with_a_clear_reason_and_the_service_goes_on() {
     assert!(service.text(absent, "stderr").contains("main.c:3"));
     assert_eq!(service.assert_fails(crash, FailureKind::Crash, "SIGSEGV").exit_code, Some(139));
     service.assert_fails(status, FailureKind::Exit, "status 137");
+    service.assert_fails(shared_status, FailureKind::Exit, "status 137");
     service.assert_fails(endless, FailureKind::TimeLimit, "time limit of 1s");
 
     service.write("junk.hcl", "not a bundle");

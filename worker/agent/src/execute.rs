@@ -1,6 +1,7 @@
 //! Runs a job's bundle, confined: on the agent's machine, or in a batch job on a compute node.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -87,11 +88,10 @@ impl Order {
             }
             Ending::Status(status) => status,
         };
-        // A program may exit with a status that looks like a signal's, but then it leaves a profile.
-        // Ranks take a while to part after that, and one may yet be killed.
-        let may_be_killed_late = status == 128 + libc::SIGKILL && self.assignment.spec.ranks > 1;
-        let has_exited =
-            !may_be_killed_late && open_beneath(&self.folder.results(), "profile.json").is_ok();
+        // A program may exit with a status that looks like a signal's.
+        let chosen = open_beneath(&self.folder.results(), "exit-status")
+            .and_then(|file| std::io::read_to_string(file.take(8)));
+        let has_exited = chosen.is_ok_and(|text| text.trim().parse() == Ok(status));
         let outcome = match Signal::try_from(status - 128).ok().filter(|_| !has_exited) {
             None if status == 0 => Outcome::default(),
             None => Outcome::failed(

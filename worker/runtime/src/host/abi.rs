@@ -118,12 +118,20 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         host.outputs.take().map(|mut outputs| outputs.flush()).transpose()?;
         // Waiting for the others could hang. The launcher ends them, and says why.
         if IN_MPI.load(Ordering::Relaxed) {
-            crash::exit(status)
+            return exit(host, status);
         }
         host.queue.stop()?;
         host.trace.iter().for_each(|trace| trace.print_times());
-        crash::exit(if host.checks { super::check::checker().verdict(status) } else { status })
+        exit(host, if host.checks { super::check::checker().verdict(status) } else { status })
     });
+}
+
+/// A launcher reports a signal as a status too, so the results say which the program chose.
+fn exit(host: &mut Host, status: c_int) -> Result<()> {
+    if let Some(folder) = &host.queue.engine().options.results {
+        std::fs::write(folder.join("exit-status"), format!("{}\n", status as u8))?;
+    }
+    crash::exit(status)
 }
 
 /// Starts deferred work, and writes out the history, once the host has gone quiet.
