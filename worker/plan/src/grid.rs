@@ -16,7 +16,7 @@ const HOLDING: f64 = 0.03;
 /// three dimensions.
 const HIDDEN: [f64; 2] = [400.0, 140.0];
 /// A rim along the last axis takes as long as this many columns, since a warp's lanes lie along it.
-const RIM_COLUMNS: f64 = 64.0;
+pub const RIM_COLUMNS: f64 = 64.0;
 /// A cell that the interior does not hide.
 const EXPOSED: f64 = 100.0;
 /// To hide more, the arrays so far may take this share of a device. The rest is for their spares,

@@ -22,7 +22,7 @@ mod work;
 
 pub use directory::{Directory, Plan};
 pub use entry::Transfer;
-pub use grid::Topology;
+pub use grid::{RIM_COLUMNS, Topology};
 pub use piece::Piece;
 pub use split::Unsplit;
 pub use work::{Reach, Work};

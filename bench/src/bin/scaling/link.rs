@@ -3,15 +3,19 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::measure::{finish, median};
 use crate::model::{Kernel, Link, Machine};
 use crate::plans::Stencil;
 
 const STENCIL: Stencil = Stencil { shape: [8192, 1, 4096], steps: 1 };
-const STEPS: u32 = 30;
-const REPEATS: usize = 3;
+const STEPS: u32 = 60;
+/// Each round runs every setting once, so that a change in the machine's speed meets them all.
+const ROUNDS: usize = 9;
+/// The delay in interiors, and whether to overlap. The first is what the others are compared with.
+const SETTINGS: [(f64, bool); 5] =
+    [(0.0, true), (0.5, true), (0.0, false), (0.5, false), (2.0, true)];
 
 pub fn check(halocline: &Path) -> Result<()> {
     let scratch = tempfile::tempdir()?;
@@ -23,31 +27,49 @@ pub fn check(halocline: &Path) -> Result<()> {
         command.args([format!("-DNY={rows}"), format!("-DNX={}", STENCIL.shape[2])]);
         finish(command.arg(format!("-DSTEPS={STEPS}"))).map(|_| bundle)
     };
-    let rate = |mut command: Command, bundle: &Path| {
+    let step = |mut command: Command, bundle: &Path, cells: f64| -> Result<f64> {
         command.args(["run", "--device", "cpu", "--opt", "1"]).arg(bundle);
         command.envs([("HALOCLINE_THREADS", "1"), ("HALOCLINE_JIT", "wait")]);
-        median(REPEATS, || Ok(1e9 * finish(&mut command)?.rate()?))
+        Ok(cells / (1e9 * finish(&mut command)?.rate()?))
     };
 
     // The two ranks will share this machine's memory, so the kernel is timed twice at once.
     let (whole, half) = (build(STENCIL.shape[0])?, build(STENCIL.shape[0] / 2)?);
-    let alone = || rate(Command::new(halocline), &half);
-    let (one, other) = std::thread::scope(|scope| {
-        let other = scope.spawn(alone);
-        (alone(), other.join().expect("it does not panic"))
-    });
-    let kernel = Kernel { stencil: STENCIL, rate: one?.min(other?), reduces: false };
-    let interior = STENCIL.cells() / 2.0 / kernel.rate;
+    let alone = || step(Command::new(halocline), &half, STENCIL.cells() / 2.0);
+    let in_pairs = || -> Result<f64> {
+        std::thread::scope(|scope| {
+            let other = scope.spawn(alone);
+            Ok(alone()?.max(other.join().expect("it does not panic")?))
+        })
+    };
+    let unit = median(ROUNDS, in_pairs)?;
+
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let mut times = vec![in_pairs()?];
+        for (share, overlaps) in SETTINGS {
+            let mut command = Command::new("scripts/two-hosts");
+            command.args(["1", &format!("{:.0}", 1e6 * share * unit)]).arg(halocline);
+            command.env("HALOCLINE_OVERLAP", if overlaps { "1" } else { "0" });
+            times.push(step(command, &whole, STENCIL.cells())?);
+        }
+        rounds.push(times);
+    }
+    let typical = |column: usize| {
+        let mut times = rounds.iter().map(|times| times[column]);
+        median(ROUNDS, || times.next().context("there is one for each round"))
+    };
+    let interior = typical(0)?;
+    let kernel =
+        Kernel { stencil: STENCIL, rate: STENCIL.cells() / 2.0 / interior, reduces: false };
 
     println!("\nMeasured on two hosts: an interior takes {:.1} ms\n", 1e3 * interior);
-    println!("| delay, ms | overlap | a step, ms | the model's, ms | its error |");
-    println!("|--:|---|--:|--:|--:|");
-    for (share, overlaps) in [(0.0, true), (0.5, true), (0.0, false), (0.5, false), (2.0, true)] {
-        let delay = share * interior;
-        let mut command = Command::new("scripts/two-hosts");
-        command.args(["1", &format!("{:.0}", 1e6 * delay)]).arg(halocline);
-        command.env("HALOCLINE_OVERLAP", if overlaps { "1" } else { "0" });
-        let measured = STENCIL.cells() / rate(command, &whole)?;
+    println!(
+        "| delay, ms | overlap | a step, ms | longer than the first | the model's, ms | its error |"
+    );
+    println!("|--:|---|--:|--:|--:|--:|");
+    for (column, (share, overlaps)) in (1..).zip(SETTINGS) {
+        let (delay, measured) = (share * unit, typical(column)?);
         let link = Link { latency: delay, bytes_per_second: f64::INFINITY };
         let machine = Machine {
             per_node: 1,
@@ -59,10 +81,11 @@ pub fn check(halocline: &Path) -> Result<()> {
         };
         let predicted = machine.step_seconds(kernel, 2);
         println!(
-            "| {:.1} | {} | {:.1} | {:.1} | {:+.0}% |",
+            "| {:.1} | {} | {:.1} | {:+.0}% | {:.1} | {:+.0}% |",
             1e3 * delay,
             if overlaps { "on" } else { "off" },
             1e3 * measured,
+            100.0 * (measured / typical(1)? - 1.0),
             1e3 * predicted,
             100.0 * (predicted / measured - 1.0)
         );

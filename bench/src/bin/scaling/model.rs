@@ -1,12 +1,9 @@
 //! The time of a step, from the planner's boxes and messages, a kernel's rate and a link's speed.
 
 use halocline_codegen::specialise::IndexBox;
-use halocline_plan::{FAN_OUT, Rank, Topology};
+use halocline_plan::{FAN_OUT, RIM_COLUMNS, Rank, Topology};
 
 use crate::plans::Stencil;
-
-/// A warp's lanes lie along a row, so a narrower box takes no less time.
-const LEAST_COLUMNS: f64 = 64.0;
 
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -71,7 +68,7 @@ impl Machine {
                     let end = (part[axis].end + grown).min(stencil.shape[axis]);
                     (end - (part[axis].start - grown).max(0)) as f64
                 });
-                z * y * x.max(LEAST_COLUMNS)
+                z * y * x.max(RIM_COLUMNS)
             };
             (0..stencil.steps).map(cells).sum::<f64>() / rate
         };
