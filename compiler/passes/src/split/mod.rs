@@ -35,9 +35,19 @@ pub fn split(
     diagnostics: &mut Vec<Diagnostic>,
 ) {
     let Construct { frame, function, at, outputs, body, .. } = construct;
-    let (verdicts, axes, scratch) = Default::default();
-    let mut splitter =
-        Splitter { frame, function, at, kernels, remarks, diagnostics, verdicts, axes, scratch };
+    let (verdicts, axes, scratch, launches_short_loops) = Default::default();
+    let mut splitter = Splitter {
+        frame,
+        function,
+        at,
+        kernels,
+        remarks,
+        diagnostics,
+        verdicts,
+        axes,
+        scratch,
+        launches_short_loops,
+    };
     let outputs = outputs.iter().copied().collect();
     match splitter.body(std::mem::take(body), &outputs, &mut Liveness::default(), false) {
         Ok(code) => *body = code,
@@ -88,6 +98,8 @@ struct Splitter<'a> {
     axes: BTreeMap<VarId, Independence>,
     /// Allocations that go before it.
     scratch: Vec<Stmt>,
+    /// This keeps a loop around them on the host, and with it the pointers that it swaps.
+    launches_short_loops: bool,
 }
 
 enum Piece {
@@ -178,18 +190,24 @@ impl Splitter<'_> {
         self.verdicts.get(&counted.index).is_some_and(|verdict| {
             verdict.basis.is_ok()
                 && verdict.ordered_total.is_none()
-                && !(repeats && verdict.is_short)
+                && (self.launches_short_loops || !(repeats && verdict.is_short))
         })
     }
 
-    fn region(&mut self, mut region: Region, after: &Vars) -> Result<Vec<Stmt>, Stuck> {
+    fn region(&mut self, region: Region, after: &Vars) -> Result<Vec<Stmt>, Stuck> {
         let (kernels, remarks) = (self.kernels.len(), self.remarks.len());
-        let code = match self.region_once(&region, after) {
+        let diagnostics = self.diagnostics.len();
+        let attempt = |splitter: &mut Self, region: &Region, launches_short_loops| {
+            splitter.kernels.truncate(kernels);
+            splitter.remarks.truncate(remarks);
+            splitter.diagnostics.truncate(diagnostics);
+            splitter.launches_short_loops = launches_short_loops;
+            splitter.region_once(region, after)
+        };
+        let code = match attempt(self, &region, false).or_else(|_| attempt(self, &region, true)) {
             Err(Stuck(pointer)) if region.kind != RegionKind::Serial => {
-                self.kernels.truncate(kernels);
-                self.remarks.truncate(remarks);
-                region.kind = RegionKind::Serial;
-                let code = self.region_once(&region, after)?;
+                let serial = Region { kind: RegionKind::Serial, ..region.clone() };
+                let code = attempt(self, &serial, false)?;
                 let message = format!(
                     "this region runs as if it were `serial`: the pointer `{}` is worked out on \
                      the device, and needed by a later kernel",
