@@ -95,6 +95,44 @@ fusing! {
 }
 
 #[test]
+fn a_small_grid_runs_in_patches_as_well_as_in_streams() {
+    let solvers = ["sum_residual", "masked_reaction", "periodic", "structs"].map(solver);
+    let examples = ["examples/fdtd2d", "examples/life"].map(example);
+    for (program, ranks) in solvers.iter().chain(&examples).zip([1, 2, 3].into_iter().cycle()) {
+        let mut is_flat = ["0", "1"].map(|variant| {
+            let environment = [("HALOCLINE_VARIANT", variant)];
+            let profile = profile_with(program, simulated(ranks, 3), &environment);
+            let passes = each(&profile, "kernels").filter(|kernel| kernel["level"] == 3);
+            let main = passes.max_by_key(|kernel| kernel["cells"].as_u64()).unwrap();
+            main["name"].as_str().unwrap().contains("_flat")
+        });
+        is_flat.sort();
+        assert_eq!(is_flat, [false, true]);
+        program.assemble();
+    }
+}
+
+#[test]
+fn a_large_kernel_goes_through_a_large_grid_in_bands() {
+    let program = solver("wide_star");
+    for (variant, setting) in [("0", simulated(1, 1)), ("1", simulated(1, 1).on([2, 2, 1]))] {
+        profile_with(&program, setting, &[("HALOCLINE_VARIANT", variant)]);
+    }
+    assert!(program.generated().iter().any(|code| code.contains("prefetch")));
+    program.assemble();
+}
+
+#[test]
+fn the_host_finds_its_state_while_later_passes_are_under_way() {
+    let program = solver("looks");
+    let cells = |setting| sum(each(&profile(&program, setting), "ranks"), "cells_computed");
+    let (needed, computed) = (cells(simulated(1, 0)), cells(simulated(1, 3)));
+    assert!(computed > needed && computed < needed * 3 / 2, "{computed} for {needed}");
+    profile(&program, simulated(1, 3).on([2, 2, 1]));
+    profile(&program, cpu(2, 3));
+}
+
+#[test]
 fn whatever_the_host_does_next_it_finds_the_exact_state() {
     let program = solver("interruptions");
     for setting in [simulated(1, 3), simulated(2, 3)] {
@@ -129,6 +167,12 @@ fn misses_make_it_stop_running_ahead() {
     let cells = |opt| sum(each(&profile(&program, simulated(1, opt)), "ranks"), "cells_computed");
     let (needed, computed) = (cells(0), cells(3));
     assert!(computed > needed && computed < needed * 5 / 4, "{computed} for {needed}");
+}
+
+#[test]
+fn a_nest_that_unrolls_into_hundreds_of_stores_is_declined() {
+    let profile = profile(&solver("short_rows"), simulated(1, 3));
+    assert_noted(&profile, "main.c:16", "not fused");
 }
 
 #[test]

@@ -187,15 +187,30 @@ impl Program {
 
     /// What is wrong with a run, if anything is.
     pub fn fault(&self, setting: Setting, expected: &str) -> Option<String> {
-        let Outcome { status, stdout, stderr } = self.run(setting, &[]);
+        self.fault_with(setting, &[], expected)
+    }
+
+    pub fn fault_with(
+        &self,
+        setting: Setting,
+        environment: &[(&str, &str)],
+        expected: &str,
+    ) -> Option<String> {
+        let Outcome { status, stdout, stderr } = self.run(setting, environment);
         (status != Some(0) || stdout != expected).then(|| {
-            format!("with {setting}: status {status:?}\n{stderr}--- printed\n{stdout}--- expected\n{expected}")
+            format!("with {setting} {environment:?}: status {status:?}\n{stderr}--- printed\n{stdout}--- expected\n{expected}")
         })
     }
 
     /// That of the last run.
     pub fn profile(&self) -> serde_json::Value {
         serde_json::from_reader(File::open(self.file("profile.json")).unwrap()).unwrap()
+    }
+
+    /// The code that the runs so far have generated.
+    pub fn generated(&self) -> Vec<String> {
+        let files = fs::read_dir(self.file("code")).unwrap();
+        files.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect()
     }
 
     /// Gives NVIDIA's assembler the bundle's PTX, and all that the runs so far have generated.

@@ -28,8 +28,10 @@ fn faults(seed: usize) -> Vec<String> {
     let grid = [[2, 2, 1], [3, 2, 1], [2, 2, 2]][seed % 3];
     let faults = chosen
         .step_by(if wants_all() { 1 } else { 2 })
-        .chain([simulated(1, 3).on(grid)])
         .filter_map(|setting| program.fault(setting, &expected));
+    // The second candidate has the other kind of tile.
+    let variant = [("HALOCLINE_VARIANT", ["0", "1"][seed / 3 % 2])];
+    let faults = faults.chain(program.fault_with(simulated(1, 3).on(grid), &variant, &expected));
     let faults = faults.map(|fault| format!("seed {seed} {fault}")).collect();
     program.assemble();
     faults

@@ -8,6 +8,10 @@ use halocline_ir::{KernelId, Span};
 use halocline_plan::BufferId;
 use serde::{Deserialize, Serialize};
 
+/// A list for each launch. On a small grid a time step takes two microseconds, which is the time
+/// of a few dozen allocations.
+pub type Few<T> = smallvec::SmallVec<[T; 4]>;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     /// A spare is laid out `like` the buffer that it stands in for.
@@ -24,9 +28,11 @@ pub enum Command {
         runs: Vec<Range<u64>>,
         table: bool,
     },
+    /// A buffer is settled if no work that is under way writes it. The copy then waits for none.
     Download {
         buffer: BufferId,
         runs: Vec<Range<u64>>,
+        is_settled: bool,
     },
     Launch(Launch),
     /// Gives a fused pipeline the next number.
@@ -52,11 +58,11 @@ pub struct Origin {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
     pub kernel: KernelId,
-    pub args: Vec<Arg>,
+    pub args: Few<Arg>,
     /// Each buffer that an argument points into, in order of first use.
-    pub buffers: Vec<BufferId>,
+    pub buffers: Few<BufferId>,
     /// For each buffer that still holds just what the host uploaded, the number of that upload.
-    pub tables: Vec<Option<u64>>,
+    pub tables: Few<Option<u64>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

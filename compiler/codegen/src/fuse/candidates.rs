@@ -2,8 +2,8 @@
 //!
 //! Times are in the cycles of one GPU processor, or of one core.
 
-use super::{Block, Candidate, Flow, Pipeline, Schedule, TimeLoop, X, Y, Z};
-use crate::gpu::{self, most_registers, published_rows, registers};
+use super::{Block, Candidate, Flow, Pipeline, Read, Schedule, TimeLoop, X, Y, Z};
+use crate::gpu::{self, most_registers, published_rows, registers, rows_read_by};
 use crate::specialise::volume;
 
 /// What code is generated for.
@@ -26,9 +26,16 @@ const GPU_LATENCY: f64 = 12_000.0;
 const CPU_CACHE_BYTES: f64 = 400e3;
 /// A GPU takes 4 KiB of parameters.
 const MAX_PARAMS: usize = 400;
+/// Of shared memory.
+const SUMS_BYTES: f64 = 4096.0;
 const MAX_LAUNCHES: usize = 64;
 /// Beyond this many operations in a step of the front, code takes too long to build.
 const MAX_CODE: f64 = 6000.0;
+/// On a larger grid, tiles that stream are tall enough to beat patches.
+const MAX_FLAT_CELLS: u64 = 3 << 20;
+/// What a GPU processor gets from the second cache in a cycle, and the cycles lost at a barrier.
+const GPU_L2_BYTES: f64 = 25.0;
+const GPU_BARRIER: f64 = 150.0;
 
 impl TimeLoop {
     /// The depths, in time steps, that are worth a look.
@@ -44,6 +51,21 @@ impl TimeLoop {
         complete: bool,
         machine: Machine,
     ) -> Vec<(Candidate, f64)> {
+        let mut candidates = self.own_candidates(counts, complete, machine);
+        let is_small = self.cells.iter().all(|&cells| cells <= MAX_FLAT_CELLS);
+        if self.dims == 2 && is_small && matches!(machine, Machine::Gpu { .. }) {
+            candidates.extend(self.laid_flat().own_candidates(counts, complete, machine));
+        }
+        candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
+        candidates
+    }
+
+    fn own_candidates(
+        &self,
+        counts: &[usize],
+        complete: bool,
+        machine: Machine,
+    ) -> Vec<(Candidate, f64)> {
         let mut candidates = Vec::new();
         // A launch alone is better off as a plain kernel.
         for &launches in counts.iter().filter(|launches| (2..=MAX_LAUNCHES).contains(launches)) {
@@ -52,14 +74,16 @@ impl TimeLoop {
                 break;
             }
             let bytes = self.unfused_bytes() * launches as f64 / self.launches() as f64;
-            let work = operations(&pipeline) * volume(&pipeline.bounds) as f64;
+            let operations = operations(&pipeline);
+            let work = operations * volume(&pipeline.bounds) as f64;
             let (blocks, unfused) = match machine {
                 Machine::Gpu { processors, .. } => {
                     let on_chip = work / GPU_OPERATIONS
                         + loaded_bytes(&pipeline) * volume(&pipeline.bounds) as f64
                             / GPU_CACHE_BYTES;
                     let time = overlapped(bytes / GPU_BYTES, on_chip) / f64::from(processors);
-                    (gpu_blocks(self.dims), time + GPU_LATENCY * launches as f64 / 2.0)
+                    let blocks = if self.is_flat { patches() } else { gpu_blocks(self.dims) };
+                    (blocks, time + GPU_LATENCY * launches as f64 / 2.0)
                 }
                 Machine::Cpu { threads } => (
                     cpu_blocks(self.dims),
@@ -68,7 +92,7 @@ impl TimeLoop {
             };
             let shallower = candidates.len();
             for block in blocks {
-                let speed = time(&pipeline, block, machine).map(|time| unfused / time);
+                let speed = time(&pipeline, operations, block, machine).map(|time| unfused / time);
                 candidates.extend(speed.map(|speed| (Candidate { launches, block }, speed)));
             }
             // What no block can run only gets harder.
@@ -76,9 +100,15 @@ impl TimeLoop {
                 break;
             }
         }
-        candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
         candidates
     }
+}
+
+fn patches() -> Vec<Block> {
+    let with = |(rows, warps)| [1, 2, 4, 8].map(|columns| Block::Patch { columns, rows, warps });
+    let most_rows = [(8, 4), (16, 8), (24, 5), (32, 4)].into_iter();
+    let shapes = most_rows.flat_map(|(warps, most)| (1..=most).map(move |rows| (rows, warps)));
+    shapes.flat_map(with).collect()
 }
 
 fn gpu_blocks(dims: usize) -> Vec<Block> {
@@ -118,6 +148,16 @@ fn operations(pipeline: &Pipeline) -> f64 {
     pipeline.core_flow.live_stages().map(of).sum()
 }
 
+/// What it costs each cell to get its neighbours from other threads.
+fn borrowing(pipeline: &Pipeline, columns: i64, rows: i64) -> f64 {
+    let reads = pipeline.core_flow.stages.iter().flat_map(|stage| stage.reads());
+    let of = |read: &Read| {
+        let share = |dim: usize, of: i64| (read.offset[dim].abs().min(of) as f64) / of as f64;
+        f64::from(read.ty.bytes()) / 4.0 * (3.0 * share(X, columns) + 4.0 * share(Y, rows))
+    };
+    reads.map(of).sum()
+}
+
 /// What the stages load for one cell, when each is a kernel of its own.
 fn loaded_bytes(pipeline: &Pipeline) -> f64 {
     pipeline
@@ -130,7 +170,7 @@ fn loaded_bytes(pipeline: &Pipeline) -> f64 {
 }
 
 /// The time of one pass, or `None` if the block cannot run it.
-fn time(pipeline: &Pipeline, block: Block, machine: Machine) -> Option<f64> {
+fn time(pipeline: &Pipeline, operations: f64, block: Block, machine: Machine) -> Option<f64> {
     let size_of =
         |flow: &Flow, plane: usize| f64::from(pipeline.fields[flow.planes[plane].field].ty.bytes());
     let core = &pipeline.core_flow;
@@ -146,14 +186,14 @@ fn time(pipeline: &Pipeline, block: Block, machine: Machine) -> Option<f64> {
             let (flow, held) = (&pipeline.flow, (rows * columns) as f64);
             let schedule = Schedule::of(flow, 1);
             let [needed, wanted] =
-                [core, flow].map(|flow| registers(pipeline, flow, rows * columns));
+                [core, flow].map(|flow| registers(pipeline, flow, columns, rows));
 
             let published: f64 =
                 published_rows(flow, &schedule, rows).iter().map(|row| size_of(flow, row.0)).sum();
             let shared = 2.0 * published * (32 * warps * columns) as f64;
-            let code = operations(pipeline) * held;
+            let code = operations * held;
             if needed > most_registers(warps)
-                || shared + 4096.0 > f64::from(shared_bytes)
+                || shared + SUMS_BYTES > f64::from(shared_bytes)
                 || code > MAX_CODE
             {
                 return None;
@@ -167,18 +207,42 @@ fn time(pipeline: &Pipeline, block: Block, machine: Machine) -> Option<f64> {
             let bands = (resident * f64::from(processors) / warps as f64 / tiles_across).max(1.0);
             let redundancy = tiling.overhead()
                 * (1.0 + (tiling.warm_up() + 2) as f64 / (extent(Z) / bands).clamp(1.0, 500.0));
-            let neighbours = core.stages.iter().flat_map(|stage| stage.reads()).map(|read| {
-                let share =
-                    |dim: usize, of: i64| (read.offset[dim].abs().min(of) as f64) / of as f64;
-                size_of(core, read.source) / 4.0 * (3.0 * share(X, columns) + 4.0 * share(Y, rows))
-            });
-            let per_cell = operations(pipeline)
-                + neighbours.sum::<f64>()
+            let per_cell = operations
+                + borrowing(pipeline, columns, rows)
                 + (20.0 + 4.0 * core.stages.len() as f64) / held;
             let busy = (0.45 + resident / 30.0).min(1.0);
             let compute = per_cell * redundancy * tiling.drag() / GPU_OPERATIONS / busy;
             let memory = (read * redundancy.sqrt() + written) / GPU_BYTES;
             Some(cells * overlapped(compute, memory) / f64::from(processors) + GPU_LATENCY)
+        }
+        (Block::Patch { columns, rows, warps }, Machine::Gpu { processors, shared_bytes }) => {
+            let (flow, held) = (&pipeline.flow, (rows * columns) as f64);
+            let wanted = registers(pipeline, flow, columns, rows);
+            if wanted > most_registers(warps) || operations * held > MAX_CODE {
+                return None;
+            }
+            let schedule = Schedule::of(flow, 0);
+            let published = flow.live_stages().map(|(stage, _)| {
+                let rows = rows_read_by(flow, &schedule, stage, rows);
+                rows.iter().map(|row| size_of(flow, row.0)).sum::<f64>()
+            });
+            let published = Vec::from_iter(published.filter(|&bytes| bytes > 0.0));
+            let widest = published.iter().copied().fold(0.0, f64::max);
+            let shared = 2.0 * widest * (32 * warps * columns) as f64 + SUMS_BYTES;
+            let tiling = gpu::tiling(pipeline, columns, rows, warps)
+                .filter(|_| shared <= f64::from(shared_bytes))?;
+
+            let (tiles, guarded) = tiling.count_all();
+            let rounds = (tiles / f64::from(processors)).ceil();
+            // In a single round, all wait for a guarded tile.
+            let drag = 1.0 + 0.5 * (guarded / tiles).max(1.0 / rounds);
+            let per_cell = operations * drag + borrowing(pipeline, columns, rows);
+            // The assembler spills a little before the estimate says so.
+            let spills = if wanted + 12 > most_registers(warps) { 1.15 } else { 1.0 };
+            let busy = (0.35 + warps as f64 / 32.0).min(0.85) / spills;
+            let per_cell = per_cell / GPU_OPERATIONS / busy + (read + written) / GPU_L2_BYTES;
+            let waits = GPU_BARRIER * (published.len() + 8) as f64;
+            Some(rounds * (per_cell * held * (32 * warps) as f64 + waits) + GPU_LATENCY)
         }
         (Block::Cpu { columns, rows }, Machine::Cpu { threads }) => {
             let (flow, size) = (&pipeline.flow, crate::cpu::tile_size(pipeline, columns, rows));
@@ -194,13 +258,12 @@ fn time(pipeline: &Pipeline, block: Block, machine: Machine) -> Option<f64> {
             };
             let (across, along) =
                 (spread(Y, rows as f64) + spread(X, columns as f64), spread(Z, 300.0));
-            let per_cell = operations(pipeline)
+            let per_cell = operations
                 + flow.stages.len() as f64 * (3.0 + 400.0 / (columns as f64).min(extent(X)));
             let compute = per_cell * (1.0 + (across + along) / 2.0) / CPU_OPERATIONS
                 * (ring_bytes / CPU_CACHE_BYTES).max(1.0).sqrt();
             let memory = (read * (1.0 + across + along) + 2.0 * written) / CPU_BYTES;
-            (operations(pipeline) < MAX_CODE)
-                .then_some(cells * overlapped(compute, memory) / threads as f64)
+            (operations < MAX_CODE).then_some(cells * overlapped(compute, memory) / threads as f64)
         }
         _ => None,
     }

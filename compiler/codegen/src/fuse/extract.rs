@@ -12,6 +12,9 @@ use crate::access::may_overlap;
 use crate::specialise::{IndexBox, contains};
 
 const MAX_NODES: usize = 3000;
+/// Of all stages together. Each goes through the whole body, and an unrolled nest has hundreds.
+const MAX_ACCESSES: usize = 4000;
+const TOO_LARGE: &str = "its body is too large to repeat";
 const NOT_CELL_BY_CELL: &str = "this store does not step through the grid cell by cell";
 
 pub fn stages(grid: &Grid, step: &Step) -> Result<Vec<Stage>, Obstacle> {
@@ -37,6 +40,9 @@ pub fn stages(grid: &Grid, step: &Step) -> Result<Vec<Stage>, Obstacle> {
             placement
                 .ok_or_else(|| Obstacle::new(&kernel.at, "this loop does not walk the grid"))?,
         );
+    }
+    if placements.len() * accesses.len() > MAX_ACCESSES {
+        return Err(Obstacle::new(&kernel.at, TOO_LARGE));
     }
     let stage = |(index, placement)| Extraction::run(grid, step, placement, index == 0);
     placements.iter().enumerate().map(stage).collect()
@@ -95,7 +101,7 @@ impl Extraction<'_> {
             return Err(obstacle);
         }
         if needed.len() > MAX_NODES {
-            return Err(Obstacle::new(&kernel.at, "its body is too large to repeat"));
+            return Err(Obstacle::new(&kernel.at, TOO_LARGE));
         }
         Ok(Stage { domain: placement.domain.clone(), graph: run.graph, stores, terms })
     }

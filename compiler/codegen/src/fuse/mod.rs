@@ -8,6 +8,7 @@
 mod candidates;
 mod convention;
 mod extract;
+mod flat;
 mod footprint;
 mod graph;
 mod grid;
@@ -17,6 +18,8 @@ mod rewrite;
 mod schedule;
 mod targets;
 mod tiling;
+
+use std::borrow::Cow;
 
 use halocline_ir::Span;
 
@@ -85,8 +88,9 @@ impl Stage {
 
 /// One period of a time loop.
 pub struct TimeLoop {
-    /// How many of z, y and x the grid has. A 2-D grid has z and x.
+    /// How many of z, y and x the grid has. A 2-D grid has z and x, or y and x if it is flat.
     pub dims: usize,
+    is_flat: bool,
     fields: Vec<Field>,
     periods: Periods,
     /// By launch.
@@ -97,36 +101,35 @@ pub struct TimeLoop {
 }
 
 impl TimeLoop {
-    /// `sizes` has the bytes of each buffer. Every axis of every step must be parallel.
-    pub fn analyse(steps: &[Step], sizes: &[u64]) -> Result<TimeLoop, Obstacle> {
+    /// `largest` is the step with the most cells, and `sizes` has the bytes of each buffer. Every
+    /// axis of every step must be parallel.
+    pub fn analyse(steps: &[Step], largest: usize, sizes: &[u64]) -> Result<TimeLoop, Obstacle> {
         let cells: Vec<u64> = steps.iter().map(|step| volume(&step.specialised.domain())).collect();
-        let largest = steps.iter().zip(&cells).rev().max_by_key(|step| step.1);
-        let largest = largest.expect("a loop has a launch").0.specialised;
-        let mut kernels: Vec<Specialised> =
-            steps.iter().map(|step| step.specialised.clone()).collect();
+        let mut kernels = Vec::from_iter(steps.iter().map(|step| Cow::Borrowed(step.specialised)));
         rewrite_each(&mut kernels, |_, kernel| rewrite::forwards(kernel));
         // What looks like a flat loop or a chequerboard may be a line or an array of structs.
-        let mut found = on_grid(steps, &kernels, sizes);
+        let mut found = on_grid(steps, &kernels, largest, sizes);
         if found.is_err()
             && rewrite_each(&mut kernels, |at, kernel| {
                 rewrite::in_rows(kernel, &|buffer| sizes[steps[at].buffers[buffer]])
             })
         {
-            found = on_grid(steps, &kernels, sizes);
+            found = on_grid(steps, &kernels, largest, sizes);
         }
         if found.is_err() && rewrite_each(&mut kernels, |_, kernel| rewrite::over_all_cells(kernel))
         {
-            found = on_grid(steps, &kernels, sizes);
+            found = on_grid(steps, &kernels, largest, sizes);
         }
         let (grid, stages) = found?;
         Ok(TimeLoop {
             dims: grid.dims,
+            is_flat: false,
             periods: periodic::periods(steps, &stages, &grid.fields)?,
             fields: grid.fields,
             stages,
             slots: steps.iter().map(|step| slots(&step.specialised.kernel)).collect(),
             cells,
-            name: format!("fused_{}", largest.kernel.name),
+            name: format!("fused_{}", kernels[largest].kernel.name),
         })
     }
 
@@ -152,12 +155,14 @@ impl TimeLoop {
 /// The grid that the steps share, and the stages of each, with `kernels` in place of their own.
 fn on_grid(
     steps: &[Step],
-    kernels: &[Specialised],
+    kernels: &[Cow<Specialised>],
+    largest: usize,
     sizes: &[u64],
 ) -> Result<(grid::Grid, Vec<Vec<Stage>>), Obstacle> {
-    let main = kernels.iter().rev().max_by_key(|kernel| volume(&kernel.domain()));
-    let unrolled: Vec<_> =
-        kernels.iter().map(|kernel| rewrite::without_components(kernel, main?)).collect();
+    let unrolled: Vec<_> = kernels
+        .iter()
+        .map(|kernel| rewrite::without_components(kernel, &kernels[largest]))
+        .collect();
     let steps: Vec<Step> = (steps.iter().zip(kernels).zip(&unrolled))
         .map(|((step, kernel), unrolled)| Step {
             specialised: unrolled.as_ref().unwrap_or(kernel),
@@ -171,13 +176,13 @@ fn on_grid(
 
 /// Returns whether any kernel has changed.
 fn rewrite_each(
-    kernels: &mut [Specialised],
+    kernels: &mut [Cow<Specialised>],
     rewrite: impl Fn(usize, &Specialised) -> Option<Specialised>,
 ) -> bool {
     let mut has_changed = false;
     for (at, kernel) in kernels.iter_mut().enumerate() {
         if let Some(rewritten) = rewrite(at, kernel) {
-            (*kernel, has_changed) = (rewritten, true);
+            (*kernel, has_changed) = (Cow::Owned(rewritten), true);
         }
     }
     has_changed
@@ -196,6 +201,8 @@ pub struct Candidate {
 pub enum Block {
     /// Each thread has `rows` × `columns` cells, and the warps lie one below the other.
     Gpu { columns: i64, rows: i64, warps: i64 },
+    /// The same, for a 2-D grid that is laid flat.
+    Patch { columns: i64, rows: i64, warps: i64 },
     /// In cells that the task owns.
     Cpu { columns: i64, rows: i64 },
 }
@@ -224,11 +231,21 @@ impl Fused {
     }
 }
 
+impl TimeLoop {
+    /// The pipeline, and its code unless the block is too small. One that is not to be `complete`
+    /// counts on the loop going on.
+    pub fn generate(&self, candidate: Candidate, complete: bool) -> (Pipeline, Option<Fused>) {
+        let flat = matches!(candidate.block, Block::Patch { .. }).then(|| self.laid_flat());
+        let pipeline = flat.as_ref().unwrap_or(self).pipeline(candidate.launches, complete);
+        let fused = pipeline.generate(candidate.block);
+        (pipeline, fused)
+    }
+}
+
 impl Pipeline {
-    /// `None` if a block is too small for so deep a pipeline.
-    pub fn generate(&self, block: Block) -> Option<Fused> {
+    fn generate(&self, block: Block) -> Option<Fused> {
         let (source, tiling) = match block {
-            Block::Gpu { columns, rows, warps } => {
+            Block::Gpu { columns, rows, warps } | Block::Patch { columns, rows, warps } => {
                 crate::gpu::fused_ptx(self, columns, rows, warps)?
             }
             Block::Cpu { columns, rows } => crate::cpu::fused_c(self, columns, rows)?,
@@ -239,7 +256,7 @@ impl Pipeline {
             tiling,
             bounds: self.bounds.clone(),
             periods: self.periods,
-            footprints: self.footprints(matches!(block, Block::Gpu { .. })),
+            footprints: self.footprints(!matches!(block, Block::Cpu { .. })),
         })
     }
 }

@@ -92,6 +92,7 @@ pub struct Flow {
 pub struct Pipeline {
     pub name: String,
     pub dims: usize,
+    pub(crate) is_flat: bool,
     /// The loop's buffers that it reads, and those for which it fills a spare.
     pub inputs: Vec<usize>,
     pub outputs: Vec<usize>,
@@ -119,7 +120,7 @@ pub struct Pipeline {
 impl TimeLoop {
     /// The pipeline for the first `count` launches of the loop. Unless it is to be
     /// `complete`, it counts on the loop going on.
-    pub fn pipeline(&self, count: usize, complete: bool) -> Pipeline {
+    pub(super) fn pipeline(&self, count: usize, complete: bool) -> Pipeline {
         let launches: Vec<usize> = (0..count).map(|launch| launch % self.launches()).collect();
         let stages = || launches.iter().flat_map(|&launch| &self.stages[launch]);
 
@@ -143,6 +144,7 @@ impl TimeLoop {
         let mut pipeline = Pipeline {
             name: self.name.clone(),
             dims: self.dims,
+            is_flat: self.is_flat,
             inputs: Vec::new(),
             outputs,
             params: Vec::new(),
@@ -368,15 +370,18 @@ impl Flow {
         self.planes.iter().filter_map(|plane| plane.reach).fold([(0, 0); 3], widest)
     }
 
-    /// The planes in memory that are needed, in the order of their first use.
-    pub fn inputs(&self) -> Vec<usize> {
+    /// The planes that a stage reads, or takes a rim from.
+    pub fn used_by(&self, stage: &Pass) -> impl Iterator<Item = usize> {
         let rim = |&plane: &usize| match self.planes[plane].origin {
             Origin::Stage { outside, .. } => outside,
             Origin::Memory => None,
         };
-        let used = self.stages.iter().flat_map(|stage| {
-            stage.reads().map(|read| read.source).chain(stage.planes.iter().filter_map(rim))
-        });
+        stage.reads().map(|read| read.source).chain(stage.planes.iter().filter_map(rim))
+    }
+
+    /// The planes in memory that are needed, in the order of their first use.
+    pub fn inputs(&self) -> Vec<usize> {
+        let used = self.stages.iter().flat_map(|stage| self.used_by(stage));
         let mut inputs = Vec::new();
         for plane in used.chain(self.outputs.iter().copied()) {
             if matches!(self.planes[plane].origin, Origin::Memory) && !inputs.contains(&plane) {
@@ -398,6 +403,11 @@ impl Pipeline {
             self.param_types.push(ty);
             self.params.len() - 1
         })
+    }
+
+    /// Whether cells differ along this axis.
+    pub(crate) fn spans(&self, dim: usize) -> bool {
+        [!self.is_flat, self.dims == 3 || self.is_flat, true][dim]
     }
 
     pub(crate) fn param_types(&self) -> &[Ty] {

@@ -114,10 +114,16 @@ impl Tiling {
         along(Y) * along(X)
     }
 
+    /// The tiles in a plane, and how many of them are guarded.
+    pub(crate) fn count_all(&self) -> (f64, f64) {
+        let [y, x] = [Y, X].map(|dim| self.count(dim));
+        (y.0 * x.0, y.0 * x.0 - y.1 * x.1)
+    }
+
     /// How much longer a plane takes than if no tile were guarded.
     pub(crate) fn drag(&self) -> f64 {
-        let [y, x] = [Y, X].map(|dim| self.count(dim));
-        1.0 + (1.0 - y.1 / y.0 * x.1 / x.0) * (self.guarded_cost - 10) as f64 / 10.0
+        let (tiles, guarded) = self.count_all();
+        1.0 + guarded / tiles * (self.guarded_cost - 10) as f64 / 10.0
     }
 
     /// The rows that a tile runs through besides its own.

@@ -8,10 +8,11 @@ use std::ops::Range;
 use halocline_ir::{Expr, Kernel, Schedule, ThreadIndex, Ty, Value};
 
 use super::strip::Strip;
-use super::{Geometry, block};
+use super::{Geometry, block, prefetch};
 use crate::code::{Code, Function, Reg, all, ge, lt};
 use crate::convention::{NestParams, iteration};
-use crate::reduce::{Accumulator, Style, TERMS_BETWEEN_FLUSHES, is_magnitude, slots};
+use crate::reduce::{Accumulator, Style, TERMS_BETWEEN_FLUSHES, flush_block, is_magnitude, slots};
+use crate::specialise::Specialised;
 
 pub const THREADS: u32 = 256;
 
@@ -29,6 +30,9 @@ pub struct Mapping {
     /// The blocks that share a processor, or 0 to let the assembler choose. Left alone, it saves
     /// registers by putting loads after one another that could be in flight together.
     pub blocks: u32,
+    /// With three `dims`, the blocks go through all of z for 2^this of them along y at a time, and
+    /// each prefetches for the one above it. A whole plane ahead would be too far for the cache.
+    pub band: Option<u32>,
     /// With this added to the index along x, a multiple of 32 starts a line of memory.
     pub skew: Option<i64>,
     /// Each block ends in atomic additions, so there should not be many more than run at once.
@@ -45,7 +49,7 @@ impl Mapping {
         let sums = kernel.reductions.iter().any(|reduction| !is_extreme(reduction.op));
         let reductions = kernel.reductions.len() as u32;
         let block = block::takes_block(kernel).then_some([0; 3]);
-        Mapping { order, dims, block, rows: 1, blocks: 0, skew: None, sums, reductions }
+        Mapping { order, dims, block, rows: 1, blocks: 0, band: None, skew: None, sums, reductions }
     }
 
     /// The block that suits these extents along x, y and z, with at most 2^`widest` along x.
@@ -57,6 +61,18 @@ impl Mapping {
             left -= block[dim];
         }
         block
+    }
+
+    /// This block's place along one of `dims`, or the number of blocks, as `geometry` folds them.
+    fn of_grid(&self, what: ThreadIndex, dim: usize) -> Expr {
+        let launched = |dim: usize| Expr::Thread(what, dim as u8).cast(Ty::I64);
+        let Some(bits) = self.band.map(i64::from) else { return launched(dim) };
+        match (dim, what) {
+            (0, _) => launched(0) >> bits,
+            (1, ThreadIndex::Block) => launched(2) << bits | (launched(0) & ((1 << bits) - 1)),
+            (1, _) => launched(2) << bits,
+            _ => launched(1),
+        }
     }
 
     /// The grid for the iterations in `part`, and the word that tells generic code of its block.
@@ -85,6 +101,10 @@ impl Mapping {
             blocks_left /= blocks;
             blocks as u32
         });
+        let grid = match (self.band, grid) {
+            (Some(bits), [x, y, z]) => [x.min(1 << 20) << bits, z, y.div_ceil(1 << bits)],
+            (None, grid) => grid,
+        };
         let shared_bytes = self.reductions * shared_bytes_per_reduction();
         let shape = block[0] | block[1] << 8 | block[2] << 16;
         (Geometry { grid, threads: THREADS, shared_bytes }, shape.into())
@@ -99,6 +119,7 @@ struct Nest<'a> {
     kernel: &'a Kernel,
     mapping: &'a Mapping,
     strip: Option<&'a Strip>,
+    specialised: Option<&'a Specialised>,
     params: NestParams,
     accumulators: Vec<Accumulator>,
     unflushed: Reg,
@@ -107,7 +128,12 @@ struct Nest<'a> {
 }
 
 /// With a strip, `kernel` and `strip.kernel` must share one frame.
-pub fn schedule(kernel: &Kernel, mapping: &Mapping, strip: Option<&Strip>) -> Function {
+pub fn schedule(
+    kernel: &Kernel,
+    mapping: &Mapping,
+    strip: Option<&Strip>,
+    specialised: Option<&Specialised>,
+) -> Function {
     let of_thread = block::takes_block(kernel).then(|| block::of_one_thread(kernel, THREADS));
     let (takes_block, kernel) = (of_thread.is_some(), of_thread.as_ref().unwrap_or(kernel));
     let mut code = Code::within(kernel.frame.clone());
@@ -135,17 +161,11 @@ pub fn schedule(kernel: &Kernel, mapping: &Mapping, strip: Option<&Strip>) -> Fu
         })
         .collect();
 
-    let nest = Nest { kernel, mapping, strip, params, accumulators, unflushed, threads };
+    let nest =
+        Nest { kernel, mapping, strip, specialised, params, accumulators, unflushed, threads };
     // Threads beyond the block's shape only take part in the reductions.
     code.when(lt(rest, 1), |code| nest.level(code, 0, &[]));
-    for (index, sum) in (0..).zip(&nest.accumulators) {
-        sum.flush_block(
-            &mut code,
-            nest.params.results,
-            THREADS / 32,
-            index * shared_bytes_per_reduction(),
-        );
-    }
+    flush_block(&mut code, &nest.accumulators, nest.params.results, THREADS / 32);
     code.finish(&kernel.name)
 }
 
@@ -159,7 +179,7 @@ impl Nest<'_> {
             Some(dim) => {
                 let (place, size) = self.threads[dim];
                 let rows = if dim + 1 == self.mapping.dims.len() { self.mapping.rows } else { 1 };
-                let of_grid = |what| Expr::Thread(what, dim as u8).cast(Ty::I64) * size * rows;
+                let of_grid = |what| self.mapping.of_grid(what, dim) * size * rows;
                 let first = match self.mapping.skew {
                     Some(skew) if dim == 0 => start - ((start + skew) & 31),
                     _ => start.get(),
@@ -188,12 +208,19 @@ impl Nest<'_> {
             let axis = self.mapping.dims[0];
             ge(index_of(axis), self.params.starts[axis])
         }));
+        let end_of = |axis: usize| {
+            let depth = self.mapping.order.iter().position(|&other| other == axis);
+            ends[depth.expect("every axis has a loop")]
+        };
+        let Mapping { band, rows, ref dims, .. } = *self.mapping;
+        if let (Some(specialised), Some(&outer), Some(_)) = (self.specialised, dims.last(), band) {
+            let is_inside = started.clone() & lt(index_of(outer) + (2 * rows - 1), end_of(outer));
+            code.when(is_inside, |code| prefetch::emit(code, specialised, outer, rows..2 * rows));
+        }
         match self.strip {
             None => code.when(started, |code| self.run(code, self.kernel)),
             Some(strip) => {
-                let depth = self.mapping.order.iter().position(|&axis| axis == strip.axis);
-                let (index, end) =
-                    (index_of(strip.axis), ends[depth.expect("every axis has a loop")]);
+                let (index, end) = (index_of(strip.axis), end_of(strip.axis));
                 let whole =
                     started.clone() & lt(index + (self.mapping.rows - 1) * strip.spacing, end);
                 code.branch(

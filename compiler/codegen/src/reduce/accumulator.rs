@@ -103,6 +103,12 @@ impl Accumulator {
         self.slot.is_binned()
     }
 
+    /// The register that holds it all, if one atomic operation can merge that into the results.
+    pub(super) fn single_value(&self) -> Option<(Slot, Reg)> {
+        let State::Plain(value) = self.state else { return None };
+        self.slot.word_op().map(|_| (self.slot, value))
+    }
+
     pub fn add(&self, code: &mut Code, term: Expr) {
         self.add_if(code, None, term);
     }
@@ -200,7 +206,7 @@ impl Accumulator {
 
     /// Merges the parts of a block's `warps` warps, and has one thread flush them. Every thread
     /// must come here. `shared` is an offset that no other call uses.
-    pub fn flush_block(&self, code: &mut Code, results: Reg, warps: u32, shared: u32) {
+    pub(super) fn flush_block(&self, code: &mut Code, results: Reg, warps: u32, shared: u32) {
         let thread = code.var(Expr::Thread(ThreadIndex::Thread, 0));
         self.carry(code);
         self.merge_lanes(code, 32);

@@ -7,11 +7,13 @@
 mod accumulator;
 mod binned;
 mod foreseen;
+mod together;
 
 use halocline_ir::{AtomicOp, Expr, Kernel, ReduceOp, Ty, Value};
 
 pub(crate) use accumulator::{Accumulator, Style, is_magnitude, is_magnitude_value};
 pub(crate) use binned::TERMS_BETWEEN_FLUSHES;
+pub(crate) use together::flush_block;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Slot {
@@ -95,15 +97,22 @@ impl Slot {
         }
     }
 
-    /// The value for a `U64` word.
-    fn decode(self, word: Expr) -> Expr {
-        let identity = Expr::Const(self.op.identity(self.ty));
+    /// The value for a word.
+    fn decode(self, word: u64) -> Value {
+        let (ty, identity) = (self.ty, self.op.identity(self.ty));
+        // This undoes itself.
+        let reflected = |value: Value| {
+            let sign = 1 << (8 * ty.bytes() - 1);
+            let is_negative = ty.is_float() && value.bits() & sign != 0;
+            Value::from_bits(ty, value.bits() ^ if is_negative { sign - 1 } else { 0 })
+        };
+        let of_rank = |rank: u64| reflected(Value::from_bits(ty, rank));
         match self.op {
-            ReduceOp::Max => from_rank(self.ty, rank_of(identity) + word),
-            ReduceOp::Min => from_rank(self.ty, rank_of(identity) - word),
-            ReduceOp::All => (!word.cast(Ty::Bool)).cast(self.ty),
-            ReduceOp::Any => word.cast(Ty::Bool).cast(self.ty),
-            _ => from_bits(self.ty, word ^ bits_of(identity)),
+            ReduceOp::Max => of_rank(reflected(identity).bits().wrapping_add(word)),
+            ReduceOp::Min => of_rank(reflected(identity).bits().wrapping_sub(word)),
+            ReduceOp::All => Value::bool(word == 0).cast(ty),
+            ReduceOp::Any => Value::bool(word != 0).cast(ty),
+            _ => Value::from_bits(ty, word ^ identity.bits()),
         }
     }
 
@@ -113,7 +122,11 @@ impl Slot {
             Some(AtomicOp::Max) => crate::code::max(a, b),
             Some(AtomicOp::Xor) => a ^ b,
             Some(_) => a | b,
-            None => self.encode(self.decode(a) * self.decode(b)),
+            None => {
+                let factor =
+                    |word| from_bits(self.ty, word ^ bits_of(self.op.identity(self.ty).into()));
+                self.encode(factor(a) * factor(b))
+            }
         }
     }
 
@@ -137,7 +150,7 @@ impl Slot {
         if words[0] == 0 && self.ty.is_float() && matches!(self.op, ReduceOp::Max | ReduceOp::Min) {
             return incoming;
         }
-        value_of(self.op.combine(incoming.into(), self.decode(word(words[0]))))
+        value_of(self.op.combine(incoming.into(), self.decode(words[0]).into()))
     }
 }
 
@@ -174,14 +187,6 @@ fn rank_of(value: Expr) -> Expr {
     let ty = value.ty();
     if ty.is_float() { reflect_negatives(value.bitcast(signed_twin(ty))) } else { value }
         .cast(Ty::U64)
-}
-
-fn from_rank(ty: Ty, rank: Expr) -> Expr {
-    if ty.is_float() {
-        reflect_negatives(rank.cast(signed_twin(ty))).bitcast(ty)
-    } else {
-        rank.cast(ty)
-    }
 }
 
 #[cfg(test)]

@@ -43,6 +43,10 @@ impl Announcement {
     }
 }
 
+/// Longer than a batch of passes takes, even when several ranks share a card: a sleeper may wake a
+/// millisecond late, and its device has nothing to do meanwhile.
+const SPINNING: Duration = Duration::from_millis(30);
+
 /// Spins while the wait is short, and then sleeps for a small share of the time waited.
 pub fn poll<T>(mut ready: impl FnMut() -> Option<T>) -> T {
     thread_local! {
@@ -56,7 +60,7 @@ pub fn poll<T>(mut ready: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         let now = Instant::now();
-        if now - start > Duration::from_millis(5) || now < CROWDED_UNTIL.get() {
+        if now - start > SPINNING || now < CROWDED_UNTIL.get() {
             std::thread::sleep(
                 ((now - start) / 32).min(Duration::from_micros(500)).max(Duration::from_micros(1)),
             );
@@ -131,12 +135,7 @@ impl Comm {
         first.min(self.ranks)..(first + FAN_OUT).min(self.ranks)
     }
 
-    /// Rank 0's half of a broadcast.
-    pub fn announce(&self, bytes: &[u8]) {
-        self.children().for_each(|child| self.world().send(child, Tag::Down, bytes));
-    }
-
-    /// Like `announce`, while the others may be waiting for something else of rank 0.
+    /// Rank 0's half of a broadcast. The others may be waiting for something else of it first.
     pub fn start_announcing(&self, bytes: Vec<u8>) -> Announcement {
         // SAFETY: the bytes are freed only once the requests are done.
         let send = |child| unsafe { self.world().start_send(child, Tag::Down, bytes.as_slice()) };
@@ -149,7 +148,7 @@ impl Comm {
     /// The other ranks' half.
     pub fn listen(&self) -> Vec<u8> {
         let bytes = self.world().receive((self.rank - 1) / FAN_OUT, Tag::Down);
-        self.announce(&bytes);
+        self.start_announcing(bytes.clone()).finish();
         bytes
     }
 
@@ -162,7 +161,7 @@ impl Comm {
             return Ok(postcard::from_bytes(&self.listen())?);
         }
         let value = decide();
-        self.announce(&postcard::to_stdvec(&value)?);
+        self.start_announcing(postcard::to_stdvec(&value)?).finish();
         Ok(value)
     }
 

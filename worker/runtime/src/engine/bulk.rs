@@ -61,7 +61,7 @@ impl Engine {
                         self.comm.world().send(to, Tag::Data, packed);
                         continue;
                     }
-                    self.copy(buffer, &whole, piece, packed, false)?;
+                    self.copy(Stream::Main, buffer, &whole, piece, packed, false)?;
                     self.profile.rank.uploaded_bytes += piece.bytes();
                     if table {
                         let (copy, start) =
@@ -81,9 +81,10 @@ impl Engine {
         &mut self,
         buffer: BufferId,
         runs: &[Range<u64>],
+        is_settled: bool,
         host: HostCopy,
     ) -> Result<()> {
-        let me = self.comm.rank;
+        let (me, stream) = (self.comm.rank, if is_settled { Stream::Rim } else { Stream::Main });
         for run in runs {
             let (written, pieces) = self.directory.download(buffer, run.clone());
             for unwritten in
@@ -97,7 +98,7 @@ impl Engine {
                     // SAFETY: as the caller promises.
                     let packed = unsafe { self.packed(&piece, host) }?;
                     if from == me {
-                        self.copy(buffer, &whole, piece, packed, true)?;
+                        self.copy(stream, buffer, &whole, piece, packed, true)?;
                         self.profile.rank.downloaded_bytes += piece.bytes();
                     } else {
                         self.comm.world().receive_into(from, Tag::Data, packed);
@@ -135,6 +136,7 @@ impl Engine {
     /// Copies a piece of `whole` out of the device, or into it.
     fn copy(
         &mut self,
+        mut stream: Stream,
         buffer: BufferId,
         whole: &Piece,
         piece: Piece,
@@ -145,8 +147,8 @@ impl Engine {
         if piece.start == whole.start {
             self.memory.hold(device, buffer, &[*whole])?;
         }
-        let (start, mut stream) = (self.memory.address(buffer), Stream::Main);
-        if let Some(last_use) = self.last_uses.get(&buffer) {
+        let start = self.memory.address(buffer);
+        if let Some(last_use) = self.last_uses.get(&buffer).filter(|_| stream == Stream::Main) {
             stream = Stream::Rim;
             device.follow(stream, last_use)?;
         }

@@ -14,8 +14,8 @@ use crate::device::{Device, Mailbox, Mark, Stream};
 use crate::jit::Jit;
 use crate::transport::{Message, Transit, Transports};
 
-/// The driver shares smaller allocations only together with their neighbours.
-const LEAST_MAILBOX: u64 = 2 << 20;
+/// To outgrow a mailbox stops a GPU for milliseconds, so the first has room for deep halos.
+const LEAST_MAILBOX: u64 = 16 << 20;
 
 /// What a rank needs to exchange cells with others.
 pub struct Links {
@@ -34,7 +34,8 @@ impl Links {
         switches: &Switches,
     ) -> Result<Links> {
         let (packer, mailbox) = (Packer::new(device, jit)?, device.mailbox(LEAST_MAILBOX)?);
-        let transports = Transports::choose(switches.transport, kind, device, comm, &mailbox)?;
+        let mut transports = Transports::choose(switches.transport, kind, device, comm, &mailbox)?;
+        transports.reserve(device, comm, (comm.rank + 1) % comm.ranks, mailbox.bytes)?;
         Ok(Links { packer, mailbox, transports })
     }
 

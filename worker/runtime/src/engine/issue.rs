@@ -10,7 +10,7 @@ use crate::command::{Command, Pass};
 type Passes = Vec<(Pass, Option<Trial>)>;
 
 enum Work {
-    Launch(Shaped),
+    Launch(Box<Shaped>),
     Passes(Passes),
 }
 
@@ -59,7 +59,7 @@ impl Engine {
     pub fn issue_launch(&mut self, shaped: Shaped) -> Result<()> {
         self.release()?;
         self.announce(|| Command::Launch(shaped.launch.clone()))?;
-        self.issuer.behind = Some(Work::Launch(shaped));
+        self.issuer.behind = Some(Work::Launch(shaped.into()));
         if self.issuer.lags { Ok(()) } else { self.catch_up() }
     }
 
@@ -79,9 +79,7 @@ impl Engine {
     pub fn catch_up(&mut self) -> Result<()> {
         match self.issuer.behind.take() {
             Some(Work::Launch(shaped)) => self.launch(&shaped),
-            Some(Work::Passes(passes)) => {
-                passes.into_iter().try_for_each(|(pass, trial)| self.pass(&pass, trial))
-            }
+            Some(Work::Passes(passes)) => self.batch(passes),
             None => Ok(()),
         }
     }

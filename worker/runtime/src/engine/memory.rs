@@ -124,7 +124,10 @@ impl Memory {
     /// Makes sure that there is memory behind these pieces.
     pub fn hold(&mut self, device: &dyn Device, buffer: BufferId, pieces: &[Piece]) -> Result<()> {
         let known = &self.buffers[&buffer].0.known;
-        let new = pieces.iter().filter(|piece| !known.contains(piece));
+        let mut new = pieces.iter().filter(|piece| !known.contains(piece)).peekable();
+        if new.peek().is_none() {
+            return Ok(());
+        }
         let stretches = new.flat_map(Piece::stretches).filter(|bytes| !bytes.is_empty());
         let stretches: RangeSet<u64> = stretches.collect();
         stretches.iter().try_for_each(|bytes| self.hold_stretch(device, buffer, bytes))?;

@@ -230,14 +230,18 @@ impl Engine {
                 // SAFETY: as the caller promises.
                 unsafe { self.upload(buffer, &runs, table, host) }?
             }
-            // SAFETY: as the caller promises.
-            Command::Download { buffer, runs } => unsafe { self.download(buffer, &runs, host) }?,
+            Command::Download { buffer, runs, is_settled } => {
+                // SAFETY: as the caller promises.
+                unsafe { self.download(buffer, &runs, is_settled, host) }?
+            }
             Command::Launch(launch) => {
                 let shaped = self.shape(launch, |buffer| buffer);
                 self.launch(&shaped)?;
             }
             Command::Define(definition) => self.define(definition)?,
-            Command::Passes(passes) => passes.iter().try_for_each(|pass| self.pass(pass, None))?,
+            Command::Passes(passes) => {
+                self.batch(passes.into_iter().map(|pass| (pass, None)).collect())?
+            }
             Command::Discard => self.results.discard_newest(&*self.device, &self.comm)?,
             Command::Collect => return self.results.collect(&*self.device, &self.comm),
             Command::Finish => {

@@ -81,7 +81,13 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn pass(&mut self, pass: &Pass, trial: Option<Trial>) -> Result<()> {
+    pub(super) fn batch(&mut self, passes: Vec<(Pass, Option<Trial>)>) -> Result<()> {
+        let count = passes.len();
+        let mut passes = (1..).zip(passes);
+        passes.try_for_each(|(number, (pass, trial))| self.pass(&pass, trial, number == count))
+    }
+
+    fn pass(&mut self, pass: &Pass, trial: Option<Trial>, ends_batch: bool) -> Result<()> {
         let defined = self.passes[pass.id].clone();
         let PassDefinition { fused, slots, cells, bytes, steps, at } = defined.definition;
         let plan = self.directory.plan(Work {
@@ -132,7 +138,7 @@ impl Engine {
             buffers: &pass.buffers,
             code: &defined.code,
             calls: &calls,
-            ends_batch: pass.followers == 0,
+            ends_batch,
             slots,
             cells,
             bytes,

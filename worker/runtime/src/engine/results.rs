@@ -11,22 +11,25 @@ use super::memory::permanent;
 use crate::comm::Comm;
 use crate::device::{Device, Staging, Stream};
 
-/// The launches whose results may be on their way at once.
+/// The batches whose results may be on their way at once.
 const AREAS: usize = 32;
-/// On the host, the first word is the ticket of the launch whose results follow.
+/// On the host, the first word is the ticket of the batch whose results follow.
 const AREA_WORDS: usize = 8 << 10;
 /// After this long without results, the device is asked whether it has failed.
 const PATIENCE: Duration = Duration::from_millis(10);
 
 struct Pending {
     ticket: u64,
+    /// Among the words that are delivered under that ticket.
+    first_word: usize,
     slots: Vec<Slot>,
     ends_batch: bool,
 }
 
 pub struct Results {
-    /// Launches run in order, and each leaves these words zero again.
+    /// The launches of a batch have their words side by side, and its delivery zeroes them again.
     on_device: u64,
+    undelivered: usize,
     on_host: Staging,
     tickets: u64,
     pending: VecDeque<Pending>,
@@ -44,6 +47,7 @@ impl Results {
         unsafe { &mut *on_host.part(0..8 * AREAS * AREA_WORDS) }.fill(0);
         Ok(Results {
             on_device: permanent(device, 8 * AREA_WORDS as u64)?,
+            undelivered: 0,
             on_host,
             tickets: 0,
             pending: VecDeque::new(),
@@ -53,9 +57,12 @@ impl Results {
     }
 
     /// The address for the next launch.
-    pub fn begin(&self, slots: &[Slot]) -> Result<u64> {
+    pub fn begin(&mut self, device: &dyn Device, slots: &[Slot]) -> Result<u64> {
         ensure!(words_of(slots) < AREA_WORDS, "one loop has too many floating sums");
-        Ok(self.on_device)
+        if self.undelivered + words_of(slots) >= AREA_WORDS {
+            self.deliver(device)?;
+        }
+        Ok(self.on_device + 8 * self.undelivered as u64)
     }
 
     fn area(&self, ticket: u64) -> *mut u64 {
@@ -64,34 +71,35 @@ impl Results {
     }
 
     pub fn end(&mut self, device: &dyn Device, slots: &[Slot], ends_batch: bool) -> Result<()> {
-        if slots.is_empty() {
-            return Ok(());
+        if !slots.is_empty() {
+            if self.undelivered == 0 {
+                self.take_ticket()?;
+            }
+            let (ticket, first_word) = (self.tickets, self.undelivered);
+            self.pending.push_back(Pending { ticket, first_word, slots: slots.into(), ends_batch });
+            self.undelivered += words_of(slots);
         }
-        // An area is free once its launch has been collected or discarded.
-        self.tickets += 1;
-        while self
-            .pending
-            .iter()
-            .chain(&self.sent)
-            .any(|pending| pending.ticket as usize % AREAS == self.tickets as usize % AREAS)
-        {
-            ensure!(
-                self.pending.len() + self.sent.len() < AREAS,
-                "too many results are outstanding"
-            );
-            self.tickets += 1;
-        }
-        // SAFETY: the staging never grows, so it lives as long as the device.
-        unsafe {
-            device.deliver(
-                self.on_device,
-                self.area(self.tickets).add(1),
-                words_of(slots),
-                self.tickets,
-            )
-        }?;
-        self.pending.push_back(Pending { ticket: self.tickets, slots: slots.to_vec(), ends_batch });
+        if ends_batch { self.deliver(device) } else { Ok(()) }
+    }
+
+    /// An area is free once its launches have been collected or discarded.
+    fn take_ticket(&mut self) -> Result<()> {
+        let is_free = |ticket: &u64| {
+            let mut outstanding = self.pending.iter().chain(&self.sent);
+            outstanding.all(|pending| self.area(pending.ticket) != self.area(*ticket))
+        };
+        let ticket = (self.tickets + 1..).take(AREAS).find(is_free);
+        self.tickets = ticket.context("too many results are outstanding")?;
         Ok(())
+    }
+
+    fn deliver(&mut self, device: &dyn Device) -> Result<()> {
+        let (area, ticket) = (self.area(self.tickets), self.tickets);
+        match std::mem::take(&mut self.undelivered) {
+            0 => Ok(()),
+            // SAFETY: the staging never grows, so it lives as long as the device.
+            words => unsafe { device.deliver(self.on_device, area.add(1), words, ticket) },
+        }
     }
 
     pub fn discard_newest(&mut self, device: &dyn Device, comm: &Comm) -> Result<()> {
@@ -142,7 +150,7 @@ impl Results {
 
     fn gather(
         &self,
-        Pending { ticket, slots, .. }: Pending,
+        Pending { ticket, first_word, slots, .. }: Pending,
         device: &dyn Device,
         comm: &Comm,
     ) -> Result<Vec<u64>> {
@@ -157,8 +165,9 @@ impl Results {
             }
         }
         // SAFETY: the words came before the ticket, and the area is not used again yet.
-        let words =
-            unsafe { std::slice::from_raw_parts(self.area(ticket).add(1), words_of(&slots)) };
+        let words = unsafe {
+            std::slice::from_raw_parts(self.area(ticket).add(1 + first_word), words_of(&slots))
+        };
         comm.gather(words.to_vec(), |into, from| {
             slots.iter().for_each(|slot| slot.merge(into, &from))
         })

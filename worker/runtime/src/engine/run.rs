@@ -27,7 +27,7 @@ pub struct Job<'a> {
     pub code: &'a Code,
     pub calls: Calls<'a>,
     pub slots: &'a [Slot],
-    /// Whether the next launch is likely to wait for the neighbours.
+    /// Whether it is the last launch of its command.
     pub ends_batch: bool,
     /// This rank's cell updates, and the bytes that they move at the least, launch by launch.
     pub cells: u64,
@@ -61,7 +61,7 @@ impl Engine {
         self.count_sent(&plan.halos);
 
         let device = &*self.device;
-        let results = self.results.begin(job.slots)?;
+        let results = self.results.begin(device, job.slots)?;
         let timed =
             self.profile.count(job.row, job.level, job.cells, job.bytes) || job.trial.is_some();
         let mark = |stream| timed.then(|| device.mark(stream)).transpose();

@@ -10,7 +10,7 @@ use halocline_ir::{Independence, Kernel, KernelId, Stmt, Value};
 use halocline_plan::BufferId;
 use rustc_hash::FxHashMap;
 
-use crate::command::{Arg, Launch};
+use crate::command::{Arg, Few, Launch};
 
 /// A program whose subscripts change at every launch must not fill the memory with these.
 const MAX_REMEMBERED: usize = 4096;
@@ -49,10 +49,10 @@ pub struct Shaped {
     pub launch: Launch,
     pub shape: Arc<Shape>,
     /// The values of the specialised kernel's parameters, with offsets for the pointers.
-    pub words: Vec<u64>,
+    pub words: Few<u64>,
 }
 
-type Key = (KernelId, Vec<Arg>, Vec<Option<u64>>);
+type Key = (KernelId, Few<Arg>, Few<Option<u64>>);
 
 #[derive(Default)]
 pub struct Shapes {

@@ -12,7 +12,7 @@ use super::Host;
 use super::construct::Visit;
 use super::heap::block_around;
 use super::present::DEVICE_TAG;
-use crate::command::{Arg, Launch};
+use crate::command::{Arg, Few, Launch};
 use crate::engine::Shaped;
 
 /// A guard that has taken more values than this is passed at run time from then on.
@@ -130,11 +130,11 @@ impl Host {
     }
 
     /// With `probe`, an absent pointer gets a buffer of its own, to learn what it would touch.
-    fn shape(&mut self, visit: &Visit, id: KernelId, probe: bool) -> (Shaped, Vec<Backing>) {
+    fn shape(&mut self, visit: &Visit, id: KernelId, probe: bool) -> (Shaped, Few<Backing>) {
         let (kernel, params) = (&self.program.kernels[id.index()], &mut self.params[id.index()]);
         let mut launch =
-            Launch { kernel: id, args: Vec::new(), buffers: Vec::new(), tables: Vec::new() };
-        let mut backings = Vec::new();
+            Launch { kernel: id, args: Few::new(), buffers: Few::new(), tables: Few::new() };
+        let mut backings = Few::new();
         for (param, var) in kernel.params.iter().enumerate() {
             let mut bits = visit.vars[var.index()].bits();
             let is_pointer = params.roles[param] == Role::Pointer;

@@ -3,10 +3,9 @@
 mod cache;
 mod tuner;
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use anyhow::{Result, anyhow};
 use halocline_codegen::fuse::Machine;
@@ -45,6 +44,20 @@ pub fn is_building() -> bool {
     UNDER_WAY.load(Ordering::Acquire) > 0
 }
 
+pub fn in_background(work: impl FnOnce() + Send + 'static) {
+    struct Counted;
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            UNDER_WAY.fetch_sub(1, Ordering::AcqRel);
+        }
+    }
+    UNDER_WAY.fetch_add(1, Ordering::AcqRel);
+    std::thread::spawn(move || {
+        let _until_the_end = Counted;
+        work();
+    });
+}
+
 /// Makes `exit` on this thread begin by waiting for the builds under way. It destroys the driver's
 /// assembler before any handler of ours runs, and only a thread's own destructors come earlier.
 pub fn wait_at_exit() {
@@ -60,11 +73,12 @@ pub fn wait_at_exit() {
     GUARD.with(|_| ());
 }
 
+#[derive(Clone)]
 pub struct Jit {
     loader: Arc<dyn Loader>,
     identity: String,
     cache: Arc<Cache>,
-    builds: RefCell<HashMap<String, Build>>,
+    builds: Arc<Mutex<HashMap<String, Build>>>,
     /// How many rivals may be built at a time.
     builders: usize,
     extension: &'static str,
@@ -78,12 +92,16 @@ impl Jit {
             identity: loader.identity(),
             loader,
             cache: Arc::new(Cache::open(switches.cache_bytes)),
-            builds: RefCell::default(),
+            builds: Arc::default(),
             builders: std::thread::available_parallelism()
                 .map_or(1, |cores| cores.get().div_ceil(2)),
             extension: if matches!(device.machine(), Machine::Cpu { .. }) { "c" } else { "ptx" },
             switches: switches.clone(),
         })
+    }
+
+    fn builds(&self) -> MutexGuard<'_, HashMap<String, Build>> {
+        self.builds.lock().expect("no holder panics")
     }
 
     fn key(&self, source: &Source) -> String {
@@ -102,22 +120,21 @@ impl Jit {
     /// The code, if this run or an earlier one has built it.
     pub fn find(&self, source: &Source) -> Option<Build> {
         let key = self.key(source);
-        if let Some(build) = self.builds.borrow().get(&key) {
+        if let Some(build) = self.builds().get(&key) {
             return Some(build.clone());
         }
         let code = self.loader.load(&self.cache.get(&key)?, &source.entry).ok()?;
         let build = Build(Arc::new(OnceLock::from(Ok(code))));
-        self.builds.borrow_mut().insert(key, build.clone());
+        self.builds().insert(key, build.clone());
         Some(build)
     }
 
     pub fn start(&self, source: Source) -> Build {
         self.find(&source).unwrap_or_else(|| {
             let (key, build) = (self.key(&source), Build::default());
-            self.builds.borrow_mut().insert(key.clone(), build.clone());
+            self.builds().insert(key.clone(), build.clone());
             let (loader, cache, result) = (self.loader.clone(), self.cache.clone(), build.clone());
-            UNDER_WAY.fetch_add(1, Ordering::AcqRel);
-            std::thread::spawn(move || {
+            in_background(move || {
                 let _lock = cache.lock(&key);
                 let assemble =
                     || loader.assemble(&source.text).inspect(|binary| cache.put(&key, binary));
@@ -126,7 +143,6 @@ impl Jit {
                     .map_or_else(assemble, Ok)
                     .and_then(|binary| loader.load(&binary, &source.entry));
                 let _ = result.0.set(code.map_err(|error| format!("{error:#}")));
-                UNDER_WAY.fetch_sub(1, Ordering::AcqRel);
             });
             build
         })

@@ -1,8 +1,7 @@
 //! The fused code for a loop, started at one of its launches: analysed once, built when it pays.
 
-use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use anyhow::Result;
 use halocline_codegen::fuse::{
@@ -16,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::command::{Command, PassDefinition};
 use crate::config::Switches;
 use crate::engine::{Engine, Shape, Shaped, Trial};
-use crate::jit::{Jit, Source, Tuner};
+use crate::jit::{Jit, Source, Tuner, in_background};
 
 /// A candidate that is predicted to gain less than this is not built.
 const LEAST_GAIN: f64 = 1.05;
@@ -74,9 +73,16 @@ pub struct Ready {
     pub batch: usize,
 }
 
+type Generated = (Arc<Pipeline>, Option<Fused>);
+
+fn source_of((_, fused): &Generated) -> Option<Source> {
+    fused.as_ref().map(|fused| Source { entry: fused.entry.clone(), text: fused.source.clone() })
+}
+
 struct Entry {
     candidate: Candidate,
-    generated: OnceCell<(Arc<Pipeline>, Option<Fused>)>,
+    generated: Arc<OnceLock<Generated>>,
+    ordered: Once,
     /// Its number with the engines, once they have been told of it.
     id: Option<usize>,
 }
@@ -87,7 +93,7 @@ struct Contest {
 }
 
 pub struct Fusion {
-    time_loop: TimeLoop,
+    time_loop: Arc<TimeLoop>,
     shapes: Vec<Arc<Shape>>,
     /// The launches of one step, and the time steps in it.
     step: usize,
@@ -116,9 +122,11 @@ impl Fusion {
             .zip(&key.0)
             .map(|(shape, (_, buffers))| Step { specialised: &shape.specialised, buffers })
             .collect();
-        let time_loop = TimeLoop::analyse(&steps, &key.1)?;
-        let largest = shapes.iter().max_by_key(|shape| (shape.cells, Reverse(shape.id)));
-        let at = largest.map(|shape| shape.specialised.kernel.at.clone()).unwrap_or_default();
+        let largest =
+            (0..shapes.len()).max_by_key(|&at| (shapes[at].cells, Reverse(shapes[at].id)));
+        let largest = largest.expect("a loop has a launch");
+        let time_loop = Arc::new(TimeLoop::analyse(&steps, largest, &key.1)?);
+        let at = shapes[largest].specialised.kernel.at.clone();
         Ok(Fusion {
             time_loop,
             shapes,
@@ -176,7 +184,12 @@ impl Fusion {
                 .map(|(candidate, gain)| format!("{candidate:?}, predicted gain {gain:.1}"))
                 .collect();
             let kernels: Vec<_> = self.shapes.iter().map(|shape| &shape.specialised).collect();
-            let entry = |(candidate, _)| Entry { candidate, generated: OnceCell::new(), id: None };
+            let entry = |(candidate, _)| Entry {
+                candidate,
+                generated: Arc::default(),
+                ordered: Once::new(),
+                id: None,
+            };
             Contest {
                 tuner: Arc::new(Mutex::new(Tuner::new(problem, kernels, names))),
                 entries: candidates.into_iter().map(entry).collect(),
@@ -201,25 +214,34 @@ impl Fusion {
     ) -> Option<T> {
         self.contest(engine, goal, switches);
         let Contest { entries, tuner } = &self.contests[&goal];
-        let generate = |candidate: Candidate| {
-            let pipeline =
-                self.time_loop.pipeline(candidate.launches, matches!(goal, Goal::Whole(_)));
-            let fused = pipeline.generate(candidate.block);
-            (Arc::new(pipeline), fused)
-        };
+        let jit = engine.jit()?;
         let source = |number: usize| {
-            let fused = entries[number]
-                .generated
-                .get_or_init(|| generate(entries[number].candidate))
-                .1
-                .as_ref()?;
-            Some(Source { entry: fused.entry.clone(), text: fused.source.clone() })
+            let Entry { candidate, generated, ordered, .. } = &entries[number];
+            let (time_loop, candidate) = (self.time_loop.clone(), *candidate);
+            let generate = move || {
+                let (pipeline, fused) =
+                    time_loop.generate(candidate, matches!(goal, Goal::Whole(_)));
+                (Arc::new(pipeline), fused)
+            };
+            if goal == Goal::Deep || switches.wait_for_code {
+                return source_of(generated.get_or_init(generate));
+            }
+            // Generating takes as long as dozens of deep passes, which must not wait for it.
+            ordered.call_once(|| {
+                let (jit, generated) = (jit.clone(), generated.clone());
+                in_background(move || {
+                    let made = generate();
+                    source_of(&made).into_iter().for_each(|source| drop(jit.start(source)));
+                    generated.get_or_init(|| made);
+                });
+            });
+            source_of(generated.get()?)
         };
         let mut tuner = tuner.lock().expect("no holder panics");
         if goal == Goal::Deep && !tuner.has_chosen() {
             tuner.rival = engine.unfused_seconds_per_cell(&self.shapes);
         }
-        let answer = ask(&mut tuner, engine.jit()?, &source);
+        let answer = ask(&mut tuner, jit, &source);
         if let Some(failure) = tuner.failure.take() {
             engine.profile.notes.add(&self.at, format!("not fused: {failure}"));
         }
@@ -299,27 +321,26 @@ impl Fusion {
     }
 }
 
-/// A short pass cannot hide an exchange. Several can share one that is deeper, if each also
-/// computes the neighbours' cells that the later ones read.
+/// A short pass cannot hide an exchange, or the delivery of its results. Several can share one
+/// exchange that is deeper, if each also computes the neighbours' cells that the later ones read.
 fn batch(fused: &Fused, pipeline: &Pipeline, engine: &Engine, switches: &Switches) -> usize {
     let ranks = engine.options.ranks;
-    if ranks == 1
-        || fused.periods != [None; 3]
-        || !pipeline.slots.iter().all(|slot| slot.is_idempotent())
-    {
+    let may_overlap =
+        fused.periods == [None; 3] && pipeline.slots.iter().all(|slot| slot.is_idempotent());
+    if if ranks == 1 { pipeline.slots.is_empty() } else { !may_overlap } {
         return 1;
     }
     let bytes_of = |it: &Footprint| volume(&it.cells) * u64::from(it.ty.bytes());
     let bytes = fused.footprints.iter().map(bytes_of).sum::<u64>() / ranks as u64;
     let wanted = match engine.machine() {
-        Machine::Gpu { .. } if engine.shares_device() => TURN_BYTES,
+        Machine::Gpu { .. } if ranks > 1 && engine.shares_device() => TURN_BYTES,
         Machine::Gpu { .. } => EXCHANGE_BYTES,
         Machine::Cpu { .. } => 0,
     };
     // No more than a few cells in a hundred are to be computed twice.
     let outer = (0..3).find(|&dim| fused.bounds[dim].end > 1).unwrap_or(0);
-    let affordable =
-        1 + fused.bounds[outer].end / ranks as i64 / (32 * fused.reach()[outer].max(1));
+    let twice = if ranks == 1 { 0 } else { fused.reach()[outer] };
+    let affordable = 1 + fused.bounds[outer].end / ranks as i64 / (32 * twice).max(1);
     switches
         .batch
         .unwrap_or((wanted / bytes.max(1)).min(affordable as u64) as usize)
@@ -327,12 +348,17 @@ fn batch(fused: &Fused, pipeline: &Pipeline, engine: &Engine, switches: &Switche
 }
 
 /// The likeliest few, but no more than half of them of one depth: the model is surer of tiles
-/// than of depths.
-fn shortlist(candidates: Vec<(Candidate, f64)>, count: usize) -> Vec<(Candidate, f64)> {
+/// than of depths. It is least sure whether to stream or to use patches, so the second is the
+/// likeliest of the other kind.
+fn shortlist(mut candidates: Vec<(Candidate, f64)>, count: usize) -> Vec<(Candidate, f64)> {
+    let kind = |entry: &(Candidate, f64)| std::mem::discriminant(&entry.0.block);
+    if let Some(other) = candidates.iter().position(|entry| kind(entry) != kind(&candidates[0])) {
+        candidates[1..=other].rotate_right(1);
+    }
     let mut kept: Vec<(Candidate, f64)> = Vec::new();
     for entry in candidates {
         let same_depth = kept.iter().filter(|other| other.0.launches == entry.0.launches).count();
-        if kept.len() < count && same_depth < count.div_ceil(2) {
+        if kept.len() < count && (kept.len() < 2 || same_depth < count.div_ceil(2)) {
             kept.push(entry);
         }
     }

@@ -3,6 +3,8 @@
 //! Places are the numbers of launches. A run is the launches between two stops, at which the host
 //! wants the arrays.
 
+use crate::command::Few;
+
 const MAX_PATIENCE: usize = 4096;
 
 #[derive(Default)]
@@ -15,6 +17,8 @@ pub struct Habits {
     /// After wrong guesses within a run: the launches that go by, and the first after them.
     pause: usize,
     pause_end: usize,
+    /// The last stop at which a pass was dropped, or the start of the loop.
+    last_miss: usize,
     /// Whether the host did nothing but read at its last stop.
     only_read: bool,
     /// Whether it has ever read an array that passes do not store.
@@ -23,7 +27,7 @@ pub struct Habits {
 
 impl Habits {
     pub fn starting_at(run_start: usize) -> Habits {
-        Habits { run_start, ..Habits::default() }
+        Habits { run_start, last_miss: run_start, ..Habits::default() }
     }
 
     /// The launches of the present run.
@@ -31,10 +35,22 @@ impl Habits {
         next - self.run_start
     }
 
+    /// The launches since a miss, and the pause that followed it.
+    pub fn since_last_miss(&self, next: usize) -> usize {
+        next.saturating_sub(self.last_miss.max(self.pause_end))
+    }
+
     /// A host that stopped after the same number of launches twice will do so again.
     pub fn next_stop(&self, next: usize) -> Option<usize> {
         let stop = self.run_start + self.runs[0];
         (self.runs[0] == self.runs[1] && self.runs[0] > 0 && stop >= next).then_some(stop)
+    }
+
+    /// Where the passes from `covered` on have to end. A host that only looks is expected to go on.
+    pub fn stop_after(&self, next: usize, covered: usize, step: usize) -> Option<usize> {
+        let stop = self.next_stop(next)?;
+        let goes_on = stop <= covered && self.only_looks() && stop.is_multiple_of(step);
+        Some(if goes_on { stop + self.runs[0] } else { stop })
     }
 
     /// Whether running ahead has failed too often to be tried now.
@@ -68,6 +84,9 @@ impl Habits {
     /// `wasted` says whether a pass had to be dropped.
     pub fn stopped(&mut self, next: usize, wasted: bool, depth: usize) {
         let run = self.run(next);
+        if wasted {
+            self.last_miss = next;
+        }
         if run > 0 {
             self.patience = match wasted && run < self.patience + 2 * depth {
                 true => (2 * self.patience + depth).min(MAX_PATIENCE),
@@ -99,12 +118,30 @@ impl Trend {
     }
 
     /// What `words` will be so many turns later.
-    pub fn after(&self, words: &[u64], turns: u64) -> Vec<u64> {
+    pub fn after(&self, words: &[u64], turns: u64) -> Few<u64> {
         let steps = self.steps.iter().chain(std::iter::repeat(&0));
         words
             .iter()
             .zip(steps)
             .map(|(word, step)| word.wrapping_add(step.wrapping_mul(turns)))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passes_go_past_a_stop_only_if_the_host_just_looked_at_the_last() {
+        let mut habits = Habits::starting_at(0);
+        for stop in [50, 100] {
+            habits.looked(stop, false);
+            habits.stopped(stop, false, 12);
+        }
+        assert_eq!(habits.stop_after(140, 144, 2), Some(150));
+        assert_eq!(habits.stop_after(140, 150, 2), Some(200));
+        habits.meddled();
+        assert_eq!(habits.stop_after(140, 150, 2), Some(150));
     }
 }

@@ -144,13 +144,16 @@ impl Queue {
         runs: Vec<Range<u64>>,
         host: u64,
     ) -> Result<()> {
-        let buffer = match self.current.as_mut().filter(|current| current.concerns(buffer)) {
-            Some(current) => current.look_at(&mut self.cx, buffer)?,
-            None => self.cx.buffers.actual(buffer),
-        };
+        let (buffer, is_settled) =
+            match self.current.as_mut().filter(|current| current.concerns(buffer)) {
+                Some(current) => current.look_at(&mut self.cx, buffer)?,
+                None => (self.cx.buffers.actual(buffer), false),
+            };
         // SAFETY: as the caller promises.
         unsafe {
-            self.cx.engine.transfer(Command::Download { buffer, runs }, HostCopy(host as *mut u8))
+            self.cx
+                .engine
+                .transfer(Command::Download { buffer, runs, is_settled }, HostCopy(host as *mut u8))
         }
         .map(drop)
     }

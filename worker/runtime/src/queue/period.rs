@@ -58,14 +58,15 @@ pub fn inner_turns(step: &[Shaped]) -> usize {
 
 pub struct Finder {
     /// The newest first.
-    recent: VecDeque<(u64, Shaped)>,
+    recent: VecDeque<Shaped>,
+    digests: [u64; MAX_PERIOD],
     /// For each distance, how many launches in a row were like the one that far before.
     matches: [usize; MAX_PERIOD],
 }
 
 impl Finder {
     pub fn new() -> Finder {
-        Finder { recent: VecDeque::new(), matches: [0; MAX_PERIOD] }
+        Finder { recent: VecDeque::new(), digests: [0; MAX_PERIOD], matches: [0; MAX_PERIOD] }
     }
 
     pub fn see(&mut self, shaped: Shaped) {
@@ -73,16 +74,19 @@ impl Finder {
         shaped.shape.id.hash(&mut hasher);
         touched(&shaped).for_each(|buffer| buffer.hash(&mut hasher));
         let digest = hasher.finish();
-        for (matches, earlier) in self.matches.iter_mut().zip(&self.recent) {
-            *matches = if earlier.0 == digest { *matches + 1 } else { 0 };
+        let earlier = &self.digests[..self.recent.len()];
+        for (matches, &earlier) in self.matches.iter_mut().zip(earlier) {
+            *matches = if earlier == digest { *matches + 1 } else { 0 };
         }
+        self.digests.copy_within(..MAX_PERIOD - 1, 1);
+        self.digests[0] = digest;
         self.recent.truncate(MAX_PERIOD - 1);
-        self.recent.push_front((digest, shaped));
+        self.recent.push_front(shaped);
     }
 
     /// No period may reach back to a launch that uses this buffer.
     pub fn forget(&mut self, buffer: BufferId) {
-        let uses = |entry: &(u64, Shaped)| touched(&entry.1).any(|used| used == buffer);
+        let uses = |shaped: &Shaped| touched(shaped).any(|used| used == buffer);
         if let Some(age) = self.recent.iter().position(uses) {
             self.recent.truncate(age);
             self.matches[age..].fill(0);
@@ -93,6 +97,6 @@ impl Finder {
     pub fn period(&self) -> Option<Vec<Shaped>> {
         let length = (1..=MAX_PERIOD)
             .find(|&length| self.matches[length - 1] >= length.max(LEAST_MATCHES))?;
-        Some(self.recent.iter().take(length).rev().map(|entry| entry.1.clone()).collect())
+        Some(self.recent.iter().take(length).rev().cloned().collect())
     }
 }

@@ -255,7 +255,7 @@ impl TimeLoop {
             let foreseen = (next..next + self.period.len())
                 .take_while(|number| self.trends[number % self.period.len()].is_steady);
             let foreseen = foreseen.count();
-            let end = self.habits.next_stop(next);
+            let end = self.habits.stop_after(next, from, self.step);
             let rest_of_step = next.next_multiple_of(self.step);
             let started = match end {
                 _ if self.window.passes() >= cx.engine.lead + 3 => false,
@@ -290,8 +290,9 @@ impl TimeLoop {
         }
     }
 
-    /// The host is about to read a buffer. Returns the one that then holds its contents.
-    pub fn look_at(&mut self, cx: &mut Context, buffer: BufferId) -> Result<BufferId> {
+    /// The host is about to read a buffer. Returns the one that then holds its contents, and
+    /// whether the work on those is over.
+    pub fn look_at(&mut self, cx: &mut Context, buffer: BufferId) -> Result<(BufferId, bool)> {
         let (next, depth) = (self.window.next(), self.depth(cx));
         let left = self.window.uncovered();
         if self.habits.next_stop(next) == Some(next)
@@ -307,7 +308,7 @@ impl TimeLoop {
         } else {
             self.stop(cx)?;
         }
-        Ok(self.window.holder(buffer, &cx.buffers))
+        Ok((self.window.holder(buffer, &cx.buffers), self.window.is_settled()))
     }
 
     /// The host is about to change an array, or to do something else.
@@ -433,7 +434,7 @@ impl TimeLoop {
         let (period, settled) = (&self.period, goal == Goal::Deep && ready.trial.is_none());
         if self.followers == 0 || ready.batch == 1 {
             // What is run ahead in vain must stay a small part of the run.
-            let earned = 1 + self.habits.run(self.window.next()) / (4 * ready.launches);
+            let earned = 1 + self.habits.since_last_miss(self.window.next()) / (4 * ready.launches);
             self.batch =
                 if cx.switches.batch.is_some() { ready.batch } else { ready.batch.min(earned) };
             self.followers = self.batch;

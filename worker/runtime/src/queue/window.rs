@@ -15,7 +15,7 @@ use halocline_plan::BufferId;
 
 use super::buffers::Buffers;
 use super::fusion::Ready;
-use crate::command::{Command, Pass};
+use crate::command::{Command, Few, Pass};
 use crate::engine::{Engine, Shape, Shaped};
 
 /// What [`foresee`] gives.
@@ -35,7 +35,7 @@ struct Batch {
     stale: Vec<BufferId>,
     stale_for: usize,
     /// For its last launches, which were only expected, the words that were assumed.
-    assumed: Vec<Vec<u64>>,
+    assumed: Vec<Few<u64>>,
     /// For each launch, what the pass was told of its floating sums.
     foreseen: Vec<Sums>,
     /// A buffer of the host's, and the spare that holds its state after the pass.
@@ -78,6 +78,16 @@ impl Batch {
     }
 }
 
+/// Where a buffer's contents are after these batches.
+fn holder<'a>(
+    batches: impl DoubleEndedIterator<Item = &'a Batch>,
+    buffer: BufferId,
+    buffers: &Buffers,
+) -> BufferId {
+    let mut made = batches.rev().flat_map(|batch| &batch.spares);
+    made.find(|spare| spare.0 == buffer).map_or(buffers.actual(buffer), |spare| spare.1)
+}
+
 #[derive(Default)]
 pub struct Window {
     /// The number of the first waiting launch.
@@ -118,20 +128,29 @@ impl Window {
         self.waiting.iter().any(|shaped| shaped.launch.buffers.contains(&buffer))
     }
 
-    /// Where a buffer's contents are after the last pass.
-    pub fn holder(&self, buffer: BufferId, buffers: &Buffers) -> BufferId {
-        let mut made = self.batches.iter().rev().flat_map(|batch| &batch.spares);
-        made.find(|spare| spare.0 == buffer).map_or(buffers.actual(buffer), |spare| spare.1)
+    /// The batches whose launches the host has all issued.
+    fn issued(&self) -> impl DoubleEndedIterator<Item = &Batch> {
+        self.batches.iter().filter(|batch| batch.launches.end <= self.next())
     }
 
-    /// Whether the passes stop just where the host is.
+    /// Where a buffer's contents are after the host's last launch, if a pass stops there.
+    pub fn holder(&self, buffer: BufferId, buffers: &Buffers) -> BufferId {
+        holder(self.issued(), buffer, buffers)
+    }
+
+    /// Whether a pass stops just where the host is.
     pub fn is_level(&self) -> bool {
-        self.covered() == self.next()
+        self.issued().next_back().map_or(self.start, |batch| batch.launches.end) == self.next()
+    }
+
+    /// Whether that pass is known to be over, since its results have come.
+    pub fn is_settled(&self) -> bool {
+        self.issued().next_back().is_some_and(|batch| batch.words > 0 && batch.outstanding == 0)
     }
 
     /// Whether a pass has left a buffer behind, and the host has not overwritten it since.
     pub fn is_stale(&self, buffer: BufferId) -> bool {
-        self.batches.iter().any(|batch| {
+        self.issued().any(|batch| {
             batch.stale.contains(&buffer) && batch.launches.end + batch.stale_for > self.next()
         })
     }
@@ -163,7 +182,7 @@ impl Window {
         &mut self,
         (ready, followers): (Ready, u8),
         numbered: &[BufferId],
-        expected: impl Fn(usize) -> (&'a Shape, Vec<u64>),
+        expected: impl Fn(usize) -> (&'a Shape, Few<u64>),
         foreseen: Vec<Sums>,
         engine: &mut Engine,
         buffers: &mut Buffers,
@@ -175,8 +194,8 @@ impl Window {
         let Some(spares) = buffers.take_spares(engine, &outputs, numbered)? else {
             return Ok(false);
         };
-        let latest = |&number: &usize| self.holder(numbered[number], buffers);
-        let (shapes, assumed): (Vec<&Shape>, Vec<Vec<u64>>) =
+        let latest = |&number: &usize| holder(self.batches.iter(), numbered[number], buffers);
+        let (shapes, assumed): (Vec<&Shape>, Vec<Few<u64>>) =
             (self.next().max(launches.start)..launches.end).map(expected).unzip();
         let issued = self.waiting.iter().skip(launches.start - self.start).take(launches.len());
         let issued = issued.map(|shaped| (&*shaped.shape, &shaped.words));

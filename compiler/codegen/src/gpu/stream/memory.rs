@@ -42,7 +42,8 @@ impl Stream<'_> {
                     self.address(base, field.offset, bytes, field.strides),
                     space,
                 );
-                if self.pipeline.dims == 2 && unused.is_none() && vector == 0 {
+                let streams_rows = self.pipeline.dims == 2 && self.pipeline.spans(Z);
+                if streams_rows && unused.is_none() && vector == 0 {
                     later[Z] = self.clamped(Z, z + PREFETCHED, reach[Z], &(0..field.extents[Z]));
                     let later = self.address(base, field.offset, later, field.strides);
                     self.code.push(Stmt::Simt(Simt::Prefetch(later)));

@@ -8,21 +8,22 @@
 
 mod memory;
 mod needs;
+mod patch;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use halocline_ir::{Expr, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId};
 
 use memory::{load_cells, store_cells, widest_vector};
 use needs::rows_ahead;
-pub use needs::{most_registers, published_rows, registers};
+pub use needs::{most_registers, published_rows, registers, rows_read_by};
 
 use super::division;
 use crate::code::{Code, Function, Reg, ge, lt, max, min, ne};
 use crate::fuse::{
     Field, Flow, Node, Origin, Pass, PassParams, Pipeline, Schedule, Values, X, Y, Z, accumulators,
 };
-use crate::reduce::{Accumulator, Style};
+use crate::reduce::{Accumulator, Style, flush_block};
 use crate::specialise::IndexBox;
 
 /// The front's steps in one turn of the loop. With three, the rows of a reach of one rotate
@@ -62,7 +63,7 @@ pub fn schedule(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -> (Fu
                 code,
                 pipeline,
                 flow,
-                schedule: Schedule::of(flow, 1),
+                schedule: Schedule::of(flow, (!pipeline.is_flat).into()),
                 params: &params,
                 sums: &sums,
                 guarded,
@@ -78,16 +79,15 @@ pub fn schedule(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -> (Fu
                 computed: HashMap::new(),
                 windows: Vec::new(),
                 borrowed: HashMap::new(),
-                shared: HashMap::new(),
+                shared: BTreeMap::new(),
                 half: lane,
             };
-            shared_end = shared_end.max(stream.emit(shared_start));
+            let emit = if pipeline.is_flat { Stream::emit_patch } else { Stream::emit };
+            shared_end = shared_end.max(emit(&mut stream, shared_start));
         })
     });
     code.push(Stmt::If { cond: ne(params.guarded, 0), then, otherwise });
-    for (number, sum) in (0..).zip(&sums) {
-        sum.flush_block(&mut code, params.results, warps as u32, number * sums_bytes);
-    }
+    flush_block(&mut code, &sums, params.results, warps as u32);
     (code.finish(&pipeline.name), shared_end as u32)
 }
 
@@ -130,7 +130,7 @@ struct Stream<'a> {
     /// Cells of other threads that this step has fetched, by plane, age, row and column.
     borrowed: HashMap<(usize, usize, i64, i64), Reg>,
     /// Where in a half of the shared memory each published row lies.
-    shared: HashMap<(usize, usize, i64), i64>,
+    shared: BTreeMap<(usize, usize, i64), i64>,
     /// The half that this step uses: a fast warp may publish while a slow one still reads.
     half: Reg,
 }
@@ -138,12 +138,8 @@ struct Stream<'a> {
 impl Stream<'_> {
     /// Returns the end of the shared memory used.
     fn emit(&mut self, shared_start: i64) -> i64 {
-        let Shape { columns, rows, warps } = self.shape;
-        let mut half_bytes = 0;
-        for row in published_rows(self.flow, &self.schedule, rows) {
-            self.shared.insert(row, half_bytes);
-            half_bytes += warps * 32 * columns * i64::from(self.field(row.0).ty.bytes());
-        }
+        let half_bytes =
+            self.place_rows(published_rows(self.flow, &self.schedule, self.shape.rows));
         self.half = self.code.var(Expr::int(Ty::I32, shared_start));
         let (front, (own_start, own_end)) = (self.first[Z], self.params.own[Z]);
         self.code.set(front, own_start + self.schedule.fronts.0);
@@ -185,10 +181,36 @@ impl Stream<'_> {
         self.code.extend(&self.before_loop);
         self.code.extend(&first_loads);
         self.code.repeat(lt(front, own_end + self.schedule.fronts.1), |code| code.extend(&body));
+        self.drop_terms_unless(owns_lane);
+        shared_start + 2 * half_bytes
+    }
+
+    /// Returns the bytes that they take.
+    fn place_rows(&mut self, rows: BTreeSet<(usize, usize, i64)>) -> i64 {
+        let Shape { columns, warps, .. } = self.shape;
+        self.shared.clear();
+        rows.into_iter().fold(0, |bytes, row| {
+            self.shared.insert(row, bytes);
+            bytes + warps * 32 * columns * i64::from(self.field(row.0).ty.bytes())
+        })
+    }
+
+    /// Shows the rows that have a place to the other warps.
+    fn publish(&mut self) {
+        for row @ (plane, age, own) in Vec::from_iter(self.shared.keys().copied()) {
+            let cells = self.windows[plane][age][own as usize].clone();
+            for (addr, cells) in self.shared_vectors(row, 0, &cells) {
+                self.code.push(store_cells(addr, cells, Space::Shared));
+            }
+        }
+        self.code.push(Stmt::Simt(Simt::Barrier));
+    }
+
+    /// In a core tile, a lane's columns are all its own or none.
+    fn drop_terms_unless(&mut self, owns_lane: Expr) {
         if !self.guarded {
             self.code.when(!owns_lane, |code| self.sums.iter().for_each(|sum| sum.clear(code)));
         }
-        shared_start + 2 * half_bytes
     }
 
     /// Moves the front on by one row.
@@ -211,13 +233,7 @@ impl Stream<'_> {
         }
         if !self.shared.is_empty() {
             self.code.set(self.half, Expr::int(Ty::I32, both_halves) - self.half);
-            for (plane, age, row) in published_rows(self.flow, &self.schedule, self.shape.rows) {
-                let cells = self.windows[plane][age][row as usize].clone();
-                for (addr, cells) in self.shared_vectors((plane, age, row), 0, &cells) {
-                    self.code.push(store_cells(addr, cells, Space::Shared));
-                }
-            }
-            self.code.push(Stmt::Simt(Simt::Barrier));
+            self.publish();
         }
         for (number, stage) in self.flow.live_stages() {
             self.run_stage(stage, self.schedule.stage_lags[number]);
@@ -290,7 +306,6 @@ impl Stream<'_> {
                 made[row as usize].push(self.code.var(value));
             }
             for &(slot, term) in &stage.terms {
-                // In a core tile, a lane's columns are all its own or none, which is settled at the end.
                 let mut counts = vec![self.owns(Z, -lag), self.owns(Y, row)];
                 if self.guarded {
                     counts.extend([self.owns(X, column), self.inside(&stage.domain, at)]);
@@ -372,7 +387,7 @@ impl Stream<'_> {
     }
 
     fn owns(&mut self, dim: usize, at: i64) -> Expr {
-        if dim == Y && self.pipeline.dims < 3 {
+        if !self.pipeline.spans(dim) {
             return Expr::bool(true);
         }
         let (start, end) = self.params.own[dim];
@@ -382,11 +397,8 @@ impl Stream<'_> {
     }
 
     fn inside(&mut self, cells: &IndexBox, at: [i64; 3]) -> Expr {
-        let dims = [X, Y, Z]
-            .into_iter()
-            .filter(|&dim| dim != Y || self.pipeline.dims == 3)
-            .collect::<Vec<_>>();
-        let tests = dims.into_iter().map(|dim| {
+        let dims = [X, Y, Z].into_iter().filter(|&dim| self.pipeline.spans(dim));
+        let tests = dims.map(|dim| {
             let coordinate = self.on_grid(dim, self.coordinate(dim, at[dim]));
             self.value(ge(coordinate.clone(), cells[dim].start) & lt(coordinate, cells[dim].end))
         });
@@ -406,7 +418,8 @@ impl Stream<'_> {
             *var == self.first[Z].var
                 || (var.0 >= self.first_inner && !self.is_invariant.contains(var))
         };
-        !expr.any(&|node| matches!(node, Expr::Var(var, _) if changes(var)))
+        !self.pipeline.is_flat
+            && !expr.any(&|node| matches!(node, Expr::Var(var, _) if changes(var)))
     }
 
     /// Computes something once: before the loop if it can, else in this step.

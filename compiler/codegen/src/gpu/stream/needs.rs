@@ -10,15 +10,19 @@ pub fn rows_ahead(pipeline: &Pipeline) -> i64 {
     if pipeline.dims == 2 && pipeline.core_flow.inputs().len() <= 3 { UNROLL } else { 1 }
 }
 
-/// Roughly the registers that a flow wants in a thread that holds so many cells of a row.
-pub fn registers(pipeline: &Pipeline, flow: &Flow, held: i64) -> i64 {
-    let words = |plane: usize| {
-        i64::from(pipeline.fields[flow.planes[plane].field].ty.bytes().div_ceil(4)) * held
+/// Roughly the registers that a flow wants in a thread that holds so many cells of a plane.
+pub fn registers(pipeline: &Pipeline, flow: &Flow, columns: i64, rows: i64) -> i64 {
+    let words =
+        |plane: usize| i64::from(pipeline.fields[flow.planes[plane].field].ty.bytes().div_ceil(4));
+    let planes = if pipeline.is_flat {
+        in_patch(flow, rows, words) * columns
+    } else {
+        let windows = Schedule::of(flow, 1).windows.into_iter().enumerate();
+        let kept: i64 = windows.map(|(plane, window)| (window - 1).max(0) * words(plane)).sum();
+        let loading: i64 =
+            flow.inputs().into_iter().map(|plane| (rows_ahead(pipeline) + 1) * words(plane)).sum();
+        (kept + loading + 2) * columns * rows
     };
-    let windows = Schedule::of(flow, 1).windows.into_iter().enumerate();
-    let kept: i64 = windows.map(|(plane, window)| (window - 1).max(0) * words(plane)).sum();
-    let loading: i64 =
-        flow.inputs().into_iter().map(|plane| (rows_ahead(pipeline) + 1) * words(plane)).sum();
     let sums: u32 = pipeline
         .slots
         .iter()
@@ -28,7 +32,23 @@ pub fn registers(pipeline: &Pipeline, flow: &Flow, held: i64) -> i64 {
         stage.order.iter().any(|&id| stage.graph.uniform_division(id).is_some())
     };
     let reciprocals = 2 * flow.live_stages().filter(divides).count() as i64;
-    kept + loading + reciprocals + i64::from(sums) + 24 + 2 * held
+    planes + reciprocals + i64::from(sums) + 24
+}
+
+/// The most words of one column that are live in any stage. Row by row, what a stage makes takes
+/// the place of what it has read for the last time.
+fn in_patch(flow: &Flow, rows: i64, words: impl Fn(usize) -> i64) -> i64 {
+    let mut live: BTreeSet<usize> = flow.outputs.iter().copied().collect();
+    let mut most = 0;
+    for stage in flow.stages.iter().rev() {
+        let all = |live: &BTreeSet<usize>| live.iter().map(|&plane| words(plane)).sum::<i64>();
+        let after = all(&live);
+        live.retain(|plane| !stage.planes.contains(plane));
+        let made = after - all(&live);
+        live.extend(flow.used_by(stage));
+        most = most.max(after.max(all(&live)) * rows + made * rows.min(3));
+    }
+    most
 }
 
 /// What each thread of a block can have.
@@ -42,14 +62,22 @@ pub fn published_rows(
     schedule: &Schedule,
     rows: i64,
 ) -> BTreeSet<(usize, usize, i64)> {
+    flow.live_stages().flat_map(|(stage, _)| rows_read_by(flow, schedule, stage, rows)).collect()
+}
+
+/// The same, for one stage.
+pub fn rows_read_by(
+    flow: &Flow,
+    schedule: &Schedule,
+    stage: usize,
+    rows: i64,
+) -> BTreeSet<(usize, usize, i64)> {
     let mut published = BTreeSet::new();
-    for (number, stage) in flow.live_stages() {
-        for read in stage.reads() {
-            let age = schedule.stage_lags[number] - read.offset[Z] - schedule.lags[read.source];
-            let beyond =
-                (0..rows).map(|row| row + read.offset[Y]).filter(|row| !(0..rows).contains(row));
-            published.extend(beyond.map(|row| (read.source, age as usize, row.rem_euclid(rows))));
-        }
+    for read in flow.stages[stage].reads() {
+        let age = schedule.stage_lags[stage] - read.offset[Z] - schedule.lags[read.source];
+        let beyond =
+            (0..rows).map(|row| row + read.offset[Y]).filter(|row| !(0..rows).contains(row));
+        published.extend(beyond.map(|row| (read.source, age as usize, row.rem_euclid(rows))));
     }
     published
 }
