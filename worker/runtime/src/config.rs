@@ -76,7 +76,7 @@ pub struct Switches {
     pub transport: Option<TransportKind>,
     /// `HALOCLINE_OVERLAP=0`: wait for the halos before computing anything.
     pub overlaps: bool,
-    /// `HALOCLINE_BATCH`: the fused passes to each exchange, where more than one is possible.
+    /// `HALOCLINE_BATCH`: the fused passes to each exchange or delivery, where several are possible.
     pub batch: Option<usize>,
     /// `HALOCLINE_STALL_SECONDS`: a rank that is silent for so long ends the job; with 0, none does.
     pub patience: Option<Duration>,

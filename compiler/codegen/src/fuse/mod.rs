@@ -12,6 +12,7 @@ mod flat;
 mod footprint;
 mod graph;
 mod grid;
+mod model;
 mod periodic;
 mod pipeline;
 mod rewrite;
