@@ -109,7 +109,7 @@ pub const CPU: &[Case] = &[
     case(JACOBI, &[4096, 4096], "double", 400, (3, 1), &[Gcc(""), Gcc("-ffast-math"), Devito, HandTiled]),
     case(FORTRAN, &[4096, 4096], "double", 400, (3, 1), &[Jacobi]),
     case(HEAT_3D, &[384, 384, 384], "double", 48, (3, 1), &[Gcc("")]),
-    case(RED_BLACK, &[4096, 4096], "double", 100, (3, 1), &[Gcc("")]),
+    case(RED_BLACK, &[4096, 4096], "double", 240, (3, 1), &[Gcc("")]),
     case(STRUCTS, &[4096, 4096], "double", 60, (3, 1), &[Gcc("")]),
     case(JACOBI, &[4096, 4096], "double", 80, (1, 1), &[Gcc("")]),
 ];

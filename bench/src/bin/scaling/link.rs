@@ -42,14 +42,13 @@ pub fn check(halocline: &Path) -> Result<()> {
             Ok(alone()?.max(other.join().expect("it does not panic")?))
         })
     };
-    let unit = median(ROUNDS, in_pairs)?;
 
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
         let mut times = vec![in_pairs()?];
         for (share, overlaps) in SETTINGS {
             let mut command = Command::new("scripts/two-hosts");
-            command.args(["1", &format!("{:.0}", 1e6 * share * unit)]).arg(halocline);
+            command.args(["1", &format!("{:.0}", 1e6 * share * times[0])]).arg(halocline);
             command.env("HALOCLINE_OVERLAP", if overlaps { "1" } else { "0" });
             times.push(step(command, &whole, STENCIL.cells())?);
         }
@@ -69,7 +68,7 @@ pub fn check(halocline: &Path) -> Result<()> {
     );
     println!("|--:|---|--:|--:|--:|--:|");
     for (column, (share, overlaps)) in (1..).zip(SETTINGS) {
-        let (delay, measured) = (share * unit, typical(column)?);
+        let (delay, measured) = (share * interior, typical(column)?);
         let link = Link { latency: delay, bytes_per_second: f64::INFINITY };
         let machine = Machine {
             per_node: 1,
