@@ -5,4 +5,5 @@ fn main() {
     // `include_dir!` cannot tell cargo about a new file.
     println!("cargo::rerun-if-changed=../examples");
     println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=hc_*");
+    println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=__cxa_atexit");
 }

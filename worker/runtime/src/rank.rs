@@ -51,7 +51,7 @@ fn run(bundle: &'static Bundle, mut options: Options, argv: Vec<OsString>) -> Re
         crash::prepare_thread();
         engine.enter()?;
         if runs_program && matches!(engine.machine(), Machine::Gpu { .. }) {
-            crate::jit::wait_at_exit();
+            crate::jit::linger_at_exit();
         }
         if runs_program { host::run_program(engine, &switches, argv) } else { engine.serve() }
     };

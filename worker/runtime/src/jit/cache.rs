@@ -30,7 +30,7 @@ impl Cache {
         Cache::at(folder, most_bytes)
     }
 
-    fn at(folder: Option<PathBuf>, most_bytes: u64) -> Cache {
+    pub fn at(folder: Option<PathBuf>, most_bytes: u64) -> Cache {
         let usable = |folder: &PathBuf| {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok()
         };

@@ -1,19 +1,21 @@
 //! Builds generated code in the background, while the level below it runs.
 
+mod background;
 mod cache;
 mod tuner;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use anyhow::{Result, anyhow};
 use halocline_codegen::fuse::Machine;
 
+pub use background::{in_background, is_building, linger_at_exit};
 pub use tuner::{Pick, Tuner};
 
 use crate::config::Switches;
 use crate::device::{Code, Device, Loader};
+use background::Awaited;
 use cache::Cache;
 
 pub struct Source {
@@ -36,41 +38,6 @@ impl Build {
         self.0.wait();
         self.get().expect("the build has ended")
     }
-}
-
-static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
-
-pub fn is_building() -> bool {
-    UNDER_WAY.load(Ordering::Acquire) > 0
-}
-
-pub fn in_background(work: impl FnOnce() + Send + 'static) {
-    struct Counted;
-    impl Drop for Counted {
-        fn drop(&mut self) {
-            UNDER_WAY.fetch_sub(1, Ordering::AcqRel);
-        }
-    }
-    UNDER_WAY.fetch_add(1, Ordering::AcqRel);
-    std::thread::spawn(move || {
-        let _until_the_end = Counted;
-        work();
-    });
-}
-
-/// Makes `exit` on this thread begin by waiting for the builds under way. It destroys the driver's
-/// assembler before any handler of ours runs, and only a thread's own destructors come earlier.
-pub fn wait_at_exit() {
-    struct Guard;
-    impl Drop for Guard {
-        fn drop(&mut self) {
-            while is_building() {
-                std::thread::sleep(std::time::Duration::from_millis(1));
-            }
-        }
-    }
-    thread_local!(static GUARD: Guard = const { Guard });
-    GUARD.with(|_| ());
 }
 
 #[derive(Clone)]
@@ -134,8 +101,9 @@ impl Jit {
             let (key, build) = (self.key(&source), Build::default());
             self.builds().insert(key.clone(), build.clone());
             let (loader, cache, result) = (self.loader.clone(), self.cache.clone(), build.clone());
+            let awaited = Awaited::new(&cache, &key);
             in_background(move || {
-                let _lock = cache.lock(&key);
+                let (_awaited, _lock) = (awaited, cache.lock(&key));
                 let assemble =
                     || loader.assemble(&source.text).inspect(|binary| cache.put(&key, binary));
                 let code = cache

@@ -1,0 +1,155 @@
+//! The threads that build code, and what becomes of them when the program exits.
+//!
+//! The driver loads its assembler late, so `exit` would destroy that before any handler of ours runs,
+//! under the threads that are using it. So the handlers that those threads register are dropped.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::cache::{self, Cache};
+
+/// How long exit waits for code that the next run could use. A cold run may take a second longer than one at `--opt 0`.
+const GRACE: Duration = Duration::from_millis(600);
+
+static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+/// The builds that exit waits for, by the key that says one took too long.
+static AWAITED: Mutex<BTreeMap<String, Arc<Cache>>> = Mutex::new(BTreeMap::new());
+static HAS_REFUSED_A_HANDLER: AtomicBool = AtomicBool::new(false);
+thread_local!(static IN_BACKGROUND: Cell<bool> = const { Cell::new(false) });
+
+pub fn is_building() -> bool {
+    UNDER_WAY.load(Ordering::Acquire) > 0
+}
+
+pub fn in_background(work: impl FnOnce() + Send + 'static) {
+    struct Counted;
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            UNDER_WAY.fetch_sub(1, Ordering::AcqRel);
+        }
+    }
+    UNDER_WAY.fetch_add(1, Ordering::AcqRel);
+    std::thread::spawn(move || {
+        let _until_the_end = Counted;
+        IN_BACKGROUND.set(true);
+        work();
+    });
+}
+
+/// Stands in for the C library's, behind `atexit` and the destructors of C++, in the whole process.
+///
+/// # Safety
+/// As for the C library's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __cxa_atexit(
+    handler: unsafe extern "C" fn(*mut c_void),
+    argument: *mut c_void,
+    object: *mut c_void,
+) -> c_int {
+    type Register =
+        unsafe extern "C" fn(unsafe extern "C" fn(*mut c_void), *mut c_void, *mut c_void) -> c_int;
+    if IN_BACKGROUND.get() {
+        HAS_REFUSED_A_HANDLER.store(true, Ordering::Release);
+        return 0;
+    }
+    static NEXT: OnceLock<Register> = OnceLock::new();
+    // SAFETY: the next definition is the C library's, which has this type.
+    unsafe {
+        let find = || libc::dlsym(libc::RTLD_NEXT, c"__cxa_atexit".as_ptr());
+        let next = NEXT.get_or_init(|| std::mem::transmute::<*mut c_void, Register>(find()));
+        next(handler, argument, object)
+    }
+}
+
+fn awaited() -> MutexGuard<'static, BTreeMap<String, Arc<Cache>>> {
+    AWAITED.lock().expect("no holder panics")
+}
+
+/// While it lives, exit waits a little for a build, unless an earlier run has done so in vain.
+pub struct Awaited(String);
+
+impl Awaited {
+    pub fn new(cache: &Arc<Cache>, build: &str) -> Awaited {
+        let key = cache::key(&["outlasts exit", build]);
+        if cache.get(&key).is_none() {
+            awaited().insert(key.clone(), cache.clone());
+        }
+        Awaited(key)
+    }
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        awaited().remove(&self.0);
+    }
+}
+
+/// Makes `exit` on this thread begin with `linger`: only a thread's own destructors come before all handlers.
+pub fn linger_at_exit() {
+    struct Guard;
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            linger();
+            // An assembler that went round `__cxa_atexit` above is about to be destroyed.
+            wait_while(|| is_building() && !HAS_REFUSED_A_HANDLER.load(Ordering::Acquire));
+        }
+    }
+    thread_local!(static GUARD: Guard = const { Guard });
+    GUARD.with(|_| ());
+}
+
+fn linger() {
+    let start = Instant::now();
+    wait_while(|| !awaited().is_empty() && start.elapsed() < GRACE);
+    awaited().iter().for_each(|(key, cache)| cache.put(key, &[]));
+}
+
+fn wait_while(is_so: impl Fn() -> bool) {
+    while is_so() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_handlers_from_the_foreground_are_run() {
+        unsafe extern "C" {
+            fn __cxa_finalize(object: *mut c_void);
+        }
+        static RUN: AtomicUsize = AtomicUsize::new(0);
+        unsafe extern "C" fn handler(amount: *mut c_void) {
+            RUN.fetch_add(amount as usize, Ordering::Relaxed);
+        }
+        let object = || RUN.as_ptr().cast::<c_void>();
+        let register = move |amount: usize| unsafe { __cxa_atexit(handler, amount as _, object()) };
+
+        let (sender, status) = std::sync::mpsc::channel();
+        in_background(move || sender.send(register(10)).unwrap());
+        assert_eq!((status.recv(), register(1)), (Ok(0), 0));
+        unsafe { __cxa_finalize(object()) };
+        assert_eq!(RUN.load(Ordering::Relaxed), 1);
+    }
+
+    #[test]
+    fn exit_waits_in_vain_only_once_for_a_build() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Arc::new(Cache::at(Some(folder.path().into()), 1 << 20));
+        let is_awaited = |build| {
+            let build = Awaited::new(&cache, build);
+            awaited().contains_key(&build.0)
+        };
+
+        let endless = Awaited::new(&cache, "slow");
+        drop(Awaited::new(&cache, "quick"));
+        linger();
+        drop(endless);
+        assert_eq!((is_awaited("slow"), is_awaited("quick")), (false, true));
+    }
+}
