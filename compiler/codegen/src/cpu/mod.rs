@@ -8,7 +8,7 @@ mod tiles;
 
 use halocline_ir::Kernel;
 
-use crate::fuse::{Pipeline, Tiling};
+use crate::fuse::{Pipeline, Tiling, X};
 use crate::specialise::Specialised;
 
 /// One file with a function for each kernel, named as the kernel is.
@@ -36,11 +36,14 @@ const ALIGN: i64 = 16;
 pub(crate) fn tile_size(pipeline: &Pipeline, columns: i64, rows: i64) -> [i64; 2] {
     let [_, y, x] = pipeline.flow.reach();
     let whole = |cells: i64| (cells + ALIGN - 1) / ALIGN * ALIGN;
-    [rows - y.0 + y.1, whole(columns) + whole(-x.0) + whole(x.1)]
+    let limits = &pipeline.limits()[X];
+    let widest = whole(limits.end - limits.start) + ALIGN;
+    [rows - y.0 + y.1, whole(columns).min(widest) + whole(-x.0) + whole(x.1)]
 }
 
 pub(crate) fn fused_c(pipeline: &Pipeline, columns: i64, rows: i64) -> Option<(String, Tiling)> {
     let size = tile_size(pipeline, columns, rows);
     let tiling = Tiling::new(pipeline, size, ALIGN, None)?;
-    Some((c::PRELUDE.to_owned() + &c::write(&tiles::schedule(pipeline, size)), tiling))
+    let function = c::write(&tiles::schedule(pipeline, size));
+    Some((format!("#define WHOLE_VECTORS\n{}{function}", c::PRELUDE), tiling))
 }

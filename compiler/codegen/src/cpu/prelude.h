@@ -14,7 +14,11 @@ typedef char *ptr;
 #define INLINE static inline __attribute__((always_inline, unused))
 
 #ifdef __clang__
+#ifdef WHOLE_VECTORS /* Interleaving would leave some of them to the scalar remainder. */
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety) interleave_count(1) unroll(disable)")
+#else
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#endif
 #define SHORT _Pragma("clang loop vectorize(disable) interleave(disable) unroll(disable)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")

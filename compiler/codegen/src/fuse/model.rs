@@ -15,7 +15,7 @@ const GPU_OPERATIONS: f64 = 90.0;
 const CPU_OPERATIONS: f64 = 20.0;
 /// From one launch to the next, where the host waits for a reduction.
 const GPU_LATENCY: f64 = 12_000.0;
-const CPU_CACHE_BYTES: f64 = 400e3;
+const CPU_CACHE_BYTES: f64 = 700e3;
 /// Beyond this many operations in a step of the front, code takes too long to build.
 const MAX_CODE: f64 = 6000.0;
 /// What a GPU processor gets from the second cache in a cycle, and the cycles lost at a barrier.

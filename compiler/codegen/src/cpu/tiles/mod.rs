@@ -2,13 +2,14 @@
 //! ring of rows that stays in its cache. Each stage runs a row at a time, in a loop that a C
 //! compiler vectorises to the machine's width.
 
-use std::collections::HashSet;
+mod prefetch;
+
 use std::ops::Range;
 
-use halocline_ir::{Expr, Schedule as Loop, Simt, Space, Stmt, Ty};
+use halocline_ir::{Expr, Schedule as Loop, Space, Stmt, Ty};
 
 use super::rings::{Home, place};
-use crate::code::{Code, Function, Reg, all, eq, ge, load, lt, max, min, store};
+use crate::code::{Code, Function, Reg, all, eq, ge, load, lt, max, min, ne, store};
 use crate::fuse::{
     Field, Node, Origin, Pass, PassParams, Pipeline, Read, Schedule, Values, X, Y, Z, accumulators,
 };
@@ -18,9 +19,8 @@ use crate::specialise::{IndexBox, contains, intersect};
 /// Before a ring's first row and after each, for reads that run past the edge of the grid. It
 /// also keeps rows from falling into the same sets of the cache.
 const PADDING: i64 = 192;
+/// Of the cache, and of the widest vector.
 const LINE: i64 = 64;
-/// In cells.
-const VECTOR: i64 = 8;
 
 /// A row of a tile, along z and y.
 #[derive(Clone, Copy)]
@@ -59,10 +59,10 @@ struct Tile<'a> {
     pipeline: &'a Pipeline,
     params: PassParams,
     sums: Vec<Accumulator>,
+    schedule: Schedule,
     homes: Vec<Home>,
     /// The memory and rows of each ring.
     rings: Vec<(Reg, i64)>,
-
     size: [i64; 2],
     limits: IndexBox,
 }
@@ -74,56 +74,21 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
     let params = PassParams::declare(&mut code, pipeline, Expr::i64(0), Ty::I64);
     let sums = accumulators(&mut code, pipeline, Style::Cpu);
     let (homes, depths) = place(pipeline, &schedule);
-    let mut local = |bytes| {
-        let memory = code.frame.new_local("", Expr::i64(bytes));
-        code.var(Expr::Local(memory))
-    };
-    let rings = (0..depths.len())
-        .map(|ring| {
-            let plane = homes.iter().position(|&home| home == Home::Ring(ring)).unwrap_or_default();
-            let pitch = pitch(&pipeline.fields[flow.planes[plane].field], size);
-            (local(PADDING + depths[ring] * size[0] * pitch), depths[ring])
-        })
-        .collect();
+    let rings = depths.into_iter().enumerate().map(|(ring, depth)| {
+        let plane = homes.iter().position(|&home| home == Home::Ring(ring)).unwrap_or_default();
+        let pitch = pitch(&pipeline.fields[flow.planes[plane].field], size);
+        let memory = code.frame.new_local("", Expr::i64(PADDING + depth * size[0] * pitch));
+        (code.var(Expr::Local(memory)), depth)
+    });
+    let (rings, limits) = (rings.collect(), pipeline.limits());
+    let tile = Tile { pipeline, params, sums, schedule, homes, rings, size, limits };
 
-    let tile = Tile { pipeline, params, sums, homes, rings, size, limits: pipeline.limits() };
-
-    let busy = flow.live_stages().filter(|(_, stage)| contains(&stage.domain, &pipeline.core));
-    let busy: Vec<usize> = busy.map(|(number, _)| number).collect();
-    let (start, end) = tile.params.own[Z];
-    let first = code.var(start + schedule.fronts.0);
-    code.count(end + schedule.fronts.1 - first, Loop::Auto, |code, step| {
-        for (number, stage) in flow.live_stages() {
-            let z = code.var(first + step - schedule.stage_lags[number]);
-            // What differs from step to step is worked out here, so that the steps share their code.
-            let cells = tile.widened(code, stage.reach, &tile.limits);
-            let turn = busy
-                .iter()
-                .position(|&busy| busy == number)
-                .map(|turn| code.var(Expr::i64(turn as i64)));
-            let next_front = code.var(first + step + 1);
-            code.apart(|code| {
-                tile.each_row(code, z, cells, |code, row, columns| {
-                    if let Some(turn) = turn {
-                        let next = Row { on_grid: [next_front, row.on_grid[1]], ..row };
-                        tile.prefetch(code, &schedule, next, columns, (turn, busy.len() as i64));
-                    }
-                    tile.run_row(code, stage, row, columns);
-                });
-            });
-        }
-
-        for &plane in flow.outputs.iter().filter(|&&plane| tile.homes[plane] != Home::Output) {
-            let (z, field) = (code.var(first + step - schedule.lags[plane]), tile.field(plane));
-            let cells = tile.widened(code, [(0, 0); 3], &field.cells());
-            tile.each_row(code, z, cells, |code, row, columns| {
-                let (to, from) = (
-                    tile.row(code, plane, Home::Output, row, [0; 3]),
-                    tile.row(code, plane, tile.homes[plane], row, [0; 3]),
-                );
-                copy(code, to, from, columns);
-            });
-        }
+    let ((start, end), fronts) = (tile.params.own[Z], tile.schedule.fronts);
+    let first = code.var(start + fronts.0);
+    code.count(end + fronts.1 - first, Loop::Auto, |code, step| {
+        let front = code.var(first + step);
+        tile.run_stages(code, front);
+        tile.store_outputs(code, front);
     });
     tile.sums.iter().for_each(|sum| sum.flush(&mut code, tile.params.results));
     code.finish(&pipeline.name)
@@ -180,6 +145,40 @@ fn copy(code: &mut Code, to: Line, from: Line, columns: (Reg, Reg)) {
 impl Tile<'_> {
     fn field(&self, plane: usize) -> &Field {
         &self.pipeline.fields[self.pipeline.flow.planes[plane].field]
+    }
+
+    fn run_stages(&self, code: &mut Code, front: Reg) {
+        let (flow, core) = (&self.pipeline.flow, &self.pipeline.core);
+        let busy = flow.live_stages().filter(|(_, stage)| contains(&stage.domain, core));
+        let busy: Vec<usize> = busy.map(|(number, _)| number).collect();
+        for (number, stage) in flow.live_stages() {
+            // What differs from step to step is worked out here, so that the steps share their code.
+            let z = code.var(front - self.schedule.stage_lags[number]);
+            let cells = self.widened(code, stage.reach, &self.limits);
+            let turn = busy.iter().position(|&busy| busy == number);
+            let turn = turn.map(|turn| code.var(Expr::i64(turn as i64)));
+            code.apart(|code| {
+                let ahead = turn.map(|turn| self.ahead(code, front, z, turn, busy.len() as i64));
+                self.each_row(code, z, cells, |code, row, columns| {
+                    ahead.iter().for_each(|ahead| self.prefetch(code, ahead, row, cells[Y]));
+                    self.run_row(code, stage, row, columns);
+                });
+            });
+        }
+    }
+
+    /// Those that their stages have not written there themselves.
+    fn store_outputs(&self, code: &mut Code, front: Reg) {
+        let homes = &self.homes;
+        for &plane in self.pipeline.flow.outputs.iter().filter(|&&it| homes[it] != Home::Output) {
+            let z = code.var(front - self.schedule.lags[plane]);
+            let cells = self.widened(code, [(0, 0); 3], &self.field(plane).cells());
+            self.each_row(code, z, cells, |code, row, columns| {
+                let [to, from] =
+                    [Home::Output, homes[plane]].map(|it| self.row(code, plane, it, row, [0; 3]));
+                copy(code, to, from, columns);
+            });
+        }
     }
 
     /// The tile's own cells widened by `reach`, as far as they are among `cells`.
@@ -253,38 +252,6 @@ impl Tile<'_> {
         Line { start, stride: field.strides[X], ty: field.ty }
     }
 
-    /// Memory would be idle while the stages in the middle run, so each stage in turn asks for a
-    /// share of the rows that the next fronts read and write.
-    fn prefetch(
-        &self,
-        code: &mut Code,
-        schedule: &Schedule,
-        at: Row,
-        columns: (Reg, Reg),
-        (turn, turns): (Reg, i64),
-    ) {
-        let flow = &self.pipeline.flow;
-        let inputs = flow
-            .inputs()
-            .into_iter()
-            .filter(|&plane| flow.planes[plane].read)
-            .map(|plane| (plane, Home::Input));
-        let mut asked = HashSet::new();
-        for (plane, home) in inputs.chain(flow.outputs.iter().map(|&plane| (plane, Home::Output))) {
-            // The members of a struct share their lines.
-            let Field { buffer, offset, strides, .. } = *self.field(plane);
-            if !asked.insert((buffer, offset / strides[X], home == Home::Input)) {
-                continue;
-            }
-            let row = self.row(code, plane, home, at, [-schedule.lags[plane], 0, 0]);
-            let share = code.var((columns.1 - columns.0) * row.stride / (LINE * turns) + 1);
-            let first = code.var(row.cell(columns.0.get()).offset(share * (turn * LINE)));
-            code.count(share.get(), Loop::Seq, |code, line| {
-                code.push(Stmt::Simt(Simt::Prefetch(first.get().offset(line * LINE))))
-            });
-        }
-    }
-
     fn run_row(&self, code: &mut Code, stage: &Pass, at: Row, columns: (Reg, Reg)) {
         let (domain, [z, y]) = (&stage.domain, at.on_grid);
         let in_rows = code.var(within(z, &domain[Z]) & within(y, &domain[Y]));
@@ -305,6 +272,7 @@ impl Tile<'_> {
                     each_side(code, columns, computed, |code, side| {
                         let side = narrowed(code, side, Expr::i64(0), Expr::i64(cells[X].end));
                         copy(code, to, from, side);
+                        self.prefetch_rim(code, earlier, from, side);
                     });
                 });
             }
@@ -319,17 +287,51 @@ impl Tile<'_> {
                 let (start, end) = self.params.own[X];
                 middle = narrowed(code, middle, start - at.lap.get(), end - at.lap.get());
             }
-            // Whole, aligned vectors in the middle. A store that straddles two lines takes twice as long.
-            let (start, end) = ((middle.0 + (VECTOR - 1)) & -VECTOR, middle.1 & -VECTOR);
-            let middle = narrowed(code, middle, start, end);
-            if plain.end - plain.start >= VECTOR {
-                self.run_cells(code, stage, at, middle, Some(&plain));
-            }
+            let middle = self.run_vectors(code, stage, at, middle, &plain, counts_once);
             each_side(code, computed, middle, |code, side| {
                 self.run_cells(code, stage, at, side, None)
             });
             stage.terms.iter().for_each(|term| self.sums[term.0].carry(code));
         });
+    }
+
+    /// Runs as many of these columns as it can in whole vectors, and says which.
+    fn run_vectors(
+        &self,
+        code: &mut Code,
+        stage: &Pass,
+        at: Row,
+        columns: (Reg, Reg),
+        plain: &Range<i64>,
+        counts_once: bool,
+    ) -> (Reg, Reg) {
+        let widths = stage.planes.iter().map(|&plane| self.field(plane).ty);
+        let widths = widths.chain(stage.reads().map(|read| read.ty)).map(|ty| ty.bytes().into());
+        let lanes = LINE / widths.max().unwrap_or(8).max(4);
+        if plain.end - plain.start < lanes {
+            return (columns.0, columns.0);
+        }
+        // A store that straddles two lines takes twice as long.
+        let (start, end) = ((columns.0 + (lanes - 1)) & -lanes, columns.1 & -lanes);
+        let aligned = narrowed(code, columns, start, end);
+        let is_overwritten =
+            |read: &Read| stage.planes.iter().any(|&it| self.homes[it] == self.homes[read.source]);
+        if counts_once || stage.reads().any(is_overwritten) {
+            self.run_cells(code, stage, at, aligned, Some(plain));
+            return aligned;
+        }
+        // A cell may be computed twice, so one more vector at each end does the few that are left.
+        let is_long = code.var(ge(columns.1 - columns.0, lanes));
+        code.count(is_long.get().select(Expr::i64(3), Expr::i64(0)), Loop::Seq, |code, part| {
+            let choose = |code: &mut Code, [first, middle, last]: [Expr; 3]| {
+                code.var(eq(part, 0).select(first, eq(part, 1).select(middle, last)))
+            };
+            let start = choose(code, [columns.0.get(), aligned.0.get(), columns.1 - lanes]);
+            let end = choose(code, [columns.0 + lanes, aligned.1.get(), columns.1.get()]);
+            let is_needed = ne(start & (lanes - 1), 0) | eq(part, 1);
+            code.when(is_needed, |code| self.run_cells(code, stage, at, (start, end), Some(plain)));
+        });
+        (columns.0, code.var(is_long.get().select(columns.1.get(), columns.0.get())))
     }
 
     /// The columns of a stage over which its tests do not change, and its reads stay in their arrays.
