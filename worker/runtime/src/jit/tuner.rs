@@ -9,7 +9,8 @@ use rustc_hash::FxBuildHasher;
 use super::{Build, Jit, Source, cache};
 use crate::device::Code;
 
-/// The best of this many launches is a candidate's time.
+/// Each candidate's launches. It has the first when it is built, and the rest in turns with the
+/// others, so that all meet the same load on a shared machine. The best of those is its time.
 const TRIALS: usize = 4;
 /// Cell updates after which code is worth building, and after which rivals are.
 const WORTH_BUILDING: u64 = 1 << 22;
@@ -36,7 +37,14 @@ struct Candidate {
 
 impl Candidate {
     fn time(&self) -> f64 {
-        self.times.iter().copied().fold(f64::INFINITY, f64::min)
+        let first = usize::from(self.times.len() > 1);
+        self.times[first..].iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
+    fn try_as(&mut self, candidate: usize) -> Option<Pick> {
+        let code = self.build.as_ref()?.get()?.ok()?.clone();
+        self.started += 1;
+        Some(Pick { candidate, code, trial: true })
     }
 }
 
@@ -186,17 +194,14 @@ impl Tuner {
 
     /// Builds the rivals a few at a time, and makes the choice when all have had their trials.
     fn next_trial(&mut self, jit: &Jit, source: Sources) -> Option<Pick> {
-        let (mut building, mut settled) = (Vec::new(), true);
+        let (mut building, mut built) = (Vec::new(), Vec::new());
         for (candidate, entry) in self.candidates.iter_mut().enumerate() {
             if entry.build.is_none() && building.len() < jit.builders {
                 entry.build = source(candidate).map(|source| jit.start(source));
             }
             match entry.build.as_ref().map(|build| (build, build.get())) {
-                Some((_, Some(Ok(code)))) if entry.started < TRIALS => {
-                    entry.started += 1;
-                    return Some(Pick { candidate, code: code.clone(), trial: true });
-                }
-                Some((_, Some(Ok(_)))) => settled &= entry.times.len() >= TRIALS,
+                Some((_, Some(Ok(_)))) if entry.started == 0 => return entry.try_as(candidate),
+                Some((_, Some(Ok(_)))) => built.push(candidate),
                 Some((build, None)) => building.push(build.clone()),
                 Some((_, Some(Err(_)))) | None => {}
             }
@@ -208,6 +213,11 @@ impl Tuner {
                 .then(|| build.0.wait())
                 .and_then(|_| self.next_trial(jit, source));
         }
+        let next = *built.iter().min_by_key(|&&it| self.candidates[it].started)?;
+        if self.candidates[next].started < TRIALS {
+            return self.candidates[next].try_as(next);
+        }
+        let settled = built.iter().all(|&it| self.candidates[it].times.len() >= TRIALS);
         let best = self.best().filter(|_| settled)?;
         let pays = self.rival.is_none_or(|rival| self.candidates[best].time() < rival);
         let choice = if pays { best as u8 } else { NONE_PAYS };
