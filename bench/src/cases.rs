@@ -10,7 +10,7 @@ pub struct Program {
     pub sources: &'static str,
     pub size: &'static [u32],
     pub real: &'static str,
-    /// Enough for about a second.
+    /// Enough for about a second, but for the cases that time short runs.
     pub steps: u32,
 }
 
@@ -34,6 +34,8 @@ pub enum Peer {
     Gcc(&'static str),
     HandTiled,
     Devito,
+    /// The whole process at `--opt 0`, which a cold one may exceed by a tenth and a second.
+    Generic,
 }
 
 pub struct Case {
@@ -94,6 +96,8 @@ pub const GPU: &[Case] = &[
     case(TORUS, &[8192, 8192], "double", 12000, (3, 1), &[Roofline(16.0)]),
     case(RED_BLACK, &[8192, 8192], "double", 2000, (3, 1), &[Roofline(24.0)]),
     case(STRUCTS, &[8192, 8192], "double", 2000, (3, 1), &[Roofline(48.0)]),
+    case(JACOBI, &[1000, 1000], "double", 1500, (3, 1), &[Generic]),
+    case(LATTICE, &[1000, 1000], "double", 600, (3, 1), &[Generic]),
     case(PI, &[1_000_000_000], "double", 400, (3, 1), &[TreeSum]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 1), &[LiteralCuda]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 2), &[OneRank]),
@@ -111,6 +115,8 @@ pub const CPU: &[Case] = &[
     case(HEAT_3D, &[384, 384, 384], "double", 48, (3, 1), &[Gcc("")]),
     case(RED_BLACK, &[4096, 4096], "double", 240, (3, 1), &[Gcc("")]),
     case(STRUCTS, &[4096, 4096], "double", 60, (3, 1), &[Gcc("")]),
+    case(JACOBI, &[1000, 1000], "double", 500, (3, 1), &[Generic]),
+    case(LATTICE, &[1000, 1000], "double", 100, (3, 1), &[Generic]),
     case(JACOBI, &[4096, 4096], "double", 80, (1, 1), &[Gcc("")]),
 ];
 

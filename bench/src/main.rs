@@ -5,7 +5,7 @@ mod measure;
 mod peers;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -42,6 +42,8 @@ struct Measured {
     /// Of the whole process.
     warm_seconds: f64,
     cold_seconds: f64,
+    /// Cold, at `--opt 0`, if that is a peer.
+    generic_seconds: f64,
     steps_fused: u64,
     peak_bytes: u64,
     exchange_microseconds: f64,
@@ -117,22 +119,20 @@ fn build(args: &Args, program: &Program, peers: &Peers) -> Result<PathBuf> {
 /// A run with an empty cache, one that waits for all code and tunes it, and then the warm ones.
 fn run(args: &Args, device: &str, case: &Case, bundle: PathBuf) -> Result<Measured> {
     let cache = tempfile::tempdir()?;
-    let command = || {
+    let at_level = |opt: u8, cache: &Path| {
         let mut command = Command::new(&args.halocline);
-        command.args([
-            "run",
-            "--device",
-            device,
-            "--opt",
-            &case.opt.to_string(),
-            "--ranks",
-            &case.ranks.to_string(),
-        ]);
-        command.arg(&bundle).env("XDG_CACHE_HOME", cache.path()).env("CUDA_CACHE_DISABLE", "1");
+        command.args(["run", "--device", device, "--opt", &opt.to_string()]);
+        command.args(["--ranks", &case.ranks.to_string()]);
+        command.arg(&bundle).env("XDG_CACHE_HOME", cache).env("CUDA_CACHE_DISABLE", "1");
         if let [Peer::Exchange(transport)] = case.peers {
             command.env("HALOCLINE_TRANSPORT", transport);
         }
         command
+    };
+    let command = || at_level(case.opt, cache.path());
+    let generic_seconds = match case.peers {
+        [Peer::Generic] => finish(&mut at_level(0, tempfile::tempdir()?.path()))?.seconds,
+        _ => f64::NAN,
     };
     let cold = finish(&mut command())?;
     let profile = cache.path().join("profile.json");
@@ -177,6 +177,7 @@ fn run(args: &Args, device: &str, case: &Case, bundle: PathBuf) -> Result<Measur
         cold: cold.rate()?,
         warm_seconds,
         cold_seconds: cold.seconds,
+        generic_seconds,
         steps_fused,
         peak_bytes,
         stdout: cold.stdout,
@@ -211,6 +212,10 @@ fn ratio(
                 "an exchange by `{transport}`: {:.0} µs",
                 own.exchange_microseconds
             ));
+        }
+        Peer::Generic => {
+            let (generic, more) = (own.generic_seconds, own.cold_seconds - own.generic_seconds);
+            return Ok(format!("cold, **{more:+.2} s** on `--opt 0` ({generic:.2} s)"));
         }
         Peer::Jacobi => (
             "jacobi".into(),
