@@ -128,11 +128,13 @@ mod tests {
             RUN.fetch_add(amount as usize, Ordering::Relaxed);
         }
         let object = || RUN.as_ptr().cast::<c_void>();
+        // SAFETY: the handler only counts, and no library has this address as its handle.
         let register = move |amount: usize| unsafe { __cxa_atexit(handler, amount as _, object()) };
 
         let (sender, status) = std::sync::mpsc::channel();
         in_background(move || sender.send(register(10)).unwrap());
         assert_eq!((status.recv(), register(1)), (Ok(0), 0));
+        // SAFETY: it runs only the handlers above.
         unsafe { __cxa_finalize(object()) };
         assert_eq!(RUN.load(Ordering::Relaxed), 1);
     }
