@@ -37,7 +37,7 @@ programs!(
     ".c": arrays atomics complex_numbers exact_math jumps loops no_data_region openmp operators printing rows
     scalars structs
 );
-programs!(".cpp": classes lambdas no_data_region_in_classes);
+programs!(".cpp": classes exit_handlers lambdas no_data_region_in_classes);
 
 #[test]
 fn several_files() {
