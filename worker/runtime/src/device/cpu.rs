@@ -192,6 +192,27 @@ const FLAGS: [&str; 10] = [
     "-w",
 ];
 
+/// Over an array of structs, x86's gathers and scatters took four times as long as single loads
+/// and stores. A clang or a target that lacks these features ignores them, unlike `-mno-gather`.
+const CLANG_FLAGS: [&str; 8] = [
+    "-Xclang",
+    "-target-feature",
+    "-Xclang",
+    "+prefer-no-gather",
+    "-Xclang",
+    "-target-feature",
+    "-Xclang",
+    "+prefer-no-scatter",
+];
+
+impl Compiler {
+    fn flags(&self) -> Vec<&'static str> {
+        let is_clang =
+            self.0.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"clang"));
+        [&FLAGS[..], if is_clang { &CLANG_FLAGS } else { &[] }].concat()
+    }
+}
+
 /// A linker needs a file, and a shell removes that even if the run has ended meanwhile.
 const TO_STDOUT: &str = r#"file=$(mktemp) || exit; "$@" -o "$file" && cat "$file"; status=$?; rm -f "$file"; exit $status"#;
 
@@ -203,14 +224,14 @@ impl Loader for Compiler {
         let names = ["model", "cpu family", "flags", "Features", "CPU part"];
         let features: Vec<_> =
             first_core.filter(|line| names.iter().any(|name| line.starts_with(name))).collect();
-        format!("{:?} {built:?} {FLAGS:?} {features:?}", self.0)
+        format!("{:?} {built:?} {:?} {features:?}", self.0, self.flags())
     }
 
     fn assemble(&self, source: &str) -> Result<Vec<u8>> {
         let mut compiler = Command::new("/bin/sh")
             .args(["-c", TO_STDOUT, "sh"])
             .arg(&self.0)
-            .args(FLAGS)
+            .args(self.flags())
             .args(["-xc", "-", "-lm"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
