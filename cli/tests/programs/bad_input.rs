@@ -100,6 +100,34 @@ fn proven_races_name_the_array() {
 }
 
 #[test]
+fn loops_too_short_to_race_are_accepted() {
+    let program = Program::from_source(
+        r#"#include <stdio.h>
+        static float u[9][2], v[9];
+        int main(int colour, char **argv) {
+        #pragma acc parallel loop
+            for (int j = 1; j < 8; j++)
+        #pragma acc loop
+                for (int i = 1 + (colour + j) % 2; i < 1; i += 2)
+                    u[j][i] = u[j + 1][i] + 1;
+        #pragma acc parallel
+            for (int never = 3; never < 3; never++)
+        #pragma acc loop
+                for (int i = 1; i < 9; i++)
+                    v[i] = v[i - 1] + 1;
+        #pragma acc parallel loop
+            for (int j = 0; j < 2; j++)
+        #pragma acc loop
+                for (int i = 0; i < j; i++)
+                    u[j][i + 1] = u[j][i] + 2;
+            printf("%g %g %g\n", u[1][1], u[2][1], v[8]);
+        }"#,
+    );
+    assert_eq!(program.try_build(&[]).stderr, "");
+    assert_eq!(program.run(cpu(1, 3), &[]).stdout, "2 0 0\n");
+}
+
+#[test]
 fn calls_that_cannot_be_inlined_are_named() {
     let recursive = "static int f(int n) { return n < 2 ? 1 : n * f(n - 1); }";
     compile_error(recursive, "a[i] = f(i);", &["`f` is recursive", "main.c:1", "main.c:5"]);

@@ -14,6 +14,7 @@
 //! - Scalars live on the host: a launch takes them by value, and gives them back as reductions.
 
 mod atomics;
+mod bounds;
 pub mod diagnostic;
 mod eval;
 mod expr;
@@ -27,6 +28,7 @@ mod validate;
 mod value;
 
 pub use atomics::update_by_exchange;
+pub use bounds::{Bounds, binary_bounds};
 pub use diagnostic::{Diagnostic, Severity, Sources, Span};
 pub use expr::{BinOp, CmpOp, Expr, Space, ThreadIndex, UnOp};
 pub use format::format_pieces;

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use halocline_ir::{BinOp, Expr, For, ReduceOp, Stmt, Ty, Value, VarId, walk, walk_exprs};
+use halocline_ir::{BinOp, Bounds, Expr, For, ReduceOp, Stmt, Ty, Value, VarId, walk, walk_exprs};
 
 use super::affine::{Affine, IndexBox, coalesce, hull, intersect};
-use super::facts::{Bounds, Pieces};
+use super::facts::Pieces;
 use super::symbolic::{Run, Sym};
 
 /// Enough for the 27 directions of a lattice, or a radius of 16.

@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use halocline_ir::{
-    Axis, BinOp, Expr, Frame, Kernel, Label, Local, Reduction, Stmt, Ty, UnOp, Value, VarId,
+    Axis, BinOp, Bounds, Expr, Frame, Kernel, Label, Local, Reduction, Stmt, Ty, UnOp, Value,
+    VarId, binary_bounds,
 };
 
 use super::affine::{Affine, IndexBox, hull};
 use super::control::Join;
-use super::facts::{Bounds, Facts, Pieces, binary_bounds, fits};
+use super::facts::{Facts, Pieces, fits};
 use super::{Arg, Specialised, TableCell, roles, tidy};
 use crate::access::Access;
 

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::slice::from_ref;
 
-use halocline_ir::{BinOp, Expr, For, Frame, LocalId, Span, Stmt, Ty, UnOp, VarId};
+use halocline_ir::{
+    BinOp, Bounds, Expr, For, Frame, LocalId, Span, Stmt, Ty, UnOp, VarId, binary_bounds,
+};
 
 use super::poly::{Atom, Poly};
 use crate::flow::{self, Vars};
@@ -34,6 +36,8 @@ pub struct AtomFacts {
     pub from_memory: bool,
     /// It derives from whether something is odd or even, as a red-black sweep's colour does.
     pub from_parity: bool,
+    /// What constants say of its value, where nothing overflows.
+    pub bounds: Option<Bounds>,
 }
 
 #[derive(Clone, Debug)]
@@ -98,6 +102,23 @@ impl Accesses {
 
     pub fn varies(&self, poly: &Poly, index: VarId) -> bool {
         poly.atoms().any(|atom| self.atom(atom).varies.contains(&index))
+    }
+
+    fn bounds(&self, poly: &Poly) -> Option<Bounds> {
+        let apply = |op, a, b| {
+            binary_bounds(op, a, b).filter(|&(low, high)| -1 << 64 < low && high < 1 << 64)
+        };
+        poly.terms().try_fold((0, 0), |sum, (atoms, factor)| {
+            let term = atoms.iter().try_fold((factor, factor), |product, &atom| {
+                apply(BinOp::Mul, product, self.atom(atom).bounds?)
+            });
+            apply(BinOp::Add, sum, term?)
+        })
+    }
+
+    /// The most iterations that a loop can have, if constants limit them.
+    pub fn most_iterations(&self, index: VarId) -> Option<i128> {
+        Some(self.bounds(&self.loops[&index].count)?.1)
     }
 
     /// An array as a message names it.
@@ -213,7 +234,9 @@ impl<'a> Walker<'a> {
         let id = counted.index;
         let count = self.value(&counted.count);
         let origin = Origin::Index(id);
-        let index = self.add(AtomFacts { origin, varies: [id].into(), ..AtomFacts::default() });
+        let bounds = self.found.bounds(&count).map(|(_, most)| (0, (most - 1).max(0)));
+        let index =
+            self.add(AtomFacts { origin, varies: [id].into(), bounds, ..Default::default() });
         let (depth, guards, first) = (self.loops.len(), self.guards.len(), self.found.all.len());
         let facts = LoopFacts { index, count, variable: None, depth, guards, accesses: 0..0 };
         self.found.loops.insert(id, facts);
@@ -315,8 +338,18 @@ impl<'a> Walker<'a> {
             (expr, operands.last().and_then(Poly::constant)),
             (Expr::Binary(BinOp::Rem, ..), Some(2)) | (Expr::Binary(BinOp::And, ..), Some(1))
         );
+        let bounds = match (expr, &operands[..]) {
+            (Expr::Binary(op, ..), [a, b]) if ty.is_int() => {
+                let [a, b] = [a, b].map(|it| self.found.bounds(it).unwrap_or(ty.int_range()));
+                binary_bounds(*op, a, b)
+            }
+            _ => None,
+        };
         let result = self.opaque(operation, operands, ty);
-        result.atoms().for_each(|atom| self.found.atoms[atom.0].from_parity |= is_parity);
+        for atom in result.atoms() {
+            let facts = &mut self.found.atoms[atom.0];
+            (facts.from_parity, facts.bounds) = (facts.from_parity | is_parity, bounds);
+        }
         result
     }
 

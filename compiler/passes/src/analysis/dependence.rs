@@ -253,17 +253,21 @@ impl Pair<'_> {
     }
 
     /// The distance between two iterations that meet. A loop of unknown length is taken to allow
-    /// `reach` for the loop in question, and 1 for the others.
+    /// `reach` for the loop in question, and 1 for the others, unless constants forbid it.
     fn meeting(&self, a: &Affine, b: &Affine, reach: i128) -> Option<i128> {
-        let last = |index: &VarId, unknown| {
-            self.found.loops[index].count.constant().map_or(unknown, |count| count - 1)
+        let last = |index: &VarId, unknown: i128| match self.found.loops[index].count.constant() {
+            Some(count) => count - 1,
+            None => self.found.most_iterations(*index).map_or(unknown, |it| unknown.min(it - 1)),
         };
+        if self.sides.iter().flat_map(|side| &side.access.loops).any(|index| last(index, 1) < 0) {
+            return None;
+        }
         let most = last(&self.index, reach);
         let mut free =
             vec![Freedom { stride: a.strides[0].clone(), least: -most, most, is_carrier: true }];
         for (side, offset, sign) in [(&self.sides[0], a, 1), (&self.sides[1], b, -1)] {
             for (index, stride) in side.loops.iter().zip(&offset.strides).skip(1) {
-                let last = Some(last(index, 1)).filter(|&last| last >= 0)?;
+                let last = last(index, 1);
                 let (least, most) = if sign > 0 { (0, last) } else { (-last, 0) };
                 match free[1..].iter_mut().find(|known| known.stride == *stride) {
                     Some(known) => {
