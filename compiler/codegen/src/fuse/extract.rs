@@ -115,6 +115,13 @@ impl Extraction<'_> {
         self.graph.build(cond.select(a, b))
     }
 
+    /// What a node comes to where this point is reached.
+    fn on_path(&mut self, id: NodeId) -> NodeId {
+        let [path, value] = [self.path, id].map(|id| self.graph.operand(id));
+        let value = self.graph.assuming(&path, true, &value);
+        self.graph.build(value)
+    }
+
     fn body(&mut self, body: &[Stmt]) -> Result<(), Obstacle> {
         body.iter().try_for_each(|stmt| self.stmt(stmt))
     }
@@ -246,11 +253,10 @@ impl Extraction<'_> {
     fn value(&mut self, expr: &Expr) -> Result<NodeId, Obstacle> {
         match expr {
             Expr::Var(var, ty) => {
-                return Ok(self
-                    .env
-                    .get(var)
-                    .copied()
-                    .unwrap_or_else(|| self.graph.add(Node::Const(Value::int(*ty, 0)))));
+                return Ok(match self.env.get(var) {
+                    Some(&id) => self.on_path(id),
+                    None => self.graph.add(Node::Const(Value::int(*ty, 0))),
+                });
             }
             Expr::Load { ty, addr, at, .. } => return self.load(*ty, addr, at),
             Expr::Local(_) => {

@@ -75,7 +75,7 @@ impl Graph {
         Expr::Var(VarId(id as u32), ty)
     }
 
-    /// Adds the nodes of an expression over `operand`s, and folds what constant truths decide.
+    /// Adds the nodes of an expression over `operand`s, and folds what known truths decide.
     pub fn build(&mut self, mut expr: Expr) -> NodeId {
         for operand in expr.operands_mut() {
             let id = self.build(std::mem::replace(operand, Expr::i64(0)));
@@ -85,6 +85,9 @@ impl Graph {
             && let Some(reciprocal) = divisor.as_const().and_then(exact_reciprocal)
         {
             (*op, **divisor) = (BinOp::Mul, reciprocal.into());
+        }
+        if let Expr::Select(cond, a, b) = &mut expr {
+            (**a, **b) = (self.assuming(cond, true, a), self.assuming(cond, false, b));
         }
         let truth = |expr: &Expr| {
             expr.as_const().filter(|value| value.ty() == Ty::Bool).map(Value::is_true)

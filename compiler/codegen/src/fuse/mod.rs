@@ -6,6 +6,7 @@
 //! A pipeline never writes its input, so it can run ahead of the host and be thrown away.
 
 mod candidates;
+mod choices;
 mod convention;
 mod extract;
 mod flat;
