@@ -96,7 +96,8 @@ fusing! {
 
 #[test]
 fn a_small_grid_runs_in_patches_as_well_as_in_streams() {
-    let solvers = ["sum_residual", "masked_reaction", "periodic", "structs"].map(solver);
+    let solvers =
+        ["sum_residual", "masked_reaction", "periodic", "structs", "four_colours"].map(solver);
     let examples = ["examples/fdtd2d", "examples/life"].map(example);
     for (program, ranks) in solvers.iter().chain(&examples).zip([1, 2, 3].into_iter().cycle()) {
         let mut is_flat = ["0", "1"].map(|variant| {
@@ -110,6 +111,19 @@ fn a_small_grid_runs_in_patches_as_well_as_in_streams() {
         assert_eq!(is_flat, [false, true]);
         program.assemble();
     }
+}
+
+#[test]
+fn cells_keep_their_colours_in_every_kind_of_tile() {
+    let program = solver("chequerboards");
+    for (variant, ranks) in [("0", 1), ("1", 3)] {
+        let profile =
+            profile_with(&program, simulated(ranks, 3), &[("HALOCLINE_VARIANT", variant)]);
+        for at in ["main.c:17", "main.c:44", "main.c:62"] {
+            assert_noted(&profile, at, "in each pass over memory");
+        }
+    }
+    program.assemble();
 }
 
 #[test]

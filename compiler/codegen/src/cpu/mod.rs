@@ -43,7 +43,7 @@ pub(crate) fn tile_size(pipeline: &Pipeline, columns: i64, rows: i64) -> [i64; 2
 
 pub(crate) fn fused_c(pipeline: &Pipeline, columns: i64, rows: i64) -> Option<(String, Tiling)> {
     let size = tile_size(pipeline, columns, rows);
-    let tiling = Tiling::new(pipeline, size, ALIGN, None)?;
+    let tiling = Tiling::new(pipeline, size, [1, ALIGN], None)?;
     let function = c::write(&tiles::schedule(pipeline, size));
     Some((format!("#define WHOLE_VECTORS\n{}{function}", c::PRELUDE), tiling))
 }

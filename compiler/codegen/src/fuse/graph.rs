@@ -134,11 +134,21 @@ impl Graph {
 
     /// A copy with `leaf` applied to all but the operations, and the new number of each node.
     pub fn map_leaves(&self, mut leaf: impl FnMut(&Node) -> Node) -> (Graph, Vec<NodeId>) {
+        self.replacing(|_, node| (!matches!(node, Node::Op(_))).then(|| leaf(node)))
+    }
+
+    /// The same, with a leaf in the place of any node for which `leaf` gives one.
+    pub fn replacing(
+        &self,
+        mut leaf: impl FnMut(NodeId, &Node) -> Option<Node>,
+    ) -> (Graph, Vec<NodeId>) {
         let (mut graph, mut ids) = (Graph::default(), Vec::new());
-        for node in &self.nodes {
-            ids.push(match node {
-                Node::Op(expr) => graph.build(substitute(expr, |id| graph.operand(ids[id]))),
-                _ => graph.add(leaf(node)),
+        for (id, node) in self.nodes.iter().enumerate() {
+            ids.push(match (leaf(id, node), node) {
+                (None, Node::Op(expr)) => {
+                    graph.build(substitute(expr, |id| graph.operand(ids[id])))
+                }
+                (leaf, _) => graph.add(leaf.unwrap_or_else(|| node.clone())),
             });
         }
         (graph, ids)
@@ -174,6 +184,16 @@ impl Graph {
             _ => 0.0,
         };
         self.needed(roots).into_iter().map(of).sum()
+    }
+
+    /// A node's value, with an absolute value written out for the accumulator to see.
+    pub fn term(&self, id: NodeId, values: &Values) -> Expr {
+        match &self.nodes[id] {
+            Node::Op(expr @ Expr::Unary(UnOp::Abs, _)) => {
+                substitute(expr, |id| values[&id].clone())
+            }
+            _ => values[&id].clone(),
+        }
     }
 
     /// Computes more `values` of one cell. `emit` gets each node, an operation with its operands

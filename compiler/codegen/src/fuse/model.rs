@@ -1,6 +1,7 @@
 //! A rough model of time, in the cycles of one GPU processor or of one core.
 
-use super::{Block, Flow, Machine, Pipeline, Read, Schedule, X, Y, Z};
+use super::parity::{Colour, Coloured, colours};
+use super::{Block, Flow, Machine, Pass, Pipeline, Read, Schedule, X, Y, Z};
 use crate::gpu::{self, most_registers, published_rows, registers, rows_read_by};
 use crate::reduce::Accumulator;
 use crate::specialise::volume;
@@ -28,6 +29,8 @@ pub struct Model<'a> {
     cells: f64,
     /// For one cell: the cost of all stages, and the bytes that go from and to memory.
     operations: f64,
+    /// The cost for code that knows the colour of each cell.
+    operations_by_colour: f64,
     read: f64,
     written: f64,
 }
@@ -39,7 +42,8 @@ impl Model<'_> {
         Model {
             pipeline,
             cells: volume(&pipeline.bounds) as f64,
-            operations: operations(pipeline),
+            operations: operations(pipeline, [false; 3]),
+            operations_by_colour: operations(pipeline, pipeline.colours),
             read: bytes(&core.inputs()),
             written: bytes(&core.outputs),
         }
@@ -78,8 +82,9 @@ impl Model<'_> {
     }
 
     fn in_streams(&self, block: [i64; 3], processors: u32, shared_bytes: u32) -> Option<f64> {
-        let Model { pipeline, cells, operations, read, written } = *self;
+        let Model { pipeline, cells, read, written, .. } = *self;
         let ([columns, rows, warps], core) = (block, &pipeline.core_flow);
+        let (operations, share) = self.operations_in(columns, rows);
         let tiling = gpu::tiling(pipeline, columns, rows, warps)?;
         let (flow, held) = (&pipeline.flow, (rows * columns) as f64);
         let schedule = Schedule::of(flow, 1);
@@ -90,7 +95,8 @@ impl Model<'_> {
             .map(|row| size_of(pipeline, flow, row.0))
             .sum();
         let shared = 2.0 * published * (32 * warps * columns) as f64;
-        let code = operations * held;
+        let code =
+            operations * held * if pipeline.colours_known(columns, rows)[Z] { 2.0 } else { 1.0 };
         if needed > most_registers(warps)
             || shared + self.sums_bytes(warps) > f64::from(shared_bytes)
             || code > MAX_CODE
@@ -107,7 +113,7 @@ impl Model<'_> {
         let redundancy = tiling.overhead()
             * (1.0 + (tiling.warm_up() + 2) as f64 / (self.extent(Z) / bands).clamp(1.0, 500.0));
         let per_cell = operations
-            + borrowing(pipeline, columns, rows)
+            + borrowing(pipeline, columns, rows) * share
             + (20.0 + 4.0 * core.stages.len() as f64) / held;
         let busy = (0.45 + resident / 30.0).min(1.0);
         let compute = per_cell * redundancy * tiling.drag() / GPU_OPERATIONS / busy;
@@ -116,8 +122,8 @@ impl Model<'_> {
     }
 
     fn in_patches(&self, block: [i64; 3], processors: u32, shared_bytes: u32) -> Option<f64> {
-        let (Model { pipeline, operations, read, written, .. }, [columns, rows, warps]) =
-            (*self, block);
+        let (Model { pipeline, read, written, .. }, [columns, rows, warps]) = (*self, block);
+        let (operations, share) = self.operations_in(columns, rows);
         let (flow, held) = (&pipeline.flow, (rows * columns) as f64);
         let wanted = registers(pipeline, flow, columns, rows);
         if wanted > most_registers(warps) || operations * held > MAX_CODE {
@@ -138,7 +144,7 @@ impl Model<'_> {
         let rounds = (tiles / f64::from(processors)).ceil();
         // In a single round, all wait for a guarded tile.
         let drag = 1.0 + 0.5 * (guarded / tiles).max(1.0 / rounds);
-        let per_cell = operations * drag + borrowing(pipeline, columns, rows);
+        let per_cell = operations * drag + borrowing(pipeline, columns, rows) * share;
         // The assembler spills a little before the estimate says so.
         let spills = if wanted + 12 > most_registers(warps) { 1.15 } else { 1.0 };
         let busy = (0.35 + warps as f64 / 32.0).min(0.85) / spills;
@@ -148,7 +154,7 @@ impl Model<'_> {
     }
 
     fn in_rings(&self, columns: i64, rows: i64, threads: usize) -> Option<f64> {
-        let Model { pipeline, cells, operations, read, written } = *self;
+        let Model { pipeline, cells, operations, read, written, .. } = *self;
         let (flow, size) = (&pipeline.flow, crate::cpu::tile_size(pipeline, columns, rows));
         let schedule = Schedule::of(flow, 0);
         let kept: f64 = (0..flow.planes.len())
@@ -170,6 +176,15 @@ impl Model<'_> {
         (operations < MAX_CODE).then_some(cells * overlapped(compute, memory) / threads as f64)
     }
 
+    /// For a GPU thread of this shape, and what share that is of computing every cell.
+    fn operations_in(&self, columns: i64, rows: i64) -> (f64, f64) {
+        if self.pipeline.colours_known(columns, rows) == self.pipeline.colours {
+            (self.operations_by_colour, self.operations_by_colour / self.operations.max(1.0))
+        } else {
+            (self.operations, 1.0)
+        }
+    }
+
     fn extent(&self, dim: usize) -> f64 {
         (self.pipeline.bounds[dim].end - self.pipeline.bounds[dim].start) as f64
     }
@@ -189,16 +204,18 @@ fn overlapped(a: f64, b: f64) -> f64 {
     a.max(b) + 0.4 * a.min(b)
 }
 
-/// For one cell away from the edges, through all the stages.
-fn operations(pipeline: &Pipeline) -> f64 {
-    let of = |(_, stage): (usize, &super::Pass)| {
-        let terms = stage
-            .terms
-            .iter()
-            .map(|term| if pipeline.slots[term.0].is_binned() { 12.0 } else { 4.0 });
-        stage.graph.cost(stage.order.iter().copied()) + terms.sum::<f64>()
+/// For one cell away from the edges, through all the stages, with its colour known along `axes`.
+fn operations(pipeline: &Pipeline, axes: [bool; 3]) -> f64 {
+    let (flow, colours) = (&pipeline.core_flow, colours(axes));
+    let of = |stage: &Pass, colour: Colour| {
+        let Coloured { graph, ids, order } = stage.on_colour(colour, flow.roots(stage));
+        let terms =
+            stage.terms.iter().filter(|term| graph.operand(ids[term.1]).as_const().is_none());
+        let terms = terms.map(|term| if pipeline.slots[term.0].is_binned() { 12.0 } else { 4.0 });
+        graph.cost(order) + terms.sum::<f64>()
     };
-    pipeline.core_flow.live_stages().map(of).sum()
+    let all = flow.live_stages().flat_map(|(_, stage)| colours.iter().map(|&it| of(stage, it)));
+    all.sum::<f64>() / colours.len() as f64
 }
 
 /// What it costs each cell to get its neighbours from other threads.

@@ -114,6 +114,8 @@ pub struct Pipeline {
     pub(crate) core_flow: Flow,
     pub(crate) core: IndexBox,
     pub(crate) holes: Vec<IndexBox>,
+    /// The axes along which cells alternate in colour.
+    pub(super) colours: [bool; 3],
     param_types: Vec<Ty>,
 }
 
@@ -159,6 +161,7 @@ impl TimeLoop {
             core_flow: Flow::default(),
             core: Vec::new(),
             holes: Vec::new(),
+            colours: [false; 3],
             param_types: Vec::new(),
         };
         for slot in launches.iter().flat_map(|&launch| &self.slots[launch]) {
@@ -170,6 +173,7 @@ impl TimeLoop {
         if !pipeline.flow.covers(&pipeline.core_flow) {
             (pipeline.core_flow, pipeline.core) = (pipeline.flow.clone(), vec![0..0; 3]);
         }
+        pipeline.colours = pipeline.find_colours();
         pipeline
     }
 
@@ -368,6 +372,15 @@ impl Flow {
     /// How far around a tile's own cells anything is needed.
     pub fn reach(&self) -> [(i64, i64); 3] {
         self.planes.iter().filter_map(|plane| plane.reach).fold([(0, 0); 3], widest)
+    }
+
+    /// The nodes whose values a stage keeps or reduces.
+    pub fn roots(&self, stage: &Pass) -> impl Iterator<Item = NodeId> {
+        let value = |&plane: &usize| match self.planes[plane].origin {
+            Origin::Stage { value, .. } => Some(value),
+            Origin::Memory => None,
+        };
+        stage.planes.iter().filter_map(value).chain(stage.terms.iter().map(|term| term.1))
     }
 
     /// The planes that a stage reads, or takes a rim from.

@@ -40,8 +40,8 @@ pub struct Tiling {
     holes: Vec<IndexBox>,
     /// The cells that a tile holds along y and x, margins included.
     size: [i64; 2],
-    /// Corners along x are multiples of this.
-    align: i64,
+    /// Corners along y and x are multiples of these.
+    align: [i64; 2],
     /// Before and after its own cells along each dimension; for a core tile, and a guarded one.
     margins: [[(i64, i64); 3]; 2],
     /// Whether the code has a faster form for core tiles.
@@ -58,14 +58,16 @@ impl Tiling {
     pub(crate) fn new(
         pipeline: &Pipeline,
         size: [i64; 2],
-        align: i64,
+        align: [i64; 2],
         guarded_cost: Option<i64>,
     ) -> Option<Tiling> {
         let has_core = guarded_cost.is_some();
         let core_flow = if has_core { &pipeline.core_flow } else { &pipeline.flow };
         let margins = [core_flow, &pipeline.flow].map(|flow| {
             let mut margins = flow.reach().map(|(least, most)| (-least, most));
-            margins[X] = (round_up(margins[X].0, align), round_up(margins[X].1, align));
+            for (margins, align) in margins[Y..].iter_mut().zip(align) {
+                *margins = (round_up(margins.0, align), round_up(margins.1, align));
+            }
             margins
         });
         let tiling = Tiling {
@@ -82,10 +84,7 @@ impl Tiling {
             threads: 0,
             shared_bytes: 0,
         };
-        [Y, X]
-            .iter()
-            .all(|&dim| tiling.capacity(dim, true) >= if dim == X { align } else { 1 })
-            .then_some(tiling)
+        [Y, X].iter().all(|&dim| tiling.capacity(dim, true) >= align[dim - 1]).then_some(tiling)
     }
 
     fn capacity(&self, dim: usize, guarded: bool) -> i64 {
@@ -136,7 +135,7 @@ impl Tiling {
     fn corner(&self, dim: usize, start: i64, guarded: bool) -> i64 {
         let corner = start - self.margins[usize::from(guarded)][dim].0;
         let corner = corner.max(self.limits[dim].start);
-        if dim == X { corner.div_euclid(self.align) * self.align } else { corner }
+        corner - corner.rem_euclid(self.align[dim - 1])
     }
 
     fn cuts(&self, dim: usize, range: Range<i64>, guarded: bool) -> Vec<Range<i64>> {
@@ -166,8 +165,8 @@ impl Tiling {
     fn is_core(&self, own: &Cells) -> bool {
         let needed = [Z, Y, X].map(|dim| self.widened(dim, &own[dim]));
         self.has_core
-            && own[X].start % self.align == 0
-            && own[X].end % self.align == 0
+            && own[X].start % self.align[1] == 0
+            && own[X].end % self.align[1] == 0
             && contains(&self.core, &needed)
             && self.holes.iter().all(|hole| intersect(hole, &needed).is_none())
     }

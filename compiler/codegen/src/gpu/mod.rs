@@ -18,7 +18,7 @@ pub use nest::Mapping;
 pub use packing::Packing;
 pub(crate) use stream::{most_registers, published_rows, registers, rows_read_by};
 
-use crate::fuse::{Pipeline, Tiling};
+use crate::fuse::{Pipeline, Tiling, Y};
 use crate::specialise::Specialised;
 
 /// A guarded row takes about this long, in tenths of a core tile's.
@@ -58,7 +58,8 @@ pub(crate) fn tiling(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -
     // A guarded tile may want more registers than there are. It then spills, and is slower still.
     let spilt = (registers(pipeline, &pipeline.flow, columns, rows) - most_registers(warps)).max(0);
     let cost = (spilt <= MAX_SPILT).then_some(GUARDED_COST + spilt / 6)?;
-    Tiling::new(pipeline, [rows * warps, 32 * columns], columns, Some(cost))
+    let align = [if pipeline.colours_known(columns, rows)[Y] { 2 } else { 1 }, columns];
+    Tiling::new(pipeline, [rows * warps, 32 * columns], align, Some(cost))
 }
 
 pub(crate) fn fused_ptx(

@@ -117,6 +117,11 @@ fn immediate(value: Value) -> String {
     }
 }
 
+/// An integer constant that fits 32 bits.
+fn small(number: &Expr) -> Option<i32> {
+    i32::try_from(number.as_const()?.as_i64()).ok()
+}
+
 struct Writer<'a> {
     function: &'a Function,
     text: String,
@@ -331,7 +336,6 @@ impl Writer<'_> {
     }
 
     fn address(&mut self, addr: &Expr, space: Space) -> String {
-        let small = |bytes: &Expr| bytes.as_const().and_then(|c| i32::try_from(c.as_i64()).ok());
         let (base, bytes) = match addr {
             Expr::Offset(base, bytes) | Expr::Binary(BinOp::Add, base, bytes) => {
                 small(bytes).map_or((addr, 0), |bytes| (&**base, bytes))
@@ -476,6 +480,12 @@ impl Writer<'_> {
 
     fn binary(&mut self, to: &str, op: BinOp, a: &Expr, b: &Expr) {
         let ty = b.ty();
+        if let (BinOp::Mul, Expr::Cast(Ty::I64, narrow), Some(factor)) = (op, a, small(b))
+            && narrow.ty() == Ty::I32
+        {
+            let narrow = self.register(narrow);
+            return emit!(self, "mul.wide.s32 {to}, {narrow}, {factor}");
+        }
         let first = self.operand(a);
         let second = match op {
             BinOp::Shl | BinOp::Shr => match b.as_const() {

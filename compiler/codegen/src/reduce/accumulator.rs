@@ -109,6 +109,11 @@ impl Accumulator {
         self.slot.word_op().map(|_| (self.slot, value))
     }
 
+    /// Whether this term is known to change nothing.
+    pub fn ignores(&self, term: &Expr) -> bool {
+        term.as_const() == Some(self.slot.op.identity(self.slot.ty))
+    }
+
     pub fn add(&self, code: &mut Code, term: Expr) {
         self.add_if(code, None, term);
     }
@@ -116,11 +121,23 @@ impl Accumulator {
     pub fn add_if(&self, code: &mut Code, counts: Option<Expr>, term: Expr) {
         let Slot { op, ty, .. } = self.slot;
         let identity = Expr::Const(op.identity(ty));
+        // An absolute value costs a comparison nothing, but to keep it takes the floating unit a turn.
+        let kept = match &term {
+            Expr::Unary(UnOp::Abs, signed) if ty == Ty::F64 => {
+                Some(((**signed).clone().bitcast(Ty::I64) & i64::MAX).bitcast(ty))
+            }
+            _ => None,
+        };
         let term = code.var(term);
         if let (State::Plain(so_far), true, Ty::F64) = (self.state, self.magnitudes, ty) {
             // The GPU has no instruction for a double's maximum, and with one zero this is exact.
             let larger = counts.into_iter().fold(gt(term, so_far), |a, b| a & b);
-            return code.set(so_far, larger.select(term.get(), so_far.get()));
+            return code.set(so_far, larger.select(kept.unwrap_or(term.get()), so_far.get()));
+        }
+        if let (State::Plain(so_far), Some(counts)) = (self.state, &counts) {
+            // This becomes one instruction under a predicate.
+            let more = op.combine(so_far.get(), term.get());
+            return code.set(so_far, counts.clone().select(more, so_far.get()));
         }
         if let Some(counts) = counts {
             code.set(term, counts.select(term.get(), identity.clone()));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use halocline_ir::{Expr, Simt, Space, Stmt, Ty};
 
 use super::{Cells, Stream};
-use crate::code::{Reg, all, load, max, min, store};
+use crate::code::{Reg, load, max, min, store};
 use crate::fuse::{Field, Gather, Origin, Pass, X, Y, Z};
 use crate::specialise::intersect;
 
@@ -50,9 +50,10 @@ impl Stream<'_> {
                 }
                 match &unused {
                     Some(unused) => {
-                        let ends =
-                            [at, [z, row, at[X] + width - 1]].map(|at| self.inside(unused, at));
-                        self.code.when(!all(ends), |code| code.push(load));
+                        let ends = [at, [z, row, at[X] + width - 1]]
+                            .map(|at| self.inside_along(unused, at));
+                        let is_unused = self.conjunction(ends.concat());
+                        self.code.when(!is_unused, |code| code.push(load));
                     }
                     None => self.code.push(load),
                 }
@@ -65,9 +66,9 @@ impl Stream<'_> {
         let width = self.vector_width(&field);
 
         let base = self.params.buffers[self.pipeline.output_of(field.buffer)];
+        let first = [Z, Y, X].map(|dim| self.coordinate(dim, [z, 0, 0][dim]));
+        let addr = self.address(base, field.offset, first, field.strides);
         for (row, cells) in (0..).zip(self.windows[plane][0].clone()) {
-            let first = [Z, Y, X].map(|dim| self.coordinate(dim, [z, row, 0][dim]));
-            let addr = self.address(base, field.offset, first, field.strides);
             for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
                 let column = vector * width;
                 let mut stores = vec![
@@ -76,11 +77,12 @@ impl Stream<'_> {
                     self.owns(X, if self.guarded { column } else { 0 }),
                 ];
                 if self.guarded {
-                    stores.push(self.inside(&field.cells(), [z, row, column]));
+                    stores.extend(self.inside_along(&field.cells(), [z, row, column]));
                 }
                 let (stores, addr) = (
                     self.conjunction(stores),
-                    addr.clone().offset(Expr::i64(column * field.strides[X])),
+                    addr.clone()
+                        .offset(Expr::i64(row * field.strides[Y] + column * field.strides[X])),
                 );
                 self.code.when(stores, |code| code.push(store_cells(addr, cells, Space::Global)));
             }

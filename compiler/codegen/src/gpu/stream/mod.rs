@@ -9,20 +9,18 @@
 mod memory;
 mod needs;
 mod patch;
+mod stage;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use halocline_ir::{Expr, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId};
 
 use memory::{load_cells, store_cells, widest_vector};
-use needs::rows_ahead;
 pub use needs::{most_registers, published_rows, registers, rows_read_by};
+use needs::{rows_ahead, steps_per_turn};
 
-use super::division;
 use crate::code::{Code, Function, Reg, ge, lt, max, min, ne};
-use crate::fuse::{
-    Field, Flow, Node, Origin, Pass, PassParams, Pipeline, Schedule, Values, X, Y, Z, accumulators,
-};
+use crate::fuse::{Field, Flow, PassParams, Pipeline, Schedule, X, Y, Z, accumulators};
 use crate::reduce::{Accumulator, Style, flush_block};
 use crate::specialise::IndexBox;
 
@@ -68,6 +66,7 @@ pub fn schedule(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -> (Fu
                 sums: &sums,
                 guarded,
                 shape: Shape { columns, rows, warps },
+                colours: pipeline.colours_known(columns, rows),
                 lane,
                 warp,
                 first,
@@ -76,6 +75,8 @@ pub fn schedule(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -> (Fu
                 before_loop: Vec::new(),
                 invariants: HashMap::new(),
                 is_invariant: HashSet::new(),
+                flags: Vec::new(),
+                flag_words: Vec::new(),
                 computed: HashMap::new(),
                 windows: Vec::new(),
                 borrowed: HashMap::new(),
@@ -110,6 +111,8 @@ struct Stream<'a> {
     sums: &'a [Accumulator],
     guarded: bool,
     shape: Shape,
+    /// The axes along which the front, and the thread's first cell, are known to be even.
+    colours: [bool; 3],
     lane: Reg,
     warp: Reg,
     /// The front at the top of the loop, and the thread's first y and x.
@@ -122,6 +125,9 @@ struct Stream<'a> {
     before_loop: Vec<Stmt>,
     invariants: HashMap<Expr, Reg>,
     is_invariant: HashSet<VarId>,
+    /// Tests that do not change in the loop, and the words that have a bit for each.
+    flags: Vec<Expr>,
+    flag_words: Vec<Reg>,
     /// What this step has computed.
     computed: HashMap<Expr, Reg>,
 
@@ -142,7 +148,8 @@ impl Stream<'_> {
             self.place_rows(published_rows(self.flow, &self.schedule, self.shape.rows));
         self.half = self.code.var(Expr::int(Ty::I32, shared_start));
         let (front, (own_start, own_end)) = (self.first[Z], self.params.own[Z]);
-        self.code.set(front, own_start + self.schedule.fronts.0);
+        let start = own_start + self.schedule.fronts.0;
+        self.code.set(front, if self.colours[Z] { start & -2 } else { start });
 
         let carried: Vec<Vec<Cells>> = (0..self.flow.planes.len())
             .map(|plane| (1..self.schedule.windows[plane]).map(|_| self.zeros(plane)).collect())
@@ -160,7 +167,7 @@ impl Stream<'_> {
             }
         });
 
-        let steps = if self.pipeline.dims == 1 { 1 } else { UNROLL };
+        let steps = steps_per_turn(self.pipeline, self.colours);
         let body = self.capture(|stream| {
             stream.windows = carried.iter().map(|rows| rows.iter().cloned().collect()).collect();
             for step in 0..steps {
@@ -239,82 +246,6 @@ impl Stream<'_> {
             self.run_stage(stage, self.schedule.stage_lags[number]);
         }
         self.flow.outputs.iter().for_each(|&plane| self.store_row(plane));
-    }
-
-    fn evaluate(&mut self, stage: &Pass, order: &[usize], at: [i64; 3], values: &mut Values) {
-        stage.graph.evaluate(order, values, |node| match node {
-            Node::Const(value) => Expr::Const(*value),
-            Node::Param(param, _) => self.params.params[*param].get(),
-            Node::Coord(dim) => {
-                let coordinate = self.on_grid(*dim, self.coordinate(*dim, at[*dim]));
-                self.value(coordinate.cast(Ty::I64))
-            }
-            Node::Inside(cells) => self.inside(cells, at),
-            Node::Read(read) => {
-                self.cell(read.source, [0, 1, 2].map(|dim| at[dim] + read.offset[dim])).get()
-            }
-            Node::Gather(gather) => self.gather(gather, stage, at),
-            Node::Op(expr) => self.value(expr.clone()),
-        });
-    }
-
-    fn run_stage(&mut self, stage: &Pass, lag: i64) {
-        let Shape { rows, columns, .. } = self.shape;
-        let mut cells: Vec<([i64; 3], Values)> = (0..rows * columns)
-            .map(|cell| ([-lag, cell / columns, cell % columns], Values::new()))
-            .collect();
-        // All cells come to a division together, and otherwise go one after the other.
-        let mut done = 0;
-        for (position, &id) in stage.order.iter().enumerate() {
-            let Some(operands) = stage.graph.uniform_division(id) else { continue };
-            let [mut dividends, mut divisors] = [Vec::new(), Vec::new()];
-            for (at, values) in &mut cells {
-                self.evaluate(stage, &stage.order[done..position], *at, values);
-                for (list, operand) in [&mut dividends, &mut divisors].into_iter().zip(operands) {
-                    list.push(
-                        if let Expr::Var(var, _) = operand {
-                            &values[&var.index()]
-                        } else {
-                            operand
-                        }
-                        .clone(),
-                    );
-                }
-            }
-            let reciprocal = self.value(division::reciprocal(divisors[0].clone()));
-            let quotients = division::divide(self.code, &dividends, &divisors[0], &reciprocal);
-            for ((_, values), quotient) in cells.iter_mut().zip(quotients) {
-                values.insert(id, quotient.get());
-            }
-            done = position + 1;
-        }
-
-        let mut made = vec![vec![Vec::new(); rows as usize]; stage.planes.len()];
-        for (at @ [_, row, column], mut values) in cells {
-            self.evaluate(stage, &stage.order[done..], at, &mut values);
-
-            for (&plane, made) in stage.planes.iter().zip(&mut made) {
-                let Origin::Stage { value, outside, .. } = self.flow.planes[plane].origin else {
-                    continue;
-                };
-                let value = match outside {
-                    Some(earlier) => self
-                        .inside(&stage.domain, at)
-                        .select(values[&value].clone(), self.cell(earlier, at).get()),
-                    None => values[&value].clone(),
-                };
-                made[row as usize].push(self.code.var(value));
-            }
-            for &(slot, term) in &stage.terms {
-                let mut counts = vec![self.owns(Z, -lag), self.owns(Y, row)];
-                if self.guarded {
-                    counts.extend([self.owns(X, column), self.inside(&stage.domain, at)]);
-                }
-                let counts = self.conjunction(counts);
-                self.sums[slot].add_if(self.code, Some(counts), values[&term].clone());
-            }
-        }
-        stage.planes.iter().zip(made).for_each(|(&plane, cells)| self.windows[plane][0] = cells);
     }
 
     /// A plane's cell, with z relative to the front, and y and x to the thread's first.
@@ -397,20 +328,52 @@ impl Stream<'_> {
     }
 
     fn inside(&mut self, cells: &IndexBox, at: [i64; 3]) -> Expr {
+        let tests = self.inside_along(cells, at);
+        self.conjunction(tests)
+    }
+
+    /// A test for each axis.
+    fn inside_along(&mut self, cells: &IndexBox, at: [i64; 3]) -> Vec<Expr> {
         let dims = [X, Y, Z].into_iter().filter(|&dim| self.pipeline.spans(dim));
         let tests = dims.map(|dim| {
             let coordinate = self.on_grid(dim, self.coordinate(dim, at[dim]));
             self.value(ge(coordinate.clone(), cells[dim].start) & lt(coordinate, cells[dim].end))
         });
-        let tests = tests.collect();
-        self.conjunction(tests)
+        tests.collect()
     }
 
     /// Joins the tests that do not change in the loop first, so that this happens before it.
     fn conjunction(&mut self, mut tests: Vec<Expr>) -> Expr {
         tests.retain(|test| *test != Expr::bool(true));
-        tests.sort_by_key(|test| !self.stays(test));
-        tests.into_iter().reduce(|a, b| self.value(a & b)).unwrap_or(Expr::bool(true))
+        let (fixed, moving): (Vec<_>, Vec<_>) = tests.into_iter().partition(|it| self.stays(it));
+        let [fixed, moving] =
+            [fixed, moving].map(|tests| tests.into_iter().reduce(|a, b| self.value(a & b)));
+        match (fixed, moving) {
+            // A thread has seven predicates, and the assembler spills the rest a bit at a time.
+            (Some(fixed), Some(moving)) if self.guarded => {
+                let (word, bit) = self.flag(fixed);
+                let word = self.value(moving.select(word.get(), Expr::int(Ty::U32, 0)));
+                self.value(ne(word & bit, 0))
+            }
+            (Some(fixed), Some(moving)) => self.value(fixed & moving),
+            (fixed, moving) => fixed.or(moving).unwrap_or(Expr::bool(true)),
+        }
+    }
+
+    /// The word and the bit that hold a test which does not change in the loop.
+    fn flag(&mut self, test: Expr) -> (Reg, i64) {
+        let at = self.flags.iter().position(|known| *known == test).unwrap_or(self.flags.len());
+        if at == 32 * self.flag_words.len() {
+            self.flag_words.push(self.code.unset(Ty::U32));
+            self.before_loop
+                .push(Stmt::Assign(self.flag_words[at / 32].var, Expr::int(Ty::U32, 0)));
+        }
+        let (word, bit) = (self.flag_words[at / 32], at as i64 % 32);
+        if at == self.flags.len() {
+            self.flags.push(test.clone());
+            self.before_loop.push(Stmt::Assign(word.var, word.get() | test.cast(Ty::U32) << bit));
+        }
+        (word, 1 << bit)
     }
 
     fn stays(&self, expr: &Expr) -> bool {

@@ -10,6 +10,15 @@ pub fn rows_ahead(pipeline: &Pipeline) -> i64 {
     if pipeline.dims == 2 && pipeline.core_flow.inputs().len() <= 3 { UNROLL } else { 1 }
 }
 
+/// The front's steps in one turn of the loop. An even number keeps each row's colour.
+pub fn steps_per_turn(pipeline: &Pipeline, colours: [bool; 3]) -> i64 {
+    match pipeline.dims {
+        1 => 1,
+        _ if colours[Z] => 2 * UNROLL,
+        _ => UNROLL,
+    }
+}
+
 /// Roughly the registers that a flow wants in a thread that holds so many cells of a plane.
 pub fn registers(pipeline: &Pipeline, flow: &Flow, columns: i64, rows: i64) -> i64 {
     let words =
