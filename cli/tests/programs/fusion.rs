@@ -91,6 +91,7 @@ fusing! {
     red_black: example("examples/red-black"), 3, 1;
     four_colours: solver("four_colours"), 1, 2;
     structs: solver("structs"), 2, 1;
+    structs_on_a_torus: solver("structs_on_a_torus"), 3, 1;
     string_1d: solver("string_1d"), 3, 2;
 }
 

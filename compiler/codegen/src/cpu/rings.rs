@@ -19,6 +19,13 @@ pub fn place(pipeline: &Pipeline, schedule: &Schedule) -> (Vec<Home>, Vec<i64>) 
     let mut homes = vec![Home::Input; flow.planes.len()];
     // For each ring: the lag of its first plane, and its rows.
     let mut rings: Vec<(i64, i64)> = Vec::new();
+    // A struct's member is fetched a cell at a time, so it is fetched only once.
+    for plane in flow.inputs() {
+        if !pipeline.fields[plane].is_dense() && reads(flow, plane) > 1 {
+            homes[plane] = Home::Ring(rings.len());
+            rings.push((schedule.lags[plane], schedule.windows[plane]));
+        }
+    }
     for (number, stage) in flow.live_stages() {
         for &plane in &stage.planes {
             let Origin::Stage { outside, .. } = flow.planes[plane].origin else { continue };
@@ -49,11 +56,13 @@ pub fn place(pipeline: &Pipeline, schedule: &Schedule) -> (Vec<Home>, Vec<i64>) 
     (homes, rings.into_iter().map(|ring| ring.1).collect())
 }
 
+fn reads(flow: &Flow, plane: usize) -> usize {
+    flow.stages.iter().flat_map(|stage| stage.reads()).filter(|read| read.source == plane).count()
+}
+
 fn users(flow: &Flow, plane: usize) -> usize {
-    let reads =
-        flow.stages.iter().flat_map(|stage| stage.reads()).filter(|read| read.source == plane);
     let rims = flow.stages.iter().flat_map(|stage| &stage.planes);
-    reads.count() + rims.filter(|&&later| matches!(flow.planes[later].origin, Origin::Stage { outside, .. } if outside == Some(plane))).count()
+    reads(flow, plane) + rims.filter(|&&later| matches!(flow.planes[later].origin, Origin::Stage { outside, .. } if outside == Some(plane))).count()
 }
 
 /// Whether a stage may patch the planes in `home`, rather than copy them around its own cells.

@@ -87,6 +87,7 @@ pub fn schedule(pipeline: &Pipeline, size: [i64; 2]) -> Function {
     let first = code.var(start + fronts.0);
     code.count(end + fronts.1 - first, Loop::Auto, |code, step| {
         let front = code.var(first + step);
+        tile.load_inputs(code, front);
         tile.run_stages(code, front);
         tile.store_outputs(code, front);
     });
@@ -145,6 +146,23 @@ fn copy(code: &mut Code, to: Line, from: Line, columns: (Reg, Reg)) {
 impl Tile<'_> {
     fn field(&self, plane: usize) -> &Field {
         &self.pipeline.fields[self.pipeline.flow.planes[plane].field]
+    }
+
+    /// Those that are not read where they lie.
+    fn load_inputs(&self, code: &mut Code, front: Reg) {
+        let (flow, homes) = (&self.pipeline.flow, &self.homes);
+        for plane in flow.inputs().into_iter().filter(|&it| homes[it] != Home::Input) {
+            let z = code.var(front - self.schedule.lags[plane]);
+            let reach = flow.planes[plane].reach.unwrap_or_default();
+            let (cells, width) =
+                (self.widened(code, reach, &self.limits), self.field(plane).extents[X]);
+            self.each_row(code, z, cells, |code, row, columns| {
+                let [to, from] =
+                    [homes[plane], Home::Input].map(|it| self.row(code, plane, it, row, [0; 3]));
+                let columns = narrowed(code, columns, Expr::i64(0), Expr::i64(width));
+                copy(code, to, from, columns);
+            });
+        }
     }
 
     fn run_stages(&self, code: &mut Code, front: Reg) {
