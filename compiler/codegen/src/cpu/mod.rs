@@ -8,6 +8,7 @@ mod tiles;
 
 use halocline_ir::Kernel;
 
+pub(crate) use self::rings::cached_bytes;
 use crate::fuse::{Pipeline, Tiling, X};
 use crate::specialise::Specialised;
 

@@ -132,6 +132,14 @@ impl Graph {
             .filter_map(|id| if let Node::Read(read) = &self.nodes[id] { Some(read) } else { None })
     }
 
+    pub fn reads_among(&self, order: &[NodeId]) -> impl Iterator<Item = &Read> {
+        let read = |&id: &NodeId| match &self.nodes[id] {
+            Node::Read(read) => Some(read),
+            _ => None,
+        };
+        order.iter().filter_map(read)
+    }
+
     /// A copy with `leaf` applied to all but the operations, and the new number of each node.
     pub fn map_leaves(&self, mut leaf: impl FnMut(&Node) -> Node) -> (Graph, Vec<NodeId>) {
         self.replacing(|_, node| (!matches!(node, Node::Op(_))).then(|| leaf(node)))

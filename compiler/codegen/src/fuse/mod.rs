@@ -32,7 +32,7 @@ pub(crate) use convention::{PassParams, accumulators};
 pub use footprint::{Footprint, GRAIN};
 pub(crate) use graph::{Gather, Graph, Node, NodeId, Values};
 pub(crate) use grid::{Field, X, Y, Z};
-pub(crate) use parity::{Coloured, colour_of};
+pub(crate) use parity::{Colour, Coloured, colour_of, colours, shifted_colour};
 pub use periodic::Periods;
 pub use pipeline::Pipeline;
 pub(crate) use pipeline::{Flow, Origin, Pass, Read};

@@ -154,12 +154,9 @@ impl Model<'_> {
     }
 
     fn in_rings(&self, columns: i64, rows: i64, threads: usize) -> Option<f64> {
-        let Model { pipeline, cells, operations, read, written, .. } = *self;
+        let Model { pipeline, cells, operations, operations_by_colour, read, written, .. } = *self;
         let (flow, size) = (&pipeline.flow, crate::cpu::tile_size(pipeline, columns, rows));
-        let schedule = Schedule::of(flow, 0);
-        let kept: f64 = (0..flow.planes.len())
-            .map(|plane| schedule.windows[plane] as f64 * size_of(pipeline, flow, plane))
-            .sum();
+        let kept = crate::cpu::cached_bytes(pipeline) as f64;
         let ring_bytes =
             kept * (size[0] as f64).min(self.extent(Y)) * (size[1] as f64).min(self.extent(X));
         let reach = flow.reach();
@@ -168,8 +165,9 @@ impl Model<'_> {
         };
         let (across, along) =
             (spread(Y, rows as f64) + spread(X, columns as f64), spread(Z, 300.0));
-        let per_cell = operations
-            + flow.stages.len() as f64 * (3.0 + 400.0 / (columns as f64).min(self.extent(X)));
+        let share = operations_by_colour / operations.max(1.0);
+        let per_stage = 3.0 * share + 400.0 / (columns as f64).min(self.extent(X));
+        let per_cell = operations_by_colour + flow.stages.len() as f64 * per_stage;
         let compute = per_cell * (1.0 + (across + along) / 2.0) / CPU_OPERATIONS
             * (ring_bytes / CPU_CACHE_BYTES).max(1.0).sqrt();
         let memory = (read * (1.0 + across + along) + 2.0 * written) / CPU_BYTES;

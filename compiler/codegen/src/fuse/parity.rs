@@ -6,7 +6,7 @@
 use halocline_ir::{BinOp, Bounds, Expr, Ty, UnOp, Value, binary_bounds};
 
 use super::graph::{Graph, Node, NodeId};
-use super::{Pass, Pipeline};
+use super::{Pass, Pipeline, Read};
 
 /// Whether a cell's z, y and x are odd, as far as that is known.
 pub type Colour = [Option<bool>; 3];
@@ -17,6 +17,16 @@ pub struct Coloured {
     /// The new number of each of the stage's nodes.
     pub ids: Vec<NodeId>,
     pub order: Vec<NodeId>,
+}
+
+impl Coloured {
+    /// The plane whose cell one of the stage's nodes merely takes over.
+    pub fn copied(&self, value: NodeId) -> Option<usize> {
+        match self.graph.nodes[self.ids[value]] {
+            Node::Read(Read { source, offset: [0, 0, 0], .. }) => Some(source),
+            _ => None,
+        }
+    }
 }
 
 /// What is known of an integer.
@@ -122,7 +132,13 @@ impl Pipeline {
         })
     }
 
-    /// Those of them along which a thread with so many columns and rows knows its cells' colours.
+    /// For a stage of its flow.
+    pub(crate) fn on_each_colour(&self, stage: &Pass) -> Vec<(Colour, Coloured)> {
+        let form = |colour| (colour, stage.on_colour(colour, self.flow.roots(stage)));
+        colours(self.colours).into_iter().map(form).collect()
+    }
+
+    /// The axes with colours along which a thread with so many columns and rows knows its cells' colours.
     pub(crate) fn colours_known(&self, columns: i64, rows: i64) -> [bool; 3] {
         let is_even = [true, rows % 2 == 0, columns % 2 == 0];
         [0, 1, 2].map(|dim| self.colours[dim] && is_even[dim])
@@ -140,6 +156,11 @@ pub fn colours(axes: [bool; 3]) -> Vec<Colour> {
 
 pub fn colour_of(cell: [i64; 3], axes: [bool; 3]) -> Colour {
     [0, 1, 2].map(|dim| axes[dim].then_some(cell[dim] & 1 == 1))
+}
+
+/// Of the cell that lies at `offset` from one of this colour.
+pub fn shifted_colour(colour: Colour, offset: [i64; 3]) -> Colour {
+    [0, 1, 2].map(|dim| colour[dim].map(|is_odd| is_odd != (offset[dim] & 1 == 1)))
 }
 
 #[cfg(test)]

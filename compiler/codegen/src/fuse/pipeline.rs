@@ -72,9 +72,7 @@ pub struct Pass {
 
 impl Pass {
     pub fn reads(&self) -> impl Iterator<Item = &Read> {
-        self.order.iter().filter_map(|&id| {
-            if let Node::Read(read) = &self.graph.nodes[id] { Some(read) } else { None }
-        })
+        self.graph.reads_among(&self.order)
     }
 }
 
@@ -115,7 +113,7 @@ pub struct Pipeline {
     pub(crate) core: IndexBox,
     pub(crate) holes: Vec<IndexBox>,
     /// The axes along which cells alternate in colour.
-    pub(super) colours: [bool; 3],
+    pub(crate) colours: [bool; 3],
     param_types: Vec<Ty>,
 }
 
@@ -383,13 +381,22 @@ impl Flow {
         stage.planes.iter().filter_map(value).chain(stage.terms.iter().map(|term| term.1))
     }
 
-    /// The planes that a stage reads, or takes a rim from.
-    pub fn used_by(&self, stage: &Pass) -> impl Iterator<Item = usize> {
-        let rim = |&plane: &usize| match self.planes[plane].origin {
+    /// The earlier plane that this one is beyond its stage's domain, if that is needed.
+    pub fn rim_of(&self, plane: usize) -> Option<usize> {
+        match self.planes[plane].origin {
             Origin::Stage { outside, .. } => outside,
             Origin::Memory => None,
-        };
-        stage.reads().map(|read| read.source).chain(stage.planes.iter().filter_map(rim))
+        }
+    }
+
+    /// The planes that a stage takes a rim from.
+    pub fn rims(&self, stage: &Pass) -> impl Iterator<Item = usize> {
+        stage.planes.iter().filter_map(|&plane| self.rim_of(plane))
+    }
+
+    /// The planes that a stage reads, or takes a rim from.
+    pub fn used_by(&self, stage: &Pass) -> impl Iterator<Item = usize> {
+        stage.reads().map(|read| read.source).chain(self.rims(stage))
     }
 
     /// The planes in memory that are needed, in the order of their first use.

@@ -1,6 +1,6 @@
 //! The wavefront: which row of each plane is made when, and for how long it is kept.
 
-use super::pipeline::{Flow, Origin};
+use super::pipeline::Flow;
 use super::{Y, Z};
 
 /// With the front at row `f` along z, a stage makes row `f - lag`.
@@ -24,11 +24,7 @@ impl Schedule {
             let reads = stage.reads().map(move |read| {
                 (read.source, read.offset[Z], if read.offset[Y] == 0 { 0 } else { publishing })
             });
-            let rims = stage.planes.iter().filter_map(|&plane| match flow.planes[plane].origin {
-                Origin::Stage { outside, .. } => Some((outside?, 0, 0)),
-                Origin::Memory => None,
-            });
-            reads.chain(rims)
+            reads.chain(flow.rims(stage).map(|rim| (rim, 0, 0)))
         };
         let (mut stage_lags, mut lags) = (vec![0; flow.stages.len()], vec![0; flow.planes.len()]);
         for (number, stage) in flow.live_stages() {

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 
 use halocline_ir::{Expr, Schedule as Loop, Simt, Stmt};
 
-use super::{Home, LINE, Line, Row, Tile, each, narrowed};
+use super::line::{Column, Line};
+use super::{Home, LINE, Row, Tile, each, narrowed};
 use crate::code::{Code, Reg, eq, lt};
 use crate::fuse::{Field, X, Z};
 
@@ -63,8 +64,8 @@ impl Tile<'_> {
             each(code, rows, Loop::Seq, |code, y| {
                 let at = Row { on_grid: [z, y], ..at };
                 let row = self.row(code, share.plane, share.home, at, [0; 3]);
-                let first =
-                    code.var(row.cell(share.first_column.get()).offset(share.skipped * LINE));
+                let first = row.cell(&Column::At(share.first_column.get()));
+                let first = code.var(first.offset(share.skipped * LINE));
                 code.count(share.lines.get(), Loop::Seq, |code, line| {
                     ask_for(code, first.get().offset(line * LINE))
                 });
@@ -77,7 +78,7 @@ impl Tile<'_> {
         if self.homes[plane] == Home::Input && !self.pipeline.flow.planes[plane].read {
             let ahead = Expr::i64(self.field(plane).strides[Z]);
             code.when(lt(side.0, side.1), |code| {
-                ask_for(code, row.cell(side.0.get()).offset(ahead))
+                ask_for(code, row.cell(&Column::At(side.0.get())).offset(ahead))
             });
         }
     }
