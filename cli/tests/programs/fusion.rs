@@ -117,9 +117,9 @@ fn a_small_grid_runs_in_patches_as_well_as_in_streams() {
 #[test]
 fn cells_keep_their_colours_in_every_kind_of_tile() {
     let program = solver("chequerboards");
-    for (variant, ranks) in [("0", 1), ("1", 3)] {
-        let profile =
-            profile_with(&program, simulated(ranks, 3), &[("HALOCLINE_VARIANT", variant)]);
+    let settings = [simulated(1, 3), simulated(3, 3), cpu(1, 3), cpu(1, 3).on([1, 2, 2])];
+    for (setting, variant) in settings.into_iter().zip(["0", "1"].into_iter().cycle()) {
+        let profile = profile_with(&program, setting, &[("HALOCLINE_VARIANT", variant)]);
         for at in ["main.c:17", "main.c:44", "main.c:62"] {
             assert_noted(&profile, at, "in each pass over memory");
         }

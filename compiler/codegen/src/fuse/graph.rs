@@ -194,16 +194,6 @@ impl Graph {
         self.needed(roots).into_iter().map(of).sum()
     }
 
-    /// A node's value, with an absolute value written out for the accumulator to see.
-    pub fn term(&self, id: NodeId, values: &Values) -> Expr {
-        match &self.nodes[id] {
-            Node::Op(expr @ Expr::Unary(UnOp::Abs, _)) => {
-                substitute(expr, |id| values[&id].clone())
-            }
-            _ => values[&id].clone(),
-        }
-    }
-
     /// Computes more `values` of one cell. `emit` gets each node, an operation with its operands
     /// filled in, and returns what holds its value.
     pub fn evaluate(

@@ -121,18 +121,11 @@ impl Accumulator {
     pub fn add_if(&self, code: &mut Code, counts: Option<Expr>, term: Expr) {
         let Slot { op, ty, .. } = self.slot;
         let identity = Expr::Const(op.identity(ty));
-        // An absolute value costs a comparison nothing, but to keep it takes the floating unit a turn.
-        let kept = match &term {
-            Expr::Unary(UnOp::Abs, signed) if ty == Ty::F64 => {
-                Some(((**signed).clone().bitcast(Ty::I64) & i64::MAX).bitcast(ty))
-            }
-            _ => None,
-        };
         let term = code.var(term);
         if let (State::Plain(so_far), true, Ty::F64) = (self.state, self.magnitudes, ty) {
             // The GPU has no instruction for a double's maximum, and with one zero this is exact.
             let larger = counts.into_iter().fold(gt(term, so_far), |a, b| a & b);
-            return code.set(so_far, larger.select(kept.unwrap_or(term.get()), so_far.get()));
+            return code.set(so_far, larger.select(term.get(), so_far.get()));
         }
         if let (State::Plain(so_far), Some(counts)) = (self.state, &counts) {
             // This becomes one instruction under a predicate.

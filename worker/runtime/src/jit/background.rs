@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::cache::{self, Cache};
 
 /// How long exit waits for code that the next run could use. A cold run may take a second longer than one at `--opt 0`.
-const GRACE: Duration = Duration::from_millis(600);
+const GRACE: Duration = Duration::from_millis(500);
 
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 /// The builds that exit waits for, by the key that says one took too long.

@@ -11,6 +11,8 @@ use crate::specialise::intersect;
 
 /// In two dimensions, rows are brought to the second cache this many before they are loaded.
 const PREFETCHED: i64 = 3;
+/// More fields than this keep memory busy anyway, and their addresses would cost registers.
+const MOST_PREFETCHED_FIELDS: usize = 6;
 
 impl Stream<'_> {
     /// Starts loading the row of a field that the front needs `ahead` steps from now.
@@ -26,6 +28,7 @@ impl Stream<'_> {
         let unused = domains
             .try_fold(field.cells(), |unused, domain| intersect(&unused, domain))
             .filter(|_| !self.flow.planes[plane].read);
+        let has_few_fields = self.pipeline.core_flow.inputs().len() <= MOST_PREFETCHED_FIELDS;
         for (row, cells) in (0..).zip(cells) {
             for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
                 let at = [z, row, vector * width];
@@ -43,7 +46,7 @@ impl Stream<'_> {
                     space,
                 );
                 let streams_rows = self.pipeline.dims == 2 && self.pipeline.spans(Z);
-                if streams_rows && unused.is_none() && vector == 0 {
+                if streams_rows && has_few_fields && unused.is_none() && vector == 0 {
                     later[Z] = self.clamped(Z, z + PREFETCHED, reach[Z], &(0..field.extents[Z]));
                     let later = self.address(base, field.offset, later, field.strides);
                     self.code.push(Stmt::Simt(Simt::Prefetch(later)));

@@ -75,8 +75,6 @@ pub fn schedule(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -> (Fu
                 before_loop: Vec::new(),
                 invariants: HashMap::new(),
                 is_invariant: HashSet::new(),
-                flags: Vec::new(),
-                flag_words: Vec::new(),
                 computed: HashMap::new(),
                 windows: Vec::new(),
                 borrowed: HashMap::new(),
@@ -125,9 +123,6 @@ struct Stream<'a> {
     before_loop: Vec<Stmt>,
     invariants: HashMap<Expr, Reg>,
     is_invariant: HashSet<VarId>,
-    /// Tests that do not change in the loop, and the words that have a bit for each.
-    flags: Vec<Expr>,
-    flag_words: Vec<Reg>,
     /// What this step has computed.
     computed: HashMap<Expr, Reg>,
 
@@ -348,32 +343,8 @@ impl Stream<'_> {
         let (fixed, moving): (Vec<_>, Vec<_>) = tests.into_iter().partition(|it| self.stays(it));
         let [fixed, moving] =
             [fixed, moving].map(|tests| tests.into_iter().reduce(|a, b| self.value(a & b)));
-        match (fixed, moving) {
-            // A thread has seven predicates, and the assembler spills the rest a bit at a time.
-            (Some(fixed), Some(moving)) if self.guarded => {
-                let (word, bit) = self.flag(fixed);
-                let word = self.value(moving.select(word.get(), Expr::int(Ty::U32, 0)));
-                self.value(ne(word & bit, 0))
-            }
-            (Some(fixed), Some(moving)) => self.value(fixed & moving),
-            (fixed, moving) => fixed.or(moving).unwrap_or(Expr::bool(true)),
-        }
-    }
-
-    /// The word and the bit that hold a test which does not change in the loop.
-    fn flag(&mut self, test: Expr) -> (Reg, i64) {
-        let at = self.flags.iter().position(|known| *known == test).unwrap_or(self.flags.len());
-        if at == 32 * self.flag_words.len() {
-            self.flag_words.push(self.code.unset(Ty::U32));
-            self.before_loop
-                .push(Stmt::Assign(self.flag_words[at / 32].var, Expr::int(Ty::U32, 0)));
-        }
-        let (word, bit) = (self.flag_words[at / 32], at as i64 % 32);
-        if at == self.flags.len() {
-            self.flags.push(test.clone());
-            self.before_loop.push(Stmt::Assign(word.var, word.get() | test.cast(Ty::U32) << bit));
-        }
-        (word, 1 << bit)
+        let both = fixed.into_iter().chain(moving).reduce(|a, b| self.value(a & b));
+        both.unwrap_or(Expr::bool(true))
     }
 
     fn stays(&self, expr: &Expr) -> bool {

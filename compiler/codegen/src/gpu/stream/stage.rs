@@ -84,7 +84,7 @@ impl Stream<'_> {
             made.push(self.code.var(value));
         }
         for &(slot, term) in &stage.terms {
-            let term = form.graph.term(form.ids[term], values);
+            let term = values[&form.ids[term]].clone();
             if self.sums[slot].ignores(&term) {
                 continue;
             }
