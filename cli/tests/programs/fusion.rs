@@ -128,6 +128,14 @@ fn cells_keep_their_colours_in_every_kind_of_tile() {
 }
 
 #[test]
+fn a_rank_reads_only_its_neighbours_on_a_torus() {
+    let program = solver("skewed_torus");
+    for setting in [cpu(3, 2), cpu(1, 3).on([1, 3, 1]), cpu(1, 2).on([2, 1, 2]), simulated(3, 2)] {
+        assert_noted(&profile(&program, setting), "main.c:14", "in each pass over memory");
+    }
+}
+
+#[test]
 fn a_large_kernel_goes_through_a_large_grid_in_bands() {
     let program = solver("wide_star");
     for (variant, setting) in [("0", simulated(1, 1)), ("1", simulated(1, 1).on([2, 2, 1]))] {

@@ -237,11 +237,16 @@ impl Tile<'_> {
             Home::Input => self.pipeline.input_of(field.buffer),
             Home::Output => self.pipeline.output_of(field.buffer),
         };
-        let cells = field.cells();
-        let bytes = clamp(z, &cells[Z]) * field.strides[Z]
-            + clamp(y, &cells[Y]) * field.strides[Y]
+        let bytes = self.nearest(field, Z, z) * field.strides[Z]
+            + self.nearest(field, Y, y) * field.strides[Y]
             + field.offset;
         let start = code.var(self.params.buffers[buffer].get().offset(bytes));
         Line { start, stride: field.strides[X], ty: field.ty, odd: None }
+    }
+
+    /// The cell of an array that stands for a neighbour beyond its edge. A read is made even where
+    /// its value is not used, and this is the one cell that the rank is then sure to hold.
+    fn nearest(&self, field: &Field, dim: usize, coordinate: Expr) -> Expr {
+        clamp(self.pipeline.wrapped(dim, coordinate), &field.cells()[dim])
     }
 }

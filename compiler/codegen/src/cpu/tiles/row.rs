@@ -140,14 +140,9 @@ impl Tile<'_> {
         middle
     }
 
-    /// A ring holds the neighbours on the torus, and an array holds them where they are.
-    fn offset(&self, read: &Read) -> [i64; 3] {
-        if self.homes[read.source] == Home::Input { read.distance() } else { read.offset }
-    }
-
     /// One for each read, and then one for each store.
     fn lines(&self, code: &mut Code, work: &Work, at: Row) -> Vec<Line> {
-        let reads = work.reads().map(|read| (read.source, self.offset(read)));
+        let reads = work.reads().map(|read| (read.source, read.offset));
         let all = reads.chain(work.stores.iter().map(|store| (store.0, [0; 3])));
         all.map(|(plane, offset)| self.row(code, plane, self.homes[plane], at, offset)).collect()
     }
@@ -197,9 +192,8 @@ impl Tile<'_> {
         x: &Column,
         known: &Range<i64>,
     ) -> Expr {
-        let beside = |shift: i64, valid: &Range<i64>| {
-            let is_safe = valid.start <= known.start + shift && known.end + shift <= valid.end;
-            if is_safe { x.beside(shift) } else { Column::At(clamp(x.get() + shift, valid)) }
+        let stays_in = |shift: i64, valid: &Range<i64>| {
+            valid.start <= known.start + shift && known.end + shift <= valid.end
         };
         let ([z, y], known) = (at.on_grid, std::slice::from_ref(known));
         match node {
@@ -214,9 +208,14 @@ impl Tile<'_> {
             }
             Node::Read(read) => {
                 let line = lines.next().expect("there is a line for each read");
-                let (valid, shift) = (self.field(read.source).cells(), self.offset(read)[X]);
-                let is_in_array = self.homes[read.source] == Home::Input;
-                line.load(&if is_in_array { beside(shift, &valid[X]) } else { x.beside(shift) })
+                let field = self.field(read.source);
+                // A ring holds the neighbours on the torus, and an array holds them where they are.
+                let (near, far) = (read.offset[X], read.distance()[X]);
+                line.load(&match self.homes[read.source] {
+                    Home::Input if stays_in(far, &field.cells()[X]) => x.beside(far),
+                    Home::Input => Column::At(self.nearest(field, X, x.get() + near)),
+                    _ => x.beside(near),
+                })
             }
             Node::Gather(gather) => {
                 let (valid, strides) = (&gather.within, gather.strides);
@@ -224,8 +223,9 @@ impl Tile<'_> {
                     + clamp(y.get(), &valid[Y]) * strides[Y]
                     + gather.offset;
                 let base = self.params.buffers[self.pipeline.input_of(gather.buffer)].get();
-                let column = beside(0, &valid[X]).get() * strides[X];
-                load(gather.ty, base.offset(row).offset(column), Space::Any)
+                let column =
+                    if stays_in(0, &valid[X]) { x.get() } else { clamp(x.get(), &valid[X]) };
+                load(gather.ty, base.offset(row).offset(column * strides[X]), Space::Any)
             }
             Node::Op(expr) => expr.clone(),
         }
