@@ -269,18 +269,40 @@ fn a_pass_has_one_exchange() {
     );
 }
 
-/// A row is so short that MPI sends it unasked. So of two neighbours the later finds its halo
-/// waiting, however the two are scheduled.
+/// A row has 128 bytes: Open MPI completes a send of under 256 without the receiver. So the later
+/// of two neighbours finds its halo waiting and its own row gone, even when they share one core.
 #[test]
 fn an_exchange_lies_inside_the_interior() {
-    let profile = profile(&example("examples/jacobi"), cpu(2, 0));
-    let spans = |lane: &'static str| {
-        each(&profile, "traceEvents").filter(move |event| event["cat"] == lane)
+    let program = Program::from_source(
+        r#"#include <stdio.h>
+        int main(void) {
+            static double a[400][16], b[400][16];
+            for (int j = 0; j < 400; j++)
+                for (int i = 0; i < 16; i++) a[j][i] = (7 * j + i) % 13;
+            #pragma acc data copy(a, b)
+            for (int step = 0; step < 50; step++) {
+                #pragma acc parallel loop
+                for (int j = 1; j < 399; j++)
+                    for (int i = 0; i < 16; i++) b[j][i] = (a[j - 1][i] + a[j + 1][i]) / 2;
+                #pragma acc parallel loop
+                for (int j = 1; j < 399; j++)
+                    for (int i = 0; i < 16; i++) a[j][i] = b[j][i];
+            }
+            printf("%a %a\n", a[199][3], a[200][3]);
+        }"#,
+    );
+    program.build();
+    let hidden_exchanges = |overlap| {
+        let profile = profile_with(&program, cpu(2, 0), &[("HALOCLINE_OVERLAP", overlap)]);
+        let spans = |lane: &'static str| {
+            each(&profile, "traceEvents").filter(move |event| event["cat"] == lane)
+        };
+        let lies_in = |halo: &Value, own: &Value| {
+            (&own["pid"], &own["ts"]) == (&halo["pid"], &halo["ts"])
+                && halo["dur"].as_f64() < own["dur"].as_f64()
+        };
+        spans("halo").filter(|halo| spans("interior").any(|own| lies_in(halo, own))).count()
     };
-    let end = |event: &Value| event["ts"].as_f64().unwrap() + event["dur"].as_f64().unwrap();
-    assert!(spans("halo").any(|halo| {
-        spans("interior").any(|own| {
-            (&own["pid"], &own["ts"]) == (&halo["pid"], &halo["ts"]) && end(halo) <= end(own)
-        })
-    }));
+    assert_ne!(hidden_exchanges("1"), 0);
+    assert_eq!(hidden_exchanges("0"), 0);
 }
