@@ -125,7 +125,7 @@ impl Directory {
     fn homes_of(&self, buffer: BufferId, bytes: Range<u64>) -> Vec<(Rank, Piece)> {
         let layout = &self.entries[&buffer].layout;
         let blocks = layout.shape.blocks_of(bytes);
-        let ranks = if self.me == 0 { layout.owners(&blocks) } else { vec![self.me] };
+        let ranks = if self.me == 0 { layout.owners(0, &blocks) } else { vec![self.me] };
         let mut pieces = Vec::new();
         for rank in ranks {
             let own = Region::common(&blocks, layout.home(rank).as_slice());

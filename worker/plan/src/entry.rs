@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rangemap::RangeSet;
 
-use crate::grid::{Grid, Ranks};
+use crate::grid::Ranks;
 use crate::layout::Layout;
 use crate::piece::Piece;
 use crate::region::{Block, Region};
@@ -78,9 +78,9 @@ impl Entry {
         };
         let (own, home) = (touched_by(me), Region::common(&scarce, layout.home(me).as_slice()));
         let users =
-            split.grid.search(&|ranks| touched(ranks).iter().any(|block| home.meets(block)));
+            split.grid.search(me, &|ranks| touched(ranks).iter().any(|block| home.meets(block)));
         let inwards = layout
-            .owners(&own)
+            .owners(me, &own)
             .into_iter()
             .filter(|&from| from != me)
             .map(|from| ((from, me), share(&own, from)));
@@ -129,7 +129,7 @@ impl Entry {
         };
         let partners = |own: &Layout, other: &Layout| {
             let own = home(own, me);
-            let found = Grid::search(other.grid(), &|ranks| {
+            let found = other.grid().search(me, &|ranks| {
                 other.homes_in(shape, ranks).iter().any(|block| own.meets(block))
             });
             found.into_iter().filter(|&rank| rank != me)

@@ -53,9 +53,11 @@ impl Grid {
         (rank < p * q * r).then(|| [rank / (q * r), rank / r % q, rank % r].map(|at| at..at + 1))
     }
 
-    /// The ranks for which `holds` is true, in a time that goes by their number and not by the
-    /// grid's. It must be true of every box around such a rank.
-    pub fn search(self, holds: &impl Fn(&Ranks) -> bool) -> Vec<Rank> {
+    /// The ranks for which `holds` is true, in rising order. It must be true of every box around
+    /// such a rank. Those next to `near` or at the grid's ends take no longer to find in a larger
+    /// grid, and others are found by halving.
+    pub fn search(self, near: Rank, holds: &impl Fn(&Ranks) -> bool) -> Vec<Rank> {
+        let near = self.place(near).map_or([0; 3], |place| place.map(|at| at.start));
         let (mut found, mut boxes) = (Vec::new(), vec![self.0.map(|count| 0..count)]);
         while let Some(ranks) = boxes.pop() {
             if !holds(&ranks) {
@@ -67,8 +69,11 @@ impl Grid {
                 );
                 continue;
             };
+            let Range { start, end } = ranks[axis];
+            let likely = [near[axis].saturating_sub(1), near[axis] + 2, 1, self.0[axis] - 1];
+            let cut = likely.into_iter().find(|&cut| start < cut && cut < end);
             let (mut lower, mut upper) = (ranks.clone(), ranks);
-            lower[axis].end = lower[axis].start.midpoint(lower[axis].end);
+            lower[axis].end = cut.unwrap_or(start.midpoint(end));
             upper[axis].start = lower[axis].end;
             boxes.extend([upper, lower]);
         }

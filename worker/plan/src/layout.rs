@@ -92,9 +92,9 @@ impl Layout {
         }
     }
 
-    /// The ranks that are home to any of these blocks.
-    pub fn owners(&self, blocks: &[Block]) -> Vec<Rank> {
-        self.grid().search(&|ranks| {
+    /// The ranks that are home to any of these blocks. Those beside `near` are the soonest found.
+    pub fn owners(&self, near: Rank, blocks: &[Block]) -> Vec<Rank> {
+        self.grid().search(near, &|ranks| {
             let homes = self.homes(ranks);
             blocks.iter().any(|block| block.meets(&homes))
         })

@@ -232,7 +232,7 @@ fn follow(work: Work, anchor: &Access, layout: &Layout, axis: usize) -> Option<D
         let span: i128 = crossing.into_iter().map(length).sum();
         let byte = first.rem_euclid(around);
         let holds = |ranks: &Ranks| (cut(ranks[0].start)..cut(ranks[0].end)).contains(&byte);
-        let owner = *Grid([ranks, 1, 1]).search(&holds).first()?;
+        let owner = *Grid([ranks, 1, 1]).search(0, &holds).first()?;
         return (span <= i128::from(NARROW) * step).then_some(Deal::One(owner));
     };
     if length(leading) > around + 2 * pitch {

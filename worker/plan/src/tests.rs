@@ -1,5 +1,6 @@
 //! Questions put to the plans of every rank at once.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
@@ -8,6 +9,7 @@ use halocline_codegen::access::{Access, Spread};
 use halocline_codegen::specialise::{IndexBox, intersect, volume};
 use halocline_ir::{Span, Ty};
 
+use crate::grid::{Grid, Ranks};
 use crate::{BufferId, Directory, Plan, Reach, Topology, Transfer, Unsplit, Work};
 
 const BUFFERS: [BufferId; 2] = [BufferId(0), BufferId(1)];
@@ -177,6 +179,36 @@ fn on_2560_ranks_every_needed_cell_arrives_and_no_other() {
             assert!(plan.moves.iter().all(Vec::is_empty) && plan.returns.is_empty());
             assert!(10 * volume(plan.interior.as_ref().unwrap()) > 9 * volume(part));
         }
+    }
+}
+
+#[test]
+fn neighbours_take_as_many_tests_to_find_in_any_grid() {
+    // On a torus, so that a corner's neighbours lie at the far ends.
+    let tests = |side: usize, at: usize| {
+        let (beside, tests) = ([side - 1, 0, 1].map(|step| (at + step) % side), Cell::new(0));
+        let found = Grid([side; 3]).search((at * side + at) * side + at, &|ranks| {
+            tests.set(tests.get() + 1);
+            ranks.iter().all(|range| beside.iter().any(|it| range.contains(it)))
+        });
+        assert_eq!(found.len(), 27);
+        tests.get()
+    };
+    assert_eq!(tests(8, 4), tests(1000, 617));
+    assert_eq!(tests(8, 0), tests(1000, 0));
+    assert_eq!(tests(8, 7), tests(1000, 999));
+}
+
+#[test]
+fn a_search_finds_the_same_ranks_from_anywhere() {
+    let wanted = [1, 17, 18, 64, 101, 134];
+    let grid = Grid([9, 3, 5]);
+    let holds = |ranks: &Ranks| {
+        let inside = |place: Ranks| (0..3).all(|axis| ranks[axis].contains(&place[axis].start));
+        wanted.iter().any(|&rank| inside(grid.place(rank).unwrap()))
+    };
+    for near in 0..140 {
+        assert_eq!(grid.search(near, &holds), wanted);
     }
 }
 
