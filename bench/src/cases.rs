@@ -62,6 +62,7 @@ const POISSON: (&str, &str) = ("poisson with a norm", "tests/fusion/sum_residual
 const TORUS: (&str, &str) = ("heat on a torus", "tests/fusion/periodic.c");
 const RED_BLACK: (&str, &str) = ("red-black", "tests/fusion/four_colours.c");
 const STRUCTS: (&str, &str) = ("reaction in structs", "tests/fusion/structs.c");
+const MASKED: (&str, &str) = ("masked reaction", "tests/fusion/masked_reaction.c");
 const PI: (&str, &str) = ("pi", "bench/programs/pi.c");
 
 const fn case(
@@ -98,6 +99,7 @@ pub const GPU: &[Case] = &[
     case(STRUCTS, &[8192, 8192], "double", 2000, (3, 1), &[Roofline(48.0)]),
     case(JACOBI, &[1000, 1000], "double", 1500, (3, 1), &[Generic]),
     case(LATTICE, &[1000, 1000], "double", 600, (3, 1), &[Generic]),
+    case(MASKED, &[1000, 1000], "float", 1500, (3, 1), &[Generic]),
     case(PI, &[1_000_000_000], "double", 400, (3, 1), &[TreeSum]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 1), &[LiteralCuda]),
     case(JACOBI, &[16384, 16384], "double", 300, (1, 2), &[OneRank]),
@@ -117,6 +119,7 @@ pub const CPU: &[Case] = &[
     case(STRUCTS, &[4096, 4096], "double", 60, (3, 1), &[Gcc("")]),
     case(JACOBI, &[1000, 1000], "double", 500, (3, 1), &[Generic]),
     case(LATTICE, &[1000, 1000], "double", 100, (3, 1), &[Generic]),
+    case(MASKED, &[1000, 1000], "float", 500, (3, 1), &[Generic]),
     case(JACOBI, &[4096, 4096], "double", 80, (1, 1), &[Gcc("")]),
 ];
 
