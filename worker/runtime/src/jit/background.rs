@@ -1,12 +1,13 @@
 //! The threads that build code, and what becomes of them when the program exits.
 //!
-//! The driver loads its assembler late, so `exit` would destroy that before any handler of ours runs,
-//! under the threads that are using it. So the handlers that those threads register are dropped.
+//! The driver may load its assembler late, and `exit` would then destroy that before any handler of ours
+//! runs, under the threads that are using it. So the handlers that those threads register are dropped.
+//! What was registered before the program started never runs, since our own handler ends the process.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,6 @@ const GRACE: Duration = Duration::from_millis(500);
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 /// The builds that exit waits for, by the key that says one took too long.
 static AWAITED: Mutex<BTreeMap<String, Arc<Cache>>> = Mutex::new(BTreeMap::new());
-static HAS_REFUSED_A_HANDLER: AtomicBool = AtomicBool::new(false);
 thread_local!(static IN_BACKGROUND: Cell<bool> = const { Cell::new(false) });
 
 pub fn is_building() -> bool {
@@ -53,7 +53,6 @@ unsafe extern "C" fn __cxa_atexit(
     type Register =
         unsafe extern "C" fn(unsafe extern "C" fn(*mut c_void), *mut c_void, *mut c_void) -> c_int;
     if IN_BACKGROUND.get() {
-        HAS_REFUSED_A_HANDLER.store(true, Ordering::Release);
         return 0;
     }
     static NEXT: OnceLock<Register> = OnceLock::new();
@@ -94,8 +93,6 @@ pub fn linger_at_exit() {
     impl Drop for Guard {
         fn drop(&mut self) {
             linger();
-            // An assembler that went round `__cxa_atexit` above is about to be destroyed.
-            wait_while(|| is_building() && !HAS_REFUSED_A_HANDLER.load(Ordering::Acquire));
         }
     }
     thread_local!(static GUARD: Guard = const { Guard });
@@ -104,14 +101,10 @@ pub fn linger_at_exit() {
 
 fn linger() {
     let start = Instant::now();
-    wait_while(|| !awaited().is_empty() && start.elapsed() < GRACE);
-    awaited().iter().for_each(|(key, cache)| cache.put(key, &[]));
-}
-
-fn wait_while(is_so: impl Fn() -> bool) {
-    while is_so() {
+    while !awaited().is_empty() && start.elapsed() < GRACE {
         std::thread::sleep(Duration::from_millis(1));
     }
+    awaited().iter().for_each(|(key, cache)| cache.put(key, &[]));
 }
 
 #[cfg(test)]
@@ -140,7 +133,7 @@ mod tests {
     }
 
     #[test]
-    fn exit_waits_in_vain_only_once_for_a_build() {
+    fn exit_leaves_a_slow_build_behind_and_does_not_wait_for_it_again() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Arc::new(Cache::at(Some(folder.path().into()), 1 << 20));
         let is_awaited = |build| {
@@ -149,9 +142,12 @@ mod tests {
         };
 
         let endless = Awaited::new(&cache, "slow");
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        in_background(move || assert!(released.recv().is_err()));
         drop(Awaited::new(&cache, "quick"));
-        linger();
-        drop(endless);
+        std::thread::spawn(linger_at_exit).join().unwrap();
+        assert!(is_building());
+        drop((endless, release));
         assert_eq!((is_awaited("slow"), is_awaited("quick")), (false, true));
     }
 }
