@@ -106,6 +106,7 @@ pub const GPU: &[Case] = &[
     case(JACOBI, &[4096, 4096], "double", 5000, (1, 1), &[LiteralCuda]),
     case(JACOBI, &[4096, 4096], "double", 200, (1, 2), &[Exchange("staged")]),
     case(JACOBI, &[4096, 4096], "double", 200, (1, 2), &[Exchange("peer")]),
+    case(JACOBI, &[4096, 4096], "double", 200, (1, 2), &[Exchange("shared")]),
     case(HEAT_2D, &[16384, 16384], "double", 600, (1, 1), &[Roofline(16.0)]),
     case(HEAT_3D, &[512, 512, 512], "double", 1200, (1, 1), &[Roofline(16.0)]),
 ];

@@ -50,10 +50,40 @@ fn flat_loops_work_on_arrays_that_lie_in_blocks() {
 #[test]
 fn every_transport_gives_the_same_bits_with_overlap_and_without() {
     let program = built("examples/life");
-    for (transport, overlap) in [("staged", "0"), ("direct", "1"), ("peer", "1")] {
+    for (transport, overlap) in [("staged", "0"), ("direct", "1"), ("peer", "1"), ("shared", "1")] {
         let environment = [("HALOCLINE_TRANSPORT", transport), ("HALOCLINE_OVERLAP", overlap)];
         let profile = check(&program, cpu(1, 0).on([2, 2, 1]), &environment);
         assert_eq!(profile["transports"][0], transport);
+    }
+}
+
+#[test]
+fn every_transport_takes_halos_that_outgrow_the_first_mailbox() {
+    let program = Program::from_source(
+        r#"#include <stdio.h>
+        #define NX 100000
+        int main(void) {
+            static long a[96][NX], b[96][NX];
+            long total = 0;
+            #pragma acc data create(a, b)
+            {
+                #pragma acc parallel loop collapse(2)
+                for (int j = 0; j < 96; j++)
+                    for (int i = 0; i < NX; i++) a[j][i] = (long)j * NX + i;
+                #pragma acc parallel loop collapse(2) reduction(+:total)
+                for (int j = 24; j < 72; j++)
+                    for (int i = 0; i < NX; i++) total += b[j][i] = a[j - 24][i] + a[j + 24][i];
+            }
+            printf("%ld\n", total);
+        }"#,
+    );
+    // Each number below 96 NX is added once.
+    program.add("expected", "46079995200000\n");
+    program.build();
+    for transport in ["staged", "direct", "peer", "shared"] {
+        let profile =
+            check(&program, cpu(1, 0).on([2, 1, 1]), &[("HALOCLINE_TRANSPORT", transport)]);
+        assert_eq!(profile["ranks"][0]["halo_bytes_sent"], 24 * 100_000 * 8);
     }
 }
 

@@ -23,6 +23,7 @@ pub enum TransportKind {
     Staged,
     Direct,
     Peer,
+    Shared,
 }
 
 impl FromStr for TransportKind {

@@ -165,6 +165,12 @@ impl Comm {
         Ok(value)
     }
 
+    /// Tells every rank whether something holds on all.
+    pub fn all(&self, holds: bool) -> Result<bool> {
+        let holds = self.gather(holds, |all, one| *all &= one)?;
+        self.agree(|| holds)
+    }
+
     /// Merges a value from every rank. Only rank 0 gets the whole.
     pub fn gather<T>(&self, mut value: T, merge: impl Fn(&mut T, T)) -> Result<T>
     where

@@ -277,6 +277,12 @@ impl Device for Card {
         Ok(unsafe { obtain(|memory| sys::cuMemHostAlloc(memory, bytes, 0)) }?.cast())
     }
 
+    fn pin_mapping(&self, range: Range<u64>) -> Result<()> {
+        let bytes = (range.end - range.start) as usize;
+        // SAFETY: the driver checks the range.
+        check(unsafe { sys::cuMemHostRegister_v2(range.start as *mut c_void, bytes, 0) })
+    }
+
     unsafe fn unpin(&self, memory: *mut u8, _: usize) -> Result<()> {
         // SAFETY: as the caller promises.
         check(unsafe { sys::cuMemFreeHost(memory.cast()) })

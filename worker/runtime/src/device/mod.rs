@@ -17,7 +17,7 @@ use halocline_codegen::fuse::Machine;
 use halocline_codegen::gpu::Geometry;
 
 pub use gpu::{Gpu, list_gpus};
-pub use staging::Staging;
+pub use staging::{Staging, open_shared_staging, shared_staging};
 
 use crate::comm::Comm;
 use crate::config::{DeviceKind, Switches};
@@ -52,7 +52,7 @@ pub enum Mark {
     Cuda(Arc<cuda::Event>),
 }
 
-/// Device memory that the other ranks of the node may be able to open. It is never freed.
+/// Memory that the other ranks of the node may be able to open. It is never freed.
 pub struct Mailbox {
     pub start: u64,
     pub bytes: u64,
@@ -109,6 +109,10 @@ pub trait Device: Send {
 
     /// Host memory that copies to and from can overlap with work. It lives until `unpin`.
     fn pin(&self, bytes: usize) -> Result<*mut u8>;
+    /// Makes a mapping that is never undone as good for copies as memory from `pin`.
+    fn pin_mapping(&self, _range: Range<u64>) -> Result<()> {
+        Ok(())
+    }
     /// # Safety
     /// The memory must come from `pin`, and no copy may still use it.
     unsafe fn unpin(&self, memory: *mut u8, bytes: usize) -> Result<()>;

@@ -1,10 +1,10 @@
-//! Pinned host memory that grows on demand.
+//! Pinned host memory: a rank's own, which grows on demand, or shared within a node.
 
 use std::ops::Range;
 
 use anyhow::Result;
 
-use super::{Device, Stream};
+use super::{Device, Mailbox, Stream, pages};
 
 pub struct Staging {
     start: *mut u8,
@@ -37,4 +37,15 @@ impl Staging {
         assert!(range.start <= range.end && range.end <= self.bytes);
         std::ptr::slice_from_raw_parts_mut(self.start.wrapping_add(range.start), range.len())
     }
+}
+
+pub fn shared_staging(device: &dyn Device, bytes: u64) -> Result<Mailbox> {
+    let staging = pages::mailbox(bytes)?;
+    device.pin_mapping(staging.start..staging.start + bytes).map(|()| staging)
+}
+
+/// The address here of another rank's.
+pub fn open_shared_staging(device: &dyn Device, handle: &[u8]) -> Result<u64> {
+    let range = pages::open_mailbox(handle)?;
+    device.pin_mapping(range.clone()).map(|()| range.start)
 }

@@ -12,7 +12,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use halocline_plan::Rank;
 
-use crate::comm::{Comm, Tag, World};
+use crate::comm::{Comm, World};
 use crate::config::{DeviceKind, TransportKind};
 use crate::device::{Device, Mailbox, Mark, Staging};
 
@@ -55,24 +55,25 @@ impl Transports {
         comm: &Comm,
         mailbox: &Mailbox,
     ) -> Result<Transports> {
-        let peers = peer::Peer::default();
-        // Within one card a copy has to wait for its process's turn, and one through the host does not.
-        let has_own_gpu = comm.agree(|| kind == DeviceKind::Gpu && !device.is_shared())?;
-        let tries_peers = wanted.map_or(has_own_gpu, |wanted| wanted == TransportKind::Peer);
-        let mut reached = tries_peers;
-        let others = || comm.neighbours.iter().filter(|&&other| tries_peers && other != comm.rank);
-        others().for_each(|&other| comm.world().send(other, Tag::Invitation, &mailbox.handle));
-        for &other in others() {
-            reached &= peers.open(device, comm.world().receive(other, Tag::Invitation)).is_ok();
-        }
-        let addressable = kind != DeviceKind::Gpu || comm.world().is_cuda_aware();
-        let all =
-            comm.gather([reached, addressable], |all, [a, b]| *all = [all[0] && a, all[1] && b])?;
-        let [reached, addressable] = comm.agree(|| all)?;
+        use TransportKind::{Peer, Shared};
+        let is_near = |kind| matches!(kind, Peer | Shared);
+        let tried = comm.agree(|| match wanted {
+            Some(wanted) => Vec::from_iter(is_near(wanted).then_some(wanted)),
+            None if kind != DeviceKind::Gpu => Vec::new(),
+            // Within one card a copy has to wait for its process's turn, and one through the host does not.
+            None if device.is_shared() => vec![Shared],
+            None => vec![Peer, Shared],
+        })?;
+        let connect = |kind| {
+            let way = peer::Peer::connect(kind, device, comm, mailbox).transpose()?;
+            Some(way.map(|way| (kind, way)))
+        };
+        let near = tried.into_iter().find_map(connect).transpose()?;
+        let addressable = comm.all(kind != DeviceKind::Gpu || comm.world().is_cuda_aware())?;
 
         ensure!(
-            reached || wanted != Some(TransportKind::Peer),
-            "the ranks of a node cannot open each other's device memory"
+            near.is_some() || !wanted.is_some_and(is_near),
+            "the ranks of a node cannot open each other's memory"
         );
         ensure!(
             addressable || wanted != Some(TransportKind::Direct),
@@ -80,7 +81,7 @@ impl Transports {
         );
         // The simulator stands for a GPU under the MPI that most machines have.
         let far = match wanted {
-            Some(wanted) if wanted != TransportKind::Peer => wanted,
+            Some(wanted) if !is_near(wanted) => wanted,
             _ if addressable && kind != DeviceKind::PtxSim => TransportKind::Direct,
             _ => TransportKind::Staged,
         };
@@ -90,11 +91,9 @@ impl Transports {
                 _ => Box::new(staged::Staged(Staging::new())),
             }
         };
-        Ok(match reached {
-            true => {
-                Transports { kinds: [TransportKind::Peer, far], ways: [Box::new(peers), plain()] }
-            }
-            false => Transports { kinds: [far; 2], ways: [plain(), plain()] },
+        Ok(match near {
+            Some((near, way)) => Transports { kinds: [near, far], ways: [Box::new(way), plain()] },
+            None => Transports { kinds: [far; 2], ways: [plain(), plain()] },
         })
     }
 

@@ -1,34 +1,76 @@
-//! Within a node, a rank copies straight into its neighbour's mailbox.
+//! Within a node, a rank copies straight into its neighbour's memory: into the mailbox (`peer`), or
+//! into pinned memory that mirrors it (`shared`).
 //!
 //! MPI carries only the invitation, which says where, and the word that it is done.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::{Message, Transit, Transport};
-use crate::comm::Tag;
-use crate::device::{Device, Mark, Stream};
+use crate::comm::{Comm, Tag};
+use crate::config::TransportKind;
+use crate::device::{Device, Mailbox, Mark, Stream, open_shared_staging, shared_staging};
 
-#[derive(Default)]
 pub struct Peer {
-    /// The address here of each mailbox, by its handle.
+    mirror: Option<Mailbox>,
+    /// The address here of each mailbox or mirror, by its handle.
     opened: RefCell<FxHashMap<Vec<u8>, u64>>,
 }
 
 impl Peer {
-    pub fn open(&self, device: &dyn Device, handle: Vec<u8>) -> Result<u64> {
+    /// Every rank calls this. Either all get one, or none does.
+    pub fn connect(
+        kind: TransportKind,
+        device: &dyn Device,
+        comm: &Comm,
+        mailbox: &Mailbox,
+    ) -> Result<Option<Peer>> {
+        let mirror = (kind == TransportKind::Shared).then(|| shared_staging(device, mailbox.bytes));
+        let mut reached = !matches!(mirror, Some(Err(_)));
+        let peer = Peer { mirror: mirror.and_then(Result::ok), opened: RefCell::default() };
+        let handle = if reached { &peer.inbox(mailbox).handle[..] } else { &[] };
+        let others = || comm.neighbours.iter().filter(|&&other| other != comm.rank);
+        others().for_each(|&other| comm.world().send(other, Tag::Invitation, handle));
+        for &other in others() {
+            reached &= peer.open(device, comm.world().receive(other, Tag::Invitation)).is_ok();
+        }
+        Ok(comm.all(reached)?.then_some(peer))
+    }
+
+    /// What neighbours copy into.
+    fn inbox<'a>(&'a self, mailbox: &'a Mailbox) -> &'a Mailbox {
+        self.mirror.as_ref().unwrap_or(mailbox)
+    }
+
+    fn open(&self, device: &dyn Device, handle: Vec<u8>) -> Result<u64> {
         let mut opened = self.opened.borrow_mut();
         if let Some(&start) = opened.get(&handle) {
             return Ok(start);
         }
-        let start = device.open_mailbox(&handle)?;
+        let start = match self.mirror {
+            Some(_) => open_shared_staging(device, &handle),
+            None => device.open_mailbox(&handle),
+        }?;
         Ok(*opened.entry(handle).or_insert(start))
     }
 }
 
+fn on_host(address: u64, bytes: &Range<u64>) -> *mut [u8] {
+    std::ptr::slice_from_raw_parts_mut(address as *mut u8, (bytes.end - bytes.start) as usize)
+}
+
 impl Transport for Peer {
+    /// A mirror that is outgrown stays, since neighbours have it open.
+    fn reserve(&mut self, device: &dyn Device, bytes: u64) -> Result<()> {
+        if let Some(mirror) = self.mirror.as_mut().filter(|mirror| bytes > mirror.bytes) {
+            *mirror = shared_staging(device, bytes.next_power_of_two())?;
+        }
+        Ok(())
+    }
+
     fn send<'a>(&'a self, message: Message<'a>) -> Result<Transit<'a>> {
         let Message { device, world, mailbox, peer, bytes, .. } = message;
         let mut copied: Option<Mark> = None;
@@ -37,13 +79,12 @@ impl Transport for Peer {
                 && let Some(invitation) = world.try_receive(peer, Tag::Invitation)
             {
                 let (handle, offset): (Vec<u8>, u64) = postcard::from_bytes(&invitation)?;
-                let to = self.open(device, handle)? + offset;
-                device.copy_across(
-                    Stream::Rim,
-                    to,
-                    mailbox.start + bytes.start,
-                    bytes.end - bytes.start,
-                )?;
+                let (to, from) = (self.open(device, handle)? + offset, mailbox.start + bytes.start);
+                match self.mirror {
+                    // SAFETY: the neighbour has set this part aside, and it stays mapped.
+                    Some(_) => unsafe { device.copy_out(Stream::Rim, on_host(to, &bytes), from) },
+                    None => device.copy_across(Stream::Rim, to, from, bytes.end - bytes.start),
+                }?;
                 copied = Some(device.mark(Stream::Rim)?);
             }
             let done = copied.as_ref().map_or(Ok(false), Mark::has_passed)?;
@@ -55,18 +96,21 @@ impl Transport for Peer {
     }
 
     fn receive<'a>(&'a self, message: Message<'a>) -> Result<Transit<'a>> {
-        let Message { world, mailbox, peer, bytes, ready, .. } = message;
+        let Message { device, world, mailbox, peer, bytes, ready } = message;
         let mut invited = false;
         Ok(Box::new(move || {
             if !invited && ready.has_passed()? {
-                world.send(
-                    peer,
-                    Tag::Invitation,
-                    &postcard::to_stdvec(&(&mailbox.handle, bytes.start))?,
-                );
+                let invitation = postcard::to_stdvec(&(&self.inbox(mailbox).handle, bytes.start))?;
+                world.send(peer, Tag::Invitation, &invitation);
                 invited = true;
             }
-            Ok(invited && world.try_receive(peer, Tag::Data).is_some())
+            let has_come = invited && world.try_receive(peer, Tag::Data).is_some();
+            if let Some(mirror) = self.mirror.as_ref().filter(|_| has_come) {
+                let from = on_host(mirror.start + bytes.start, &bytes);
+                // SAFETY: a mirror stays mapped.
+                unsafe { device.copy_in(Stream::Rim, mailbox.start + bytes.start, from) }?;
+            }
+            Ok(has_come)
         }))
     }
 }
