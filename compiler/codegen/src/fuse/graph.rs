@@ -1,16 +1,16 @@
 //! A stage's arithmetic for one cell, with no control flow left in it.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use halocline_ir::{BinOp, Expr, Ty, UnOp, Value, VarId};
+use rustc_hash::FxHashMap;
 
 use super::Read;
 use crate::access::{Spread, hull_of};
 use crate::specialise::IndexBox;
 
 pub type NodeId = usize;
-pub type Values = HashMap<NodeId, Expr>;
+pub type Values = FxHashMap<NodeId, Expr>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
@@ -50,7 +50,7 @@ impl Gather {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    numbers: HashMap<Node, NodeId>,
+    numbers: FxHashMap<Node, NodeId>,
 }
 
 impl Graph {
@@ -151,6 +151,7 @@ impl Graph {
         mut leaf: impl FnMut(NodeId, &Node) -> Option<Node>,
     ) -> (Graph, Vec<NodeId>) {
         let (mut graph, mut ids) = (Graph::default(), Vec::new());
+        graph.numbers.reserve(self.nodes.len());
         for (id, node) in self.nodes.iter().enumerate() {
             ids.push(match (leaf(id, node), node) {
                 (None, Node::Op(expr)) => {

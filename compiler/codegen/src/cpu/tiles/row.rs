@@ -163,7 +163,7 @@ impl Tile<'_> {
         let schedule = if span.is_middle { Loop::Independent } else { Loop::Seq };
         each(code, cells, schedule, |code, index| {
             let x = span.half.map_or(Column::At(index.get()), |half| Column::InPair(index, half));
-            let (mut lines, mut values) = (lines.iter().copied(), Values::new());
+            let (mut lines, mut values) = (lines.iter().copied(), Values::default());
             work.graph.evaluate(&work.order, &mut values, |node| {
                 code.var(self.value(node, &mut lines, at, &x, span.columns)).get()
             });

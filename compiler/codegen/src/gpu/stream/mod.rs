@@ -11,9 +11,10 @@ mod needs;
 mod patch;
 mod stage;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use halocline_ir::{Expr, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use memory::{load_cells, store_cells, widest_vector};
 pub use needs::{most_registers, published_rows, registers, rows_read_by};
@@ -73,11 +74,11 @@ pub fn schedule(pipeline: &Pipeline, columns: i64, rows: i64, warps: i64) -> (Fu
                 step: 0,
                 first_inner,
                 before_loop: Vec::new(),
-                invariants: HashMap::new(),
-                is_invariant: HashSet::new(),
-                computed: HashMap::new(),
+                invariants: FxHashMap::default(),
+                is_invariant: FxHashSet::default(),
+                computed: FxHashMap::default(),
                 windows: Vec::new(),
-                borrowed: HashMap::new(),
+                borrowed: FxHashMap::default(),
                 shared: BTreeMap::new(),
                 half: lane,
             };
@@ -121,15 +122,15 @@ struct Stream<'a> {
     /// Variables before this one, but for the front, do not change in the loop.
     first_inner: u32,
     before_loop: Vec<Stmt>,
-    invariants: HashMap<Expr, Reg>,
-    is_invariant: HashSet<VarId>,
+    invariants: FxHashMap<Expr, Reg>,
+    is_invariant: FxHashSet<VarId>,
     /// What this step has computed.
-    computed: HashMap<Expr, Reg>,
+    computed: FxHashMap<Expr, Reg>,
 
     /// By plane, the newest row first.
     windows: Vec<VecDeque<Cells>>,
     /// Cells of other threads that this step has fetched, by plane, age, row and column.
-    borrowed: HashMap<(usize, usize, i64, i64), Reg>,
+    borrowed: FxHashMap<(usize, usize, i64, i64), Reg>,
     /// Where in a half of the shared memory each published row lies.
     shared: BTreeMap<(usize, usize, i64), i64>,
     /// The half that this step uses: a fast warp may publish while a slow one still reads.

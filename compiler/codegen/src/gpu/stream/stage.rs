@@ -18,7 +18,7 @@ impl Stream<'_> {
         let mut by_colour: BTreeMap<_, Vec<Cell>> = BTreeMap::new();
         for (row, column) in (0..rows * columns).map(|cell| (cell / columns, cell % columns)) {
             let colour = colour_of([self.step - lag, row, column], self.colours);
-            by_colour.entry(colour).or_default().push(([-lag, row, column], Values::new()));
+            by_colour.entry(colour).or_default().push(([-lag, row, column], Values::default()));
         }
         let mut made = BTreeMap::new();
         for (colour, mut cells) in by_colour {
