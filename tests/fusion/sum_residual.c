@@ -21,18 +21,19 @@ int main(void)
     double *u = malloc(8 * cells), *next = malloc(8 * cells), *f = malloc(8 * cells), norm = 1;
     for (size_t at = 0; at < cells; at++)
         u[at] = noise(at), next[at] = noise(at + 7), f[at] = noise(3 * at);
+    double all_norms = 0;
     int step = 0;
 #pragma acc enter data copyin(u[:cells], next[:cells], f[:cells])
     double start = seconds();
     for (; step < STEPS && norm > 1e-12; step++) {
-        norm = sweep(NX, NY, 0.01, u, next, f);
+        all_norms += norm = sweep(NX, NY, 0.01, u, next, f);
         double *old = u;
         u = next;
         next = old;
     }
     print_time(start, step, cells);
 #pragma acc exit data copyout(u[:cells], next[:cells]) delete(f[:cells])
-    printf("%d %.9g\n", step, norm);
+    printf("%d %.9g %.9g\n", step, norm, all_norms);
     print_hash(u, 8 * cells);
     print_hash(next, 8 * cells);
 }

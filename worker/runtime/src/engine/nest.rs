@@ -128,6 +128,7 @@ impl Engine {
             level,
             at: &kernel.at,
             trial,
+            rehearses: false,
         })
     }
 

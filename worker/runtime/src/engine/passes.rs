@@ -21,6 +21,10 @@ use crate::jit::Source;
 /// A pass has so much independent work in each thread that this many keep a GPU processor busy.
 const SATURATING_THREADS: u32 = 256;
 
+/// A GPU ends a pass of fewer cell updates so soon that a trial would mostly time its launch and
+/// the fetching of its code. So the trial comes right behind a rehearsal.
+const BRIEF_PASS: u64 = 1 << 28;
+
 pub struct Defined {
     definition: &'static PassDefinition,
     name: String,
@@ -133,7 +137,9 @@ impl Engine {
             self.profile.kernel(&defined.name, at, *steps, plan.grid),
             if *steps > 1 { 3 } else { 2 },
         );
+        let is_brief = matches!(self.machine(), Machine::Gpu { .. }) && cells < BRIEF_PASS;
         self.run(Job {
+            rehearses: trial.is_some() && is_brief,
             plan: &plan,
             buffers: &pass.buffers,
             code: &defined.code,

@@ -1,7 +1,7 @@
 //! Carries out a plan: the interior at once, the halos meanwhile, and then the rim.
 
 use anyhow::{Context, Result};
-use halocline_codegen::reduce::Slot;
+use halocline_codegen::reduce::{Slot, words_of};
 use halocline_codegen::specialise::{IndexBox, volume};
 use halocline_ir::Span;
 use halocline_plan::{BufferId, Piece, Plan, Transfer};
@@ -37,6 +37,8 @@ pub struct Job<'a> {
     pub level: u8,
     pub at: &'static Span,
     pub trial: Option<Trial>,
+    /// Whether its interior is first run in vain. That takes code which does not write its input.
+    pub rehearses: bool,
 }
 
 impl Engine {
@@ -74,10 +76,15 @@ impl Engine {
             [] => Ok(Vec::new()),
             boxes => (job.calls)(device, boxes, results),
         });
-        let launch = |stream, calls: Vec<Call>, meanwhile: &mut dyn FnMut()| {
+        let (interior, rim) = (interior?, rim?);
+        let launch = |stream, calls: &[Call], meanwhile: &mut dyn FnMut()| {
             let _running = crate::crash::in_kernel(job.at);
             calls.iter().try_for_each(|call| device.launch(stream, code, call, meanwhile))
         };
+        if job.rehearses {
+            launch(Stream::Main, &interior, &mut || {})?;
+            device.clear(results..results + 8 * words_of(job.slots) as u64)?;
+        }
         let mut spans = Vec::new();
         let start = mark(Stream::Main)?;
         if let Some(links) = self.links.as_mut().filter(|_| !plan.halos.is_empty()) {
@@ -89,17 +96,17 @@ impl Engine {
                 &plan.halos,
                 HALO_MESSAGE,
             )?;
-            launch(Stream::Main, interior?, &mut || exchange.advance())?;
+            launch(Stream::Main, &interior, &mut || exchange.advance())?;
             spans.extend(start.clone().zip(mark(Stream::Main)?).map(|span| (Lane::Interior, span)));
             let arrived = exchange.finish()?;
             spans.extend(start.map(|start| (Lane::Halo, (start, arrived))));
             let rim_start = mark(Stream::Rim)?;
-            launch(Stream::Rim, rim?, &mut || {})?;
+            launch(Stream::Rim, &rim, &mut || {})?;
             let rim_done = device.mark(Stream::Rim)?;
             device.follow(Stream::Main, &rim_done)?;
             spans.extend(rim_start.map(|start| (Lane::Rim, (start, rim_done))));
         } else {
-            launch(Stream::Main, interior?, &mut || {})?;
+            launch(Stream::Main, &interior, &mut || {})?;
             spans.extend(start.zip(mark(Stream::Main)?).map(|span| (Lane::Interior, span)));
         }
         self.results.end(device, job.slots, job.ends_batch)?;
