@@ -64,9 +64,6 @@ pub struct Engine {
     /// A lone rank has none.
     links: Option<Links>,
     overlaps: bool,
-    /// The batches that may be started before the results of one are read. Ranks that take turns
-    /// on a card can be a whole batch apart.
-    pub lead: usize,
     bulk_staging: Staging,
 }
 
@@ -116,7 +113,6 @@ impl Engine {
             results: results::Results::new(&*device)?,
             links: links.transpose()?,
             overlaps: switches.overlaps,
-            lead: comm.agree(|| 1 + usize::from(device.is_shared() && comm.ranks > 2))?,
             bulk_staging: Staging::new(),
             options,
             comm,

@@ -22,7 +22,7 @@ const LEAST_GAIN: f64 = 1.05;
 const SMALL_GRID: u64 = 1 << 19;
 /// What a GPU moves in the time that hides an exchange, and in a process's turn on a shared card.
 const EXCHANGE_BYTES: u64 = 1 << 30;
-const TURN_BYTES: u64 = 3_900_000_000;
+const TURN_BYTES: u64 = 4_400_000_000;
 const MAX_BATCH: usize = 4;
 
 /// The shape and the buffers of each launch, with buffers numbered as they first appear, and

@@ -18,6 +18,8 @@ use crate::engine::Shaped;
 /// so the next is started before the results of this one are read. That takes one more spare.
 /// Between ranks the gap always shows.
 const SHORT_PASS: u64 = 3 << 30;
+/// The most batches that run ahead of the host. Each has spares of its own.
+const MAX_IN_DOUBT: usize = 4;
 /// The depths, in steps, of the passes that catch up after a deep one.
 const LADDER: [usize; 2] = [4, 1];
 
@@ -218,12 +220,11 @@ impl TimeLoop {
                 || cx.engine.options.ranks > 1);
         let proven = self.habits.run(self.window.next()) > depth
             || self.habits.next_stop(self.window.next()).is_some();
-        let (lead, reach) =
-            (cx.engine.lead, self.window.next() + cx.engine.lead * self.batch * depth);
+        let reach = self.window.next() + self.batch * depth;
         while short
             && proven
             && self.window.covered() < reach
-            && self.window.passes() < lead + 2
+            && self.window.passes() + 1 < MAX_IN_DOUBT
             && self.run_ahead(cx)?
         {}
 
@@ -258,7 +259,7 @@ impl TimeLoop {
             let end = self.habits.stop_after(next, from, self.step);
             let rest_of_step = next.next_multiple_of(self.step);
             let started = match end {
-                _ if self.window.passes() >= cx.engine.lead + 3 => false,
+                _ if self.window.passes() >= MAX_IN_DOUBT => false,
                 _ if foreseen < self.period.len() || self.habits.is_wary(next) => {
                     from < next
                         && rest_of_step <= next + foreseen
