@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Result, ensure};
 
@@ -70,12 +71,19 @@ pub fn mailbox(bytes: u64) -> Result<Mailbox> {
     let file = crate::object::in_memory(&[], false)?;
     file.set_len(bytes)?;
     let start = map(&file)?.start;
-    let handle = format!("/proc/{}/fd/{}", std::process::id(), file.into_raw_fd()).into_bytes();
-    Ok(Mailbox { start, bytes, handle })
+    let path = format!("/proc/{}/fd/{}", std::process::id(), file.into_raw_fd());
+    Ok(Mailbox { start, bytes, handle: postcard::to_stdvec(&(&path, identity(&path)?))? })
 }
 
 pub fn open_mailbox(handle: &[u8]) -> Result<Range<u64>> {
-    map(&File::options().read(true).write(true).open(str::from_utf8(handle)?)?)
+    let (path, wanted): (&str, [u64; 2]) = postcard::from_bytes(handle)?;
+    // Ranks in containers of their own may all have the same process number.
+    ensure!(identity(path)? == wanted, "the other rank's process cannot be seen from here");
+    map(&File::options().read(true).write(true).open(path)?)
+}
+
+fn identity(path: &str) -> Result<[u64; 2]> {
+    Ok(std::fs::metadata(path).map(|file| [file.dev(), file.ino()])?)
 }
 
 fn map(file: &File) -> Result<Range<u64>> {
@@ -161,3 +169,17 @@ macro_rules! host_side_copies {
 }
 
 pub(super) use host_side_copies;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mailbox_is_not_taken_for_another_under_the_same_path() {
+        let [own, other] = [PAGE, 2 * PAGE].map(|bytes| mailbox(bytes).unwrap().handle);
+        let parts = |handle| postcard::from_bytes::<(&str, [u64; 2])>(handle).unwrap();
+        let mistaken = postcard::to_stdvec(&(parts(&own).0, parts(&other).1)).unwrap();
+        assert!(open_mailbox(&mistaken).is_err());
+        assert_eq!(open_mailbox(&other).unwrap().count(), 2 * PAGE as usize);
+    }
+}
