@@ -26,10 +26,10 @@ const fn kernel(shape: [i64; 3], steps: i64, gigacells: f64, reduces: bool) -> K
 }
 
 const KERNELS: [(&str, Kernel); 4] = [
-    ("Jacobi, 8 steps a pass", kernel(PLANE, 8, 1115.0, true)),
+    ("Jacobi, 8 steps a pass", kernel(PLANE, 8, 1078.0, true)),
     ("Jacobi, `--opt 1`", kernel(PLANE, 1, 94.0, true)),
-    ("heat3d, 3 steps a pass", kernel(CUBE, 3, 377.0, false)),
-    ("heat3d, `--opt 1`", kernel(CUBE, 1, 169.0, false)),
+    ("heat3d, 3 steps a pass", kernel(CUBE, 3, 400.0, false)),
+    ("heat3d, `--opt 1`", kernel(CUBE, 1, 168.0, false)),
 ];
 
 /// With `times` as many cells, and the same proportions.
