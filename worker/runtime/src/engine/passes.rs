@@ -21,8 +21,8 @@ use crate::jit::Source;
 /// A pass has so much independent work in each thread that this many keep a GPU processor busy.
 const SATURATING_THREADS: u32 = 256;
 
-/// A GPU ends a pass of fewer cell updates so soon that a trial would mostly time its launch and
-/// the fetching of its code. So the trial comes right behind a rehearsal.
+/// A GPU ends a pass of fewer cell updates so soon that its launch, and the fetching of its code,
+/// would distort a trial. So the trial comes right behind a rehearsal.
 const BRIEF_PASS: u64 = 1 << 28;
 
 pub struct Defined {

@@ -29,15 +29,16 @@ impl Peer {
         mailbox: &Mailbox,
     ) -> Result<Option<Peer>> {
         let mirror = (kind == TransportKind::Shared).then(|| shared_staging(device, mailbox.bytes));
-        let mut reached = !matches!(mirror, Some(Err(_)));
-        let peer = Peer { mirror: mirror.and_then(Result::ok), opened: RefCell::default() };
-        let handle = if reached { &peer.inbox(mailbox).handle[..] } else { &[] };
+        let mut peer =
+            mirror.transpose().ok().map(|mirror| Peer { mirror, opened: RefCell::default() });
+        let handle = peer.as_ref().map_or(&[][..], |peer| &peer.inbox(mailbox).handle);
         let others = || comm.neighbours.iter().filter(|&&other| other != comm.rank);
         others().for_each(|&other| comm.world().send(other, Tag::Invitation, handle));
         for &other in others() {
-            reached &= peer.open(device, comm.world().receive(other, Tag::Invitation)).is_ok();
+            let handle = comm.world().receive(other, Tag::Invitation);
+            peer = peer.filter(|peer| peer.open(device, handle).is_ok());
         }
-        Ok(comm.all(reached)?.then_some(peer))
+        Ok(if comm.all(peer.is_some())? { peer } else { None })
     }
 
     /// What neighbours copy into.
