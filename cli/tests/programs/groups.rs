@@ -135,6 +135,28 @@ fn threads_may_reread_their_neighbours_inputs() {
 }
 
 #[test]
+fn subscripts_that_the_flow_chooses_are_neighbours() {
+    let program = crate::fusion::solver("upwind");
+    for setting in [simulated(1, 2), simulated(3, 2), cpu(1, 3)] {
+        let profile = profile_with(&program, setting, &[]);
+        assert!(share(&profile, "fused_") > 0.7, "{}{}", profile["kernels"], profile["notes"]);
+    }
+}
+
+#[test]
+fn inlined_groups_move_aligned_rows_as_vectors() {
+    let program = crate::fusion::solver("aligned_rows");
+    let (whole, blocks) = (simulated(1, 2), simulated(1, 2).on([2, 1, 3]));
+    for (setting, variant) in [(whole, "0"), (whole, "4"), (blocks, "3"), (blocks, "5")] {
+        let environment = [("HALOCLINE_VARIANT", variant), ("HALOCLINE_CANDIDATES", "12")];
+        profile_with(&program, setting, &environment);
+    }
+    let has_vectors = |code: &String| code.contains("_inlined") && code.contains("st.global.v2");
+    assert!(program.generated().iter().any(has_vectors));
+    program.assemble();
+}
+
+#[test]
 fn sweeps_that_share_scratch_arrays_of_two_shapes_do_not_store_them() {
     let program = crate::fusion::solver("split_sweeps");
     let outcome = program.run(simulated(1, 2), &[("HALOCLINE_LOG", "plans")]);

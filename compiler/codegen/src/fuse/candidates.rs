@@ -78,9 +78,11 @@ impl Sequence {
             let model = Model::of(&pipeline, is_group);
             estimates.extend(blocks.iter().filter_map(|&block| estimate(&model, block)));
             let is_upright = matches!(blocks[0], Block::Gpu { .. });
-            if is_upright && is_group && (2..=MAX_INLINED).contains(&launches) {
-                // More rows only make more code.
-                estimates.extend(self.inlined().map_while(|block| estimate(&model, block)));
+            if is_upright && is_group && launches <= MAX_INLINED {
+                for blocks in self.inlined() {
+                    // More rows only make more code.
+                    estimates.extend(blocks.into_iter().map_while(|block| estimate(&model, block)));
+                }
             }
             // Rereading keeps a thread waiting, which the many steps of a time loop cannot afford.
             if is_upright && is_group && self.dims == 3 && !pipeline.is_planar() {
@@ -98,10 +100,18 @@ impl Sequence {
         estimates
     }
 
-    fn inlined(&self) -> impl Iterator<Item = Block> {
+    /// For threads with one cell along x, and for those with a vector: the blocks, by their rows.
+    fn inlined(&self) -> impl Iterator<Item = [Block; 3]> {
         let is_narrow = self.fields.iter().all(|field| field.extents[X] <= 128);
-        let widest = if self.dims == 2 { 7 } else { 6 - u32::from(is_narrow) };
-        [1, 2, 4].into_iter().map(move |rows| Block::Inlined { rows, widest })
+        let widths = self.fields.iter().map(|it| it.vector_width(16 / i64::from(it.ty.bytes())));
+        let vector = widths.min().filter(|&width| width > 1);
+        [1].into_iter().chain(vector).map(move |columns| {
+            let widest = match self.dims {
+                2 => 7,
+                _ => 6 - u32::from(is_narrow) - u32::from(columns > 1),
+            };
+            [1, 2, 4].map(|rows| Block::Inlined { rows, columns, widest })
+        })
     }
 }
 

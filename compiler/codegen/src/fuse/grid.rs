@@ -36,6 +36,15 @@ impl Field {
     pub fn is_dense(&self) -> bool {
         self.strides[X] == self.ty.bytes().into()
     }
+
+    /// The cells, up to `widest`, of the aligned vectors that its rows are made of.
+    pub fn vector_width(&self, widest: i64) -> i64 {
+        let is_aligned = |&width: &i64| {
+            self.extents[X] % width == 0 && self.offset % (width * self.strides[X]) == 0
+        };
+        let widths = [4, 2].into_iter().filter(|&width| width <= widest && self.is_dense());
+        widths.into_iter().find(is_aligned).unwrap_or(1)
+    }
 }
 
 pub struct Grid {

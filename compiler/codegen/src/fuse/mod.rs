@@ -284,9 +284,9 @@ pub enum Block {
     Patch { columns: i64, rows: i64, warps: i64 },
     /// One warp, which streams along y through one level of a 3-D grid.
     Level { columns: i64 },
-    /// No tile: a thread of a plain nest computes all that so many cells along z need.
+    /// No tile: a thread of a plain nest computes all that so many cells along z and x need.
     /// A block has 2^`widest` threads along x.
-    Inlined { rows: i64, widest: u32 },
+    Inlined { rows: i64, columns: i64, widest: u32 },
     /// In cells that the task owns.
     Cpu { columns: i64, rows: i64 },
 }
@@ -307,6 +307,9 @@ impl Sequence {
         if !foresees || !slots.iter().any(|slot| slot.is_binned()) {
             pipeline.signature.in_place = pipeline.written_in_place(stores);
         }
+        if let Block::Inlined { columns, .. } = candidate.block {
+            pipeline.leave_out_borders(columns);
+        }
         pipeline
     }
 
@@ -322,9 +325,13 @@ impl Sequence {
             Block::Level { columns } => {
                 crate::gpu::fused_ptx(&pipeline, [columns, 1, 1], candidate.registers)?
             }
-            Block::Inlined { rows, widest } => {
-                let (source, nest) =
-                    crate::gpu::inlined_ptx(&pipeline, rows, widest, candidate.registers)?;
+            Block::Inlined { rows, columns, widest } => {
+                let (source, nest) = crate::gpu::inlined_ptx(
+                    &pipeline,
+                    [rows, columns],
+                    widest,
+                    candidate.registers,
+                )?;
                 let (entry, signature) = (format!("{}_inlined", pipeline.name), pipeline.signature);
                 return Some(Fused { entry, source, signature, form: Form::Nest(nest) });
             }

@@ -94,8 +94,8 @@ impl<'a> Model<'a> {
             (Block::Patch { columns, rows, warps }, Machine::Gpu { processors, shared_bytes }) => {
                 self.in_patches([columns, rows, warps], processors, shared_bytes)
             }
-            (Block::Inlined { rows, .. }, Machine::Gpu { processors, .. }) => {
-                self.inlined(rows, processors)
+            (Block::Inlined { rows, columns, .. }, Machine::Gpu { processors, .. }) => {
+                self.inlined(rows, columns, processors)
             }
             (Block::Cpu { columns, rows }, Machine::Cpu { threads }) => {
                 self.in_rings(columns, rows, threads)
@@ -162,25 +162,30 @@ impl<'a> Model<'a> {
         Some((cells * time / f64::from(processors)).max(least) + GPU.pass)
     }
 
-    fn inlined(&self, rows: i64, processors: u32) -> Option<f64> {
+    fn inlined(&self, rows: i64, columns: i64, processors: u32) -> Option<f64> {
         (self.operations <= MAX_INLINED).then_some(())?;
-        let [core, edge] = gpu::effort(self.pipeline, rows)?;
+        let [core, edge] = gpu::effort(self.pipeline, [rows, columns])?;
+        let cells = (rows * columns) as f64;
         let on_chip = |it: gpu::Effort| {
             // A warp's load takes one more cycle where it straddles two lines.
             let bytes = 4.0 * f64::from(it.words) + 2.5 * f64::from(it.loads);
             let spills = (f64::from(it.words) / 150.0).max(1.0);
             let issued = (it.operations + f64::from(it.loads) + 40.0) / GPU.operations;
-            overlapped(issued, bytes / GPU.first_cache_bytes) * spills / rows as f64
+            overlapped(issued, bytes / GPU.first_cache_bytes) * spills / cells
         };
-        let edges = (64.0 / self.extent(X)).min(1.0);
+        let edges = (64.0 * columns as f64 / self.extent(X)).min(1.0);
         let compute = (1.0 - edges) * on_chip(core) + edges * 1.3 * on_chip(edge);
         // The planes beside a thread's own come from the second cache.
-        let (before, after) = self.pipeline.core_flow.reach()[Z];
-        let again = 1.0 + 0.2 * (after - before) as f64 / rows as f64;
-        let memory = (self.read * again + self.written) / GPU.memory_bytes;
+        let (core, moved) = (&self.pipeline.core_flow, self.read + self.written);
+        let again = |plane: usize| {
+            let (before, after) = core.planes[plane].reach.unwrap_or_default()[Z];
+            size_of(self.pipeline, core, plane) * (after - before) as f64 / rows as f64
+        };
+        let cached = moved + core.inputs().into_iter().map(again).sum::<f64>();
+        let memory = (moved / GPU.memory_bytes).hypot(0.5 * cached / GPU.second_cache_bytes);
         // On a small grid, all wait for the threads at its two ends, which take a row at a time.
         let instructions = edge.operations + 4.0 * f64::from(edge.loads);
-        let latency = GPU.launch + GPU.chain_round * rows as f64 + GPU.instruction * instructions;
+        let latency = GPU.launch + GPU.chain_round * cells + GPU.instruction * instructions;
         Some(self.cells * overlapped(compute, memory) / f64::from(processors) + latency)
     }
 

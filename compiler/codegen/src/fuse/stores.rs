@@ -1,8 +1,8 @@
 //! Which of the buffers that its launches write a pipeline stores, and where.
 
-use super::{Flow, Origin, Pipeline, Schedule, Sequence, Signature};
+use super::{Flow, Origin, Pipeline, Schedule, Sequence, Signature, X};
 use crate::Machine;
-use crate::specialise::{IndexBox, contains, intersect};
+use crate::specialise::{IndexBox, contains, hull, intersect};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Stores<'a> {
@@ -96,6 +96,18 @@ impl Pipeline {
             fields.all(|field| flows.iter().all(|flow| is_safe(field, flow)))
         };
         outputs.filter(suits).collect()
+    }
+
+    /// If every output is written in place, nothing has to be done beyond the stages' domains. Along
+    /// x the bounds stay at multiples of `columns`.
+    pub(super) fn leave_out_borders(&mut self, columns: i64) {
+        let domains = self.flow.stages.iter().map(|stage| stage.domain.clone());
+        if let Some(mut cells) = domains.reduce(|a, b| hull(&a, &b))
+            && self.signature.in_place == self.signature.outputs
+        {
+            cells[X] = cells[X].start & -columns..(cells[X].end + columns - 1) & -columns;
+            self.bounds = intersect(&cells, &self.bounds).expect("the bounds hold every stage");
+        }
     }
 
     /// Whether all the stages that write a field write the same cells.

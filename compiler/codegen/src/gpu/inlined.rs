@@ -6,6 +6,9 @@
 //! That repeats arithmetic and loads, which the first cache serves. In return threads share nothing,
 //! so there is no barrier and no margin, and every store fills whole lines of memory. Such a kernel
 //! moves its bytes as fast as a copy, where tiles in three dimensions reach two thirds of that.
+//!
+//! A thread has a brick of cells, which share their neighbours. Where rows are aligned, it moves its
+//! cells along x as vectors.
 
 use std::ops::Range;
 
@@ -14,10 +17,11 @@ use halocline_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::stream::{load_cells, store_cells, widest_vector};
 use super::strip::Strip;
 use super::{Mapping, division, nest, ptx};
 use crate::access::Access;
-use crate::code::{Code, Reg, all, ge, load, lt, max, min, store};
+use crate::code::{Code, Reg, all, ge, load, lt, max, min};
 use crate::fuse::{Field, Flow, Gather, Nest, Node, NodeId, Origin, Pipeline, Tap, X, Y, Z};
 use crate::specialise::IndexBox;
 
@@ -47,35 +51,37 @@ enum Place {
     Anywhere,
 }
 
-/// For a thread with so many cells along z, in the core and at an edge. `None` if it is too much.
-pub fn effort(pipeline: &Pipeline, rows: i64) -> Option<[Effort; 2]> {
+/// For a thread with so many cells along z and x, in the core and at an edge. `None` if it is too much.
+pub fn effort(pipeline: &Pipeline, [rows, columns]: [i64; 2]) -> Option<[Effort; 2]> {
+    let brick = [rows, 1, columns];
     let (mut code, names) = Names::declare(pipeline);
     let mut of =
-        |place| Cells::new(&mut code, pipeline, &names, place).compute(rows).map(|it| it.effort);
+        |place| Cells::new(&mut code, pipeline, &names, place, brick).compute().map(|it| it.effort);
     (pipeline.dims > 1 && pipeline.periods == [None; 3]).then_some(())?;
     Some([of(Place::Core)?, of(Place::Edge)?])
 }
 
 pub fn inlined_ptx(
     pipeline: &Pipeline,
-    rows: i64,
+    [rows, columns]: [i64; 2],
     widest: u32,
     registers: Option<u32>,
 ) -> Option<(String, Nest)> {
+    let brick = [rows, 1, columns];
     let (mut code, names) = Names::declare(pipeline);
-    let mut of = |place, rows| Cells::new(&mut code, pipeline, &names, place).compute(rows);
+    let mut of = |place, brick| Cells::new(&mut code, pipeline, &names, place, brick).compute();
     let (core, edge, single) =
-        (of(Place::Core, rows)?, of(Place::Edge, rows)?, of(Place::Anywhere, 1)?);
-    let loads = [of(Place::Core, 1)?.loads, of(Place::Edge, 1)?.loads].concat();
+        (of(Place::Core, brick)?, of(Place::Edge, brick)?, of(Place::Anywhere, [1; 3])?);
+    let loads = [of(Place::Core, [1; 3])?.loads, of(Place::Edge, [1; 3])?.loads].concat();
     let slots = &pipeline.signature.slots;
-    let mut reductions = |rows: i64| {
-        let slots = slots.iter().cycle().take(slots.len() * rows as usize);
+    let mut reductions = |cells: i64| {
+        let slots = slots.iter().cycle().take(slots.len() * cells as usize);
         Vec::from_iter(slots.map(|slot| Reduction { var: code.unset(slot.ty).var, op: slot.op }))
     };
-    let (of_single, of_strip) = (reductions(1), reductions(rows));
+    let (of_single, of_strip) = (reductions(1), reductions(rows * columns));
     let [planes, other] = [&core, &edge].map(|it| it.planes.clone());
     let within = planes.start.max(other.start)..planes.end.min(other.end);
-    let (cond, words) = (names.is_in_core(pipeline, rows), core.effort.words);
+    let (cond, words) = (names.is_in_core(pipeline, brick, widest), core.effort.words);
     let body = vec![Stmt::If { cond, then: core.body(&of_strip), otherwise: edge.body(&of_strip) }];
 
     let extents = Vec::from_iter(pipeline.bounds.iter().map(|range| range.end - range.start));
@@ -99,9 +105,12 @@ pub fn inlined_ptx(
     let strip = Strip { kernel: strip, axis: Z, spacing: 1, within: Some(within) };
     let registers =
         registers.unwrap_or(REGISTERS.iter().find(|it| words <= it.0).map_or(128, |it| it.1));
+    let threads = [X, Y, Z].map(|dim| (extents[dim] + brick[dim] - 1) / brick[dim]);
     let mapping = Mapping {
-        block: Some(Mapping::block_for(extents.iter().rev().copied(), widest, nest::THREADS)),
+        block: Some(Mapping::block_for(threads.into_iter(), widest, nest::THREADS)),
         rows,
+        columns,
+        skew: (columns > 1).then(|| pipeline.bounds[X].start.rem_euclid(columns)),
         blocks: super::REGISTERS / (registers * nest::THREADS),
         ..Mapping::generic(&kernel)
     }
@@ -134,12 +143,17 @@ impl Names {
     }
 
     /// Of all the cells of the thread's warp, so that it takes one branch or the other.
-    fn is_in_core(&self, pipeline: &Pipeline, rows: i64) -> Expr {
+    fn is_in_core(&self, pipeline: &Pipeline, brick: [i64; 3], widest: u32) -> Expr {
         let reach = pipeline.core_flow.reach();
         let needed = [Z, Y, X].map(|dim| {
             let index = self.indices[dim].cast(Ty::I32);
-            let (first, count) = if dim == X { (index & -32, 32) } else { (index, [rows, 1][dim]) };
-            let first = first + pipeline.bounds[dim].start;
+            let (start, count) = (pipeline.bounds[dim].start, brick[dim]);
+            let (first, count) = if dim == X {
+                let (skew, lanes) = (start.rem_euclid(count), 1 << widest.min(5));
+                (((index + skew) & -(lanes * count)) + (start - skew), lanes * count)
+            } else {
+                (index + start, count)
+            };
             (first.clone() + reach[dim].0, first + (count - 1 + reach[dim].1))
         });
         let along = |cells: &IndexBox, swap: bool| {
@@ -159,18 +173,21 @@ struct Cells<'a> {
     flow: &'a Flow,
     names: &'a Names,
     place: Place,
+    brick: [i64; 3],
     /// By plane and offset, and by stage, node and offset.
     cells: FxHashMap<(usize, [i64; 3]), Expr>,
     nodes: FxHashMap<(usize, NodeId, [i64; 3]), Expr>,
     computed: FxHashMap<Expr, Reg>,
     /// The variables that hold an address, or what an unconditional load has read.
     early: Vec<VarId>,
+    /// By plane and first cell: the load of each vector, and those of its cells that are used.
+    vectors: FxHashMap<(usize, [i64; 3]), (Stmt, Vec<Reg>, Vec<VarId>)>,
     written: Written,
 }
 
 struct Written {
     stmts: Vec<Stmt>,
-    /// By row, and then by slot.
+    /// By cell, and then by slot.
     terms: Vec<Expr>,
     /// The first indices along z for which every unconditional load stays within its array.
     planes: Range<i64>,
@@ -191,23 +208,34 @@ impl<'a> Cells<'a> {
         pipeline: &'a Pipeline,
         names: &'a Names,
         place: Place,
+        brick: [i64; 3],
     ) -> Cells<'a> {
         let flow = if place == Place::Core { &pipeline.core_flow } else { &pipeline.flow };
-        let (cells, nodes, computed, early) = Default::default();
+        let (cells, nodes, computed, early, vectors) = Default::default();
         let (stmts, terms, loads, effort) = Default::default();
         let written = Written { stmts, terms, planes: 0..i64::MAX, loads, effort };
         code.take();
-        Cells { code, pipeline, flow, names, place, cells, nodes, computed, early, written }
+        Cells {
+            code,
+            pipeline,
+            flow,
+            names,
+            place,
+            brick,
+            cells,
+            nodes,
+            computed,
+            early,
+            vectors,
+            written,
+        }
     }
 
-    fn compute(mut self, rows: i64) -> Option<Written> {
-        let (flow, mut stores) = (self.flow, Vec::new());
-        for at in (0..rows).map(|row| [row, 0, 0]) {
+    fn compute(mut self) -> Option<Written> {
+        let (flow, mut stores, [rows, _, columns]) = (self.flow, Vec::new(), self.brick);
+        for at in (0..rows * columns).map(|it| [it / columns, 0, it % columns]) {
             for &plane in &flow.outputs {
-                let (field, value) = (self.field(plane), self.cell(plane, at)?);
-                let addr = self.address(self.pipeline.output_of(field.buffer), field, at);
-                let is_inside = self.inside(&field.cells(), at);
-                stores.push(when(is_inside, store(addr, value, Space::Global)));
+                stores.extend(self.store(plane, at)?);
             }
             let identities =
                 self.pipeline.signature.slots.iter().map(|it| it.op.identity(it.ty).into());
@@ -231,10 +259,46 @@ impl<'a> Cells<'a> {
         // The assembler moves no load across the branch of a division. A cell that is written in
         // place must be read first.
         let mut stmts = self.code.take();
+        self.join_loads(&mut stmts);
         if self.written.effort.words <= EARLY_WORDS && self.place != Place::Anywhere {
-            stmts.sort_by_key(|it| !matches!(it, Stmt::Assign(var, _) if self.early.contains(var)));
+            stmts.sort_by_key(|it| !it.assigned().iter().any(|var| self.early.contains(var)));
         }
         Some(Written { stmts: [stmts, stores].concat(), ..self.written })
+    }
+
+    /// The store of the vector that starts at this cell, if one does.
+    fn store(&mut self, plane: usize, at: [i64; 3]) -> Option<Option<Stmt>> {
+        let (field, width) = (self.field(plane), self.vector_width(plane));
+        if at[X] % width != 0 {
+            return Some(None);
+        }
+        let cells = (at[X]..at[X] + width).map(|x| {
+            let value = self.cell(plane, [at[Z], at[Y], x])?;
+            Some(self.code.var(value))
+        });
+        let cells = cells.collect::<Option<Vec<_>>>()?;
+        let addr = self.address(self.pipeline.output_of(field.buffer), field, at);
+        let is_inside = self.inside(&field.cells(), at);
+        Some(Some(when(is_inside, store_cells(addr, &cells, Space::Global))))
+    }
+
+    fn vector_width(&self, plane: usize) -> i64 {
+        let field = self.field(plane);
+        field.vector_width(widest_vector(field.ty, self.brick[X]))
+    }
+
+    /// Where several cells of a vector are loaded, the first of those loads takes it whole.
+    fn join_loads(&mut self, stmts: &mut Vec<Stmt>) {
+        let mut joined: FxHashMap<VarId, Option<Stmt>> = FxHashMap::default();
+        for (load, _, used) in self.vectors.values().filter(|it| it.2.len() > 1) {
+            joined.extend(used.iter().map(|&var| (var, (var == used[0]).then(|| load.clone()))));
+            self.written.effort.loads -= used.len() as u32 - 1;
+        }
+        let replaced = |stmt: Stmt| match stmt.assigned() {
+            [var] => joined.remove(var).unwrap_or(Some(stmt)),
+            _ => Some(stmt),
+        };
+        *stmts = std::mem::take(stmts).into_iter().filter_map(replaced).collect();
     }
 
     fn field(&self, plane: usize) -> &'a Field {
@@ -292,9 +356,13 @@ impl<'a> Cells<'a> {
     }
 
     fn read(&mut self, field: &Field, at: [i64; 3]) -> Expr {
-        let is_written = self.pipeline.signature.in_place.contains(&field.buffer);
         let addr = self.address(self.pipeline.input_of(field.buffer), field, at);
-        load(field.ty, addr, if is_written { Space::Global } else { Space::ReadOnly })
+        load(field.ty, addr, self.space(field))
+    }
+
+    fn space(&self, field: &Field) -> Space {
+        let is_written = self.pipeline.signature.in_place.contains(&field.buffer);
+        if is_written { Space::Global } else { Space::ReadOnly }
     }
 
     fn load(&mut self, plane: usize, at: [i64; 3]) -> Expr {
@@ -311,8 +379,8 @@ impl<'a> Cells<'a> {
         };
         let (z, planes) = (bounds[Z].start + at[Z], &mut self.written.planes);
         planes.start = planes.start.max(-z - beyond(bounds[Y].start, bounds[X].start));
-        planes.end =
-            planes.end.min(field.extents[Z] - z - beyond(bounds[Y].end - 1, bounds[X].end - 1));
+        let [y, x] = [Y, X].map(|dim| bounds[dim].end - self.brick[dim]);
+        planes.end = planes.end.min(field.extents[Z] - z - beyond(y, x));
         let first = [Z, Y, X].map(|dim| (bounds[dim].start + at[dim]) * field.strides[dim]);
         self.written.loads.push(Access {
             param: None,
@@ -329,8 +397,17 @@ impl<'a> Cells<'a> {
         });
         self.written.effort.loads += 1;
         self.written.effort.words += field.ty.bytes().div_ceil(4);
-        let read = self.read(field, at);
-        let to = self.code.var(read);
+        let width = self.vector_width(plane);
+        let first = [at[Z], at[Y], at[X] - at[X].rem_euclid(width)];
+        let addr = self.address(self.pipeline.input_of(field.buffer), field, first);
+        let (read, space) = (self.read(field, at), self.space(field));
+        let (_, cells, used) = self.vectors.entry((plane, first)).or_insert_with(|| {
+            let cells = Vec::from_iter((0..width).map(|_| self.code.unset(field.ty)));
+            (load_cells(&cells, addr, space), cells, Vec::new())
+        });
+        let to = cells[(at[X] - first[X]) as usize];
+        used.push(to.var);
+        self.code.set(to, read);
         self.early.push(to.var);
         to.get()
     }

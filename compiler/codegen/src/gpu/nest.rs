@@ -33,6 +33,8 @@ pub struct Mapping {
     pub block: Option<[u32; 3]>,
     /// Iterations that a thread runs at once along the last of `dims`.
     pub rows: i64,
+    /// With several `dims`, the same along x, where the iterations are neighbours.
+    pub columns: i64,
     /// The blocks that share a processor, or 0 to let the assembler choose. Left alone, it saves
     /// registers by putting loads after one another that could be in flight together.
     pub blocks: u32,
@@ -79,6 +81,7 @@ impl Mapping {
             threads: THREADS,
             block,
             rows: 1,
+            columns: 1,
             blocks: 0,
             band: None,
             skew: None,
@@ -104,6 +107,15 @@ impl Mapping {
             left -= block[dim];
         }
         block
+    }
+
+    /// The iterations that a thread runs at once along one of `dims`.
+    fn at_once(&self, dim: usize) -> i64 {
+        match dim {
+            _ if dim + 1 == self.dims.len() => self.rows,
+            0 => self.columns,
+            _ => 1,
+        }
     }
 
     /// This block's place along one of `dims`, or the number of blocks, as `geometry` folds them.
@@ -137,8 +149,7 @@ impl Mapping {
             .block
             .unwrap_or_else(|| Mapping::block_for((0..3).map(extent), THREADS.ilog2(), THREADS));
         let wanted = [0, 1, 2].map(|dim| {
-            let rows = if dim + 1 == self.dims.len() { self.rows } else { 1 };
-            (extent(dim) as u64).div_ceil((rows as u64) << block[dim]).max(1)
+            (extent(dim) as u64).div_ceil((self.at_once(dim) as u64) << block[dim]).max(1)
         });
         let [least, most] = SUMMING_BLOCKS.map(|each| each * u64::from(processors));
         let turns = wanted.into_iter().fold(1, u64::saturating_mul);
@@ -169,6 +180,14 @@ struct Nest<'a> {
     unflushed: Reg,
     /// Along x, y and z: this thread's place in its block, and the block's size.
     threads: Vec<(Reg, Reg)>,
+}
+
+/// A strip's iterations along one axis.
+struct Side {
+    index: Reg,
+    end: Reg,
+    count: i64,
+    spacing: i64,
 }
 
 /// With a strip, `kernel` and `strip.kernel` must share one frame.
@@ -238,17 +257,15 @@ impl Nest<'_> {
             }
             Some(dim) => {
                 let (place, size) = self.threads[dim];
-                let rows = if dim + 1 == self.mapping.dims.len() { self.mapping.rows } else { 1 };
+                let rows = self.mapping.at_once(dim);
                 let of_grid = |what| self.mapping.of_grid(what, dim) * size * rows;
                 let first = match self.mapping.skew {
                     Some(skew) if dim == 0 => start - ((start + skew) & 31),
                     _ => start.get(),
                 };
                 // Along x, neighbouring threads keep neighbouring cells.
-                code.set(
-                    index,
-                    first + of_grid(ThreadIndex::Block) + place * if dim == 0 { 1 } else { rows },
-                );
+                let pitch = if dim == 0 { self.mapping.columns } else { rows };
+                code.set(index, first + of_grid(ThreadIndex::Block) + place * pitch);
                 of_grid(ThreadIndex::GridSize)
             }
             None => {
@@ -280,21 +297,22 @@ impl Nest<'_> {
         match self.strip {
             None => code.when(started, |code| self.run(code, self.kernel)),
             Some(strip) => {
-                let (index, end) = (index_of(strip.axis), end_of(strip.axis));
-                let fits = lt(index + (self.mapping.rows - 1) * strip.spacing, end);
+                let side = |(dim, &axis): (usize, &usize)| Side {
+                    index: index_of(axis),
+                    end: end_of(axis),
+                    count: self.mapping.at_once(dim),
+                    spacing: if axis == strip.axis { strip.spacing } else { 1 },
+                };
+                let sides = dims.iter().enumerate().rev().map(side);
+                let sides = Vec::from_iter(sides.filter(|side| side.count > 1));
+                let fits =
+                    sides.iter().map(|it| lt(it.index + (it.count - 1) * it.spacing, it.end));
+                let index = index_of(strip.axis);
                 let suits = strip.within.as_ref().map(|it| ge(index, it.start) & lt(index, it.end));
-                let whole = all([started.clone(), fits].into_iter().chain(suits));
                 code.branch(
-                    whole,
+                    all(fits.chain([started.clone()]).chain(suits)),
                     |code| self.run(code, &strip.kernel),
-                    |code| {
-                        let first = code.var(index);
-                        code.count(Expr::i64(self.mapping.rows), Schedule::Seq, |code, row| {
-                            code.set(index, first + row * strip.spacing);
-                            code.when(started & lt(index, end), |code| self.run(code, self.kernel));
-                        });
-                        code.set(index, first);
-                    },
+                    |code| self.one_by_one(code, &sides, started),
                 );
             }
         }
@@ -306,12 +324,25 @@ impl Nest<'_> {
             .map(|axis| axis.count.as_const().map_or(i64::MAX, Value::as_i64));
         // One block could take so many, and merge them.
         if !sums.is_empty() && counts.fold(1, i64::saturating_mul) > 512 * TERMS_BETWEEN_FLUSHES {
-            code.set(self.unflushed, self.unflushed + self.mapping.rows);
+            code.set(self.unflushed, self.unflushed + rows * self.mapping.columns);
             code.when(ge(self.unflushed, TERMS_BETWEEN_FLUSHES), |code| {
                 sums.iter().for_each(|sum| sum.flush(code, self.params.results));
                 code.set(self.unflushed, 0);
             });
         }
+    }
+
+    /// Runs those of a strip's iterations that are in the launch's part.
+    fn one_by_one(&self, code: &mut Code, sides: &[Side], is_in_part: Expr) {
+        let Some((&Side { index, end, count, spacing }, inner)) = sides.split_first() else {
+            return code.when(is_in_part, |code| self.run(code, self.kernel));
+        };
+        let first = code.var(index);
+        code.count(Expr::i64(count), Schedule::Seq, |code, row| {
+            code.set(index, first + row * spacing);
+            self.one_by_one(code, inner, is_in_part & lt(index, end));
+        });
+        code.set(index, first);
     }
 
     /// A strip lists the reductions once for each of its rows.

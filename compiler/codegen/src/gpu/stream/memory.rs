@@ -160,13 +160,8 @@ impl Stream<'_> {
 
     /// The most cells of a field that every thread can move at once.
     fn vector_width(&self, field: &Field) -> i64 {
-        let aligned = |width: &i64| {
-            field.is_dense()
-                && (field.extents[X] | self.pipeline.periods[X].unwrap_or(0)) % width == 0
-                && field.offset % (width * field.strides[X]) == 0
-        };
-        let widest = widest_vector(field.ty, self.share.columns);
-        [4, 2].into_iter().filter(|&width| width <= widest).find(aligned).unwrap_or(1)
+        let columns = self.share.columns | self.pipeline.periods[X].unwrap_or(0);
+        field.vector_width(widest_vector(field.ty, columns))
     }
 }
 

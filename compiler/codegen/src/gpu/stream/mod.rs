@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use halocline_ir::{Expr, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use memory::{load_cells, store_cells, widest_vector};
+pub(super) use memory::{load_cells, store_cells, widest_vector};
 pub use needs::{Needs, most_registers};
 
 use crate::code::{Code, Function, Reg, ge, lt, max, min, ne};
