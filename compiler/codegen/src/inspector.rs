@@ -10,7 +10,7 @@ use std::collections::HashSet;
 
 use halocline_ir::{CmpOp, Expr, Kernel, Span, Stmt, Ty, VarId, walk, walk_exprs, walk_mut};
 
-use crate::access::Spread;
+use crate::access::{Access, Spread};
 use crate::gpu::takes_block;
 use crate::specialise::{Arg, Specialised, drop_dead_code, specialise};
 
@@ -22,6 +22,14 @@ const NEAR: i128 = 32 << 10;
 pub struct Indirect {
     pub buffer: usize,
     pub writes: bool,
+}
+
+impl Indirect {
+    pub fn stands_for(self, access: &Access) -> bool {
+        access.buffer == Some(self.buffer)
+            && access.writes == self.writes
+            && !access.spread.is_empty()
+    }
 }
 
 pub struct Inspector {

@@ -1,5 +1,6 @@
 //! One rank's view of all buffers, and its plan for each launch.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use crate::families::{Families, Usage};
 use crate::found::{Marks, Stretch};
 use crate::grid::Grid;
 use crate::layout::Layout;
+use crate::loans::{self, Lending, Loan, Takers, Tap};
 use crate::piece::Piece;
 use crate::region::{Block, Region};
 use crate::rim::{Awaited, around, interior};
@@ -45,6 +47,8 @@ pub struct Plan {
     pub rim: Vec<IndexBox>,
     /// Last, the cells that were written away from home.
     pub returns: Vec<Transfer>,
+    /// For each tap, if there are several ranks.
+    pub takers: Vec<Takers>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +80,7 @@ pub struct Directory {
     ranks: usize,
     families: Families,
     entries: FxHashMap<BufferId, Arc<Entry>>,
+    loans: FxHashMap<BufferId, Vec<Loan>>,
     /// A time loop takes its buffers through the same few states again and again. Equal states are
     /// one allocation, so its address says which it is, and each plan is made once.
     states: FxHashSet<Arc<Entry>>,
@@ -99,6 +104,7 @@ impl Directory {
             ranks: topology.ranks,
             families: Families::new(topology),
             entries: FxHashMap::default(),
+            loans: FxHashMap::default(),
             states: FxHashSet::default(),
             plans: FxHashMap::default(),
         }
@@ -113,6 +119,7 @@ impl Directory {
     }
 
     pub fn remove(&mut self, buffer: BufferId) {
+        self.loans.remove(&buffer);
         self.families.bytes_in_all -= self.entries.remove(&buffer).map_or(0, |entry| entry.bytes);
     }
 
@@ -176,6 +183,24 @@ impl Directory {
             pieces.extend(own.blocks().iter().map(|block| (rank, layout.shape().piece(block))));
         }
         pieces
+    }
+
+    /// Lends the cells that a pass's taps write. Their buffers must be recalled before any other use.
+    pub fn lend(&mut self, taps: &[Tap]) -> Lending {
+        let (me, mut lending) = (self.me, Lending::default());
+        for buffer in BTreeSet::from_iter(taps.iter().map(|tap| tap.buffer)) {
+            let own = Vec::from_iter(taps.iter().filter(|tap| tap.buffer == buffer));
+            let mut loans = self.loans.remove(&buffer).unwrap_or_default();
+            loans::lend(&mut loans, self.entry(buffer), &own, me, &mut lending);
+            self.loans.insert(buffer, loans);
+        }
+        lending
+    }
+
+    /// The transfers that take a buffer's lent cells home.
+    pub fn recall(&mut self, buffer: BufferId) -> Vec<Transfer> {
+        let (me, loans) = (self.me, self.loans.remove(&buffer).unwrap_or_default());
+        loans::recall(&loans, self.entry(buffer), me)
     }
 
     /// The bytes whose memory this rank must keep.
@@ -273,6 +298,7 @@ impl Directory {
             unsplit: split.unsplit.clone(),
             grid: split.grid.counts,
             part: split.part(me),
+            takers: work.taps.iter().map(|tap| split.takers(tap)).collect(),
             ..Plan::default()
         };
         let mut awaited = Vec::new();

@@ -40,8 +40,7 @@ pub struct Found {
 
 impl Found {
     pub(crate) fn stands_for(&self, access: &Access) -> bool {
-        let Indirect { buffer, writes } = self.indirect;
-        access.buffer == Some(buffer) && access.writes == writes && !access.spread.is_empty()
+        self.indirect.stands_for(access)
     }
 
     /// For a launch with this fold, and these extents after it.

@@ -31,6 +31,14 @@ impl Piece {
         self
     }
 
+    /// The same, unless the copies would lie among each other, or it has no axis left for them.
+    pub fn nested(self, count: u64, pitch: u64) -> Option<Piece> {
+        let last = self.outermost();
+        let has_room = last < 3 || self.counts[last] * self.pitches[last] == pitch;
+        let is_apart = pitch >= self.hull().end - self.start;
+        (count == 1 || count > 1 && has_room && is_apart).then(|| self.repeated(count, pitch))
+    }
+
     fn outermost(&self) -> usize {
         self.counts.iter().rposition(|&count| count > 1).unwrap_or(0)
     }
@@ -40,7 +48,7 @@ impl Piece {
     }
 
     /// From its first byte to past its last.
-    pub(crate) fn hull(&self) -> Range<u64> {
+    pub fn hull(&self) -> Range<u64> {
         let to_last: u64 = (0..4).map(|axis| (self.counts[axis] - 1) * self.pitches[axis]).sum();
         self.start..self.start + to_last + 1
     }

@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use halocline_codegen::access::{Access, Spread};
 use halocline_codegen::fuse::GRAIN;
-use halocline_codegen::specialise::{IndexBox, volume};
+use halocline_codegen::specialise::{IndexBox, intersect, volume};
 use halocline_ir::Span;
 
 use crate::Rank;
 use crate::grid::{Grid, Ranks};
 use crate::layout::Layout;
+use crate::loans::Takers;
 use crate::region::Block;
 use crate::shape::Shape;
 use crate::work::{Work, cover};
@@ -130,6 +131,13 @@ impl Split {
 
     pub fn part(&self, rank: Rank) -> Option<IndexBox> {
         self.parts(&self.grid.place(rank)?)
+    }
+
+    /// The ranks that have any of these iterations, and those that each has.
+    pub fn takers(&self, iterations: &IndexBox) -> Takers {
+        let own = |ranks: &Ranks| intersect(&self.parts(ranks)?, iterations);
+        let ranks = self.grid.search(0, &|ranks| own(ranks).is_some()).into_iter();
+        ranks.filter_map(|rank| Some((rank, own(&self.grid.place(rank)?)?))).collect()
     }
 
     pub fn cut_axes(&self) -> impl Iterator<Item = usize> {

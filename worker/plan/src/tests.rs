@@ -10,7 +10,7 @@ use halocline_codegen::specialise::{IndexBox, intersect, volume};
 use halocline_ir::{Span, Ty};
 
 use crate::grid::{Grid, Ranks};
-use crate::{BufferId, Directory, Piece, Plan, Reach, Topology, Transfer, Unsplit, Work};
+use crate::{BufferId, Directory, Piece, Plan, Reach, Tap, Topology, Transfer, Unsplit, Work};
 
 const BUFFERS: [BufferId; 2] = [BufferId(0), BufferId(1)];
 
@@ -431,4 +431,80 @@ fn only_what_goes_to_another_node_waits_for_the_network() {
     assert_eq!(seconds(&[send(3, 2, 1 << 20), send(4, 3, 1 << 20)]), 0.0);
     let [shallow, deep] = [1, 4].map(|steps| seconds(&[send(3, 4, steps << 16)]) / steps as f64);
     assert!(65536.0 / 22e9 < deep && deep < shallow);
+}
+
+/// Taps that go across an array in any way, and that meet, skip steps, or leave cells as they are.
+#[test]
+fn cells_that_taps_have_written_reach_their_homes() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    for _ in 0..150 {
+        let (shape, grid) =
+            ([rng.i64(20..40), rng.i64(8..20)], [rng.usize(1..4), rng.usize(2..4), 1]);
+        let (ranks, size) = (grid[0] * grid[1], shape[0] * shape[1]);
+        let mut world = World::new(&shape, ranks, Some(grid));
+        world.sweep(1, false, 0);
+        let whole = 0..8 * size as u64;
+        let homes = world.ranks[0].upload(BUFFERS[1], whole.clone(), false);
+        world.ranks[1..]
+            .iter_mut()
+            .for_each(|rank| _ = rank.upload(BUFFERS[1], whole.clone(), false));
+        let cells_of = |piece: &Piece| piece.runs().flatten().step_by(8).map(|it| it as usize / 8);
+        // The last is the serial program's. What a rank is not home to starts as rubbish.
+        let mut memories = vec![vec![-1; size as usize]; ranks + 1];
+        for (rank, piece) in &homes {
+            cells_of(piece)
+                .for_each(|cell| (memories[*rank][cell], memories[ranks][cell]) = (0, 0));
+        }
+        let carry = |memories: &mut Vec<Vec<i64>>, lists: Vec<&[Transfer]>| {
+            for (rank, list) in lists.iter().enumerate() {
+                for it @ Transfer { piece, from, to, .. } in list.iter() {
+                    assert!(lists[*from].contains(it) && lists[*to].contains(it));
+                    let cells = cells_of(piece).filter(|_| *to == rank);
+                    cells.for_each(|cell| memories[*to][cell] = memories[*from][cell]);
+                }
+            }
+        };
+        let taps = [(); 3].map(|()| {
+            let (count, pitches) = (rng.i64(2..6), [8, 16, 8 * shape[1]]);
+            let cells = Access {
+                certain: rng.bool(),
+                strides: vec![pitches[rng.usize(0..3)]],
+                ..world.cell(1, true, &[count], &[0, rng.i64(0..shape[1])])
+            };
+            let (cut, first) = (rng.i64(1..count), rng.usize(0..ranks));
+            let takers = [(first, 0..cut), ((first + 1) % ranks, cut..count)];
+            let takers = takers.map(|(rank, own)| (rank, Vec::from([own]))).into();
+            Tap {
+                buffer: BUFFERS[1],
+                cells: cells.into(),
+                takers,
+                moved: 0,
+                step: pitches[rng.usize(0..3)],
+            }
+        });
+        let mut cursor = 0;
+        for number in 1..30 {
+            cursor = if rng.u8(0..10) == 0 { rng.i64(0..=cursor) } else { (cursor + 1).min(12) };
+            let tap = &taps[rng.usize(0..3)];
+            let tap = Tap { moved: cursor * tap.step, ..tap.clone() };
+            let lendings = Vec::from_iter(
+                world.ranks.iter_mut().map(|it| it.lend(std::slice::from_ref(&tap))),
+            );
+            carry(&mut memories, lendings.iter().map(|it| &it.returns[..]).collect());
+            carry(&mut memories, lendings.iter().map(|it| &it.advances[..]).collect());
+            for (rank, own) in tap.takers.iter() {
+                for cell in
+                    cells(&tap.cells, own).into_iter().filter(|_| tap.cells.certain || rng.bool())
+                {
+                    let cell = cell + tap.moved as usize / 8;
+                    (memories[*rank][cell], memories[ranks][cell]) = (number, number);
+                }
+            }
+        }
+        let returns = Vec::from_iter(world.ranks.iter_mut().map(|rank| rank.recall(BUFFERS[1])));
+        carry(&mut memories, returns.iter().map(Vec::as_slice).collect());
+        for (rank, piece) in &homes {
+            assert!(cells_of(piece).all(|cell| memories[*rank][cell] == memories[ranks][cell]));
+        }
+    }
 }

@@ -35,6 +35,8 @@ pub struct Work<'a> {
     /// How far along each axis a pass also computes its neighbours' cells, so that the next passes
     /// need no exchange.
     pub margins: [i64; 3],
+    /// The iterations at which each of a pass's taps stores. Their buffers are not among its own.
+    pub taps: &'a [IndexBox],
     /// What inspectors have found of accesses whose subscripts do not tell.
     pub found: &'a [Arc<Found>],
     /// For an inspector, the buffers that it reads. It is dealt out as its launch, and touches no others.
