@@ -106,9 +106,14 @@ fn steps_fuse_however_they_are_written() {
 #[test]
 fn probes_and_receivers_ride_along() {
     let program = crate::fusion::solver("receivers");
-    for (setting, variant) in
-        [(simulated(1, 3), "0"), (simulated(1, 3), "1"), (simulated(1, 2), "1"), (cpu(1, 3), "0")]
-    {
+    for (setting, variant) in [
+        (simulated(1, 3), "0"),
+        (simulated(1, 3), "1"),
+        (simulated(1, 2), "1"),
+        (cpu(1, 3), "0"),
+        (simulated(2, 3), "0"),
+        (cpu(1, 3).on([2, 2, 1]), "0"),
+    ] {
         let profile = profile_with(&program, setting, &[("HALOCLINE_VARIANT", variant)]);
         let is_receiver =
             |at: &Value| ["23", "30", "33"].iter().any(|it| *at == format!("main.c:{it}"));
@@ -117,7 +122,6 @@ fn probes_and_receivers_ride_along() {
         let most = alone.map(|kernel| kernel["launches"].as_u64().unwrap()).max();
         assert!(most < Some(50), "{}{}", profile["kernels"], profile["notes"]);
     }
-    profile_with(&program, simulated(2, 3), &[]);
     program.assemble();
 }
 

@@ -51,6 +51,37 @@ programs! {
     departures: 10 * 160 * 8, simulated(1, 1).on([2, 2, 1]);
 }
 
+/// The launches of kernels that are not fused, and those of fused ones.
+fn lone_launches_and_passes(profile: &Value) -> [u64; 2] {
+    [false, true].map(|is_fused| {
+        let kernels = profile["kernels"].as_array().unwrap().iter();
+        let own = kernels.filter(|it| (it["level"].as_u64() > Some(1)) == is_fused);
+        own.map(|it| it["launches"].as_u64().unwrap()).sum()
+    })
+}
+
+#[test]
+fn probes_and_receivers_join_groups_and_travel_once() {
+    let program = crate::fusion::solver("receivers_3d");
+    let expected = program.expected();
+    for setting in [simulated(2, 3), simulated(1, 2).on([2, 2, 1]), simulated(1, 3).on([2, 2, 2])] {
+        ranks_of(&program, setting, &expected);
+        let profile = program.profile();
+        let [lone, passes] = lone_launches_and_passes(&profile);
+        assert!(lone < 5 && passes <= 45, "with {setting}: {}", profile["kernels"]);
+        // An array may be laid out once. The conditional probe also gets its old values, twice.
+        for (array, times) in [("pairs", 2), ("crests", 4), ("line", 2), ("plane", 2)] {
+            let sends = profile["sends"].as_array().unwrap().iter();
+            let sends = Vec::from_iter(sends.filter(|it| it["array"] == array).cloned());
+            let most = times * each(&sends, "array_bytes").max().unwrap_or(0);
+            let (bytes, exchanges) =
+                (each(&sends, "bytes").sum::<u64>(), each(&sends, "launches").sum::<u64>());
+            assert!(bytes <= most && exchanges <= 6, "with {setting}: {sends:?}");
+        }
+    }
+    ranks_of(&program, cpu(3, 3), &expected);
+}
+
 /// The bytes that 4 ranks send in a whole run, and the largest share that one holds of what a lone rank does.
 fn workload(name: &str, flags: &[&str]) -> (u64, f64) {
     let program = Program::at(&format!("tests/workloads/{name}"));

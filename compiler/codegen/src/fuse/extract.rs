@@ -160,8 +160,9 @@ impl<'a> Extraction<'a> {
         let like = launch
             .accesses()
             .find(|it| it.buffer == Some(own) && it.ty == self.graph.operand(value).ty());
-        let cells = like
-            .and_then(|like| Tapped::by(launch, addr, &Access { at: at.clone(), ..like.clone() }));
+        let certain = self.graph.operand(self.path) == Expr::bool(true);
+        let like = like.map(|like| Access { at: at.clone(), certain, ..like.clone() });
+        let cells = like.and_then(|like| Tapped::by(launch, self.placement, addr, &like));
         let cells = cells.ok_or_else(|| {
             Obstacle::new(at, "this subscript is not a loop index plus a constant")
         })?;

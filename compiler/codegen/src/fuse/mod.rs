@@ -156,10 +156,8 @@ impl Sequence {
             &|_, kernel| rewrite::over_all_cells(kernel),
             &|_, kernel| rewrite::by_cases(kernel),
         ];
-        // The planner is not told of a tap's stores, so it could not say which rank has their cells.
-        let taps = may_tap && ranks == 1;
         let on_grid = |kernels: &[_], looks_up| {
-            on_grid(launches, kernels, largest, sizes, Leeway { looks_up, taps })
+            on_grid(launches, kernels, largest, sizes, Leeway { looks_up, taps: may_tap })
         };
         let mut found = on_grid(&kernels, false);
         for rewrite in rewrites {
@@ -176,7 +174,7 @@ impl Sequence {
         let (grid, stages) = found?;
         let (launches, stages) =
             (all, Vec::from_iter(numbers.iter().map(|&it| stages[it].clone())));
-        taps::check(&taps_of(&stages))?;
+        taps::check(&taps_of(&stages), sizes, ranks)?;
         Ok(Sequence {
             dims: grid.dims,
             is_flat: false,

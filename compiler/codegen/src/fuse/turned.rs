@@ -54,7 +54,11 @@ fn stage(stage: &Stage) -> Stage {
         graph,
         stores: stage.stores.iter().map(|&(field, value)| (field, ids[value])).collect(),
         terms: stage.terms.iter().map(|&term| ids[term]).collect(),
-        taps: stage.taps.iter().map(|(tap, cells)| (tap.renumbered(&ids), cells.clone())).collect(),
+        taps: stage
+            .taps
+            .iter()
+            .map(|(tap, cells)| (tap.renumbered(&ids), cells.turned()))
+            .collect(),
     }
 }
 

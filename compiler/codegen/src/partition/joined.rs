@@ -35,8 +35,9 @@ pub struct Joined {
 pub fn merged(subject: &Subject) -> Option<Joined> {
     let first = subject.kernels().next()?;
     let suits = |kernel: &Specialised| {
-        // Ranks inspect the subscripts of a launch, and not those of a group.
-        let is_inspected = subject.ranks > 1 && !kernel.indirects().is_empty();
+        // Ranks inspect the subscripts of a launch and follow its cursor, but not those of a group.
+        let is_inspected =
+            subject.ranks > 1 && (!kernel.indirects().is_empty() || kernel.has_cursor());
         let is_atomic = kernel.accesses.iter().any(|access| access.atomic);
         kernel.extents == first.extents && !is_atomic && !is_inspected
     };

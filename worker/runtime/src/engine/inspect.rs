@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 use super::memory::permanent;
 use super::nest::NestCall;
 use super::{Engine, Shape, Shaped};
+use crate::command::Arg;
 use crate::device::{Staging, Stream};
 use crate::jit::{Build, Source, digest};
 
@@ -111,14 +112,24 @@ impl Engine {
             buffers: &launch.buffers,
             ..Work::default()
         };
+        // A cursor's code serves every step, but only the cells of this one are to travel.
+        let cursor = launch.args.iter().position(|arg| matches!(arg, Arg::Within(..)));
+        let cursor = cursor.filter(|_| self.comm.ranks > 1).map(|param| (param, words[param]));
+        let now = cursor.map(|(param, bits)| shape.specialised.accesses_at(param, bits));
+        if let Some(accesses) = &now {
+            (work.key, work.accesses) = (digest(&(work.key, cursor)) as u64, accesses);
+        }
         if !self.inspections.is_on || shape.indirects().is_empty() {
-            return Ok(self.directory.plan(work));
+            return self.plan(work);
         }
         if self.inspections.findings.len() > MAX_REMEMBERED {
             self.inspections.findings.clear();
         }
         let (mut found, mut subjects) = (Vec::new(), Vec::new());
         for probe in self.probes(shape, &launch.buffers).iter() {
+            if !work.accesses.iter().any(|access| probe.indirect.stands_for(access)) {
+                continue;
+            }
             let Inspector { loads, words: used, specialised } = &probe.inspector;
             let (subject, inspections) = (
                 (probe.digest, loads.iter().map(|&it| launch.buffers[it]).collect()),
@@ -151,7 +162,7 @@ impl Engine {
             subjects.push(subject);
         }
 
-        let plan = self.directory.plan(Work { found: &found, ..work });
+        let plan = self.plan(Work { found: &found, ..work })?;
         for (subject, found) in subjects.iter().zip(&found) {
             let findings = &mut self.inspections.findings;
             findings.entry(subject.clone()).and_modify(|finding| {
@@ -224,7 +235,7 @@ impl Engine {
     ) -> Result<Finding> {
         let Probe { indirect, inspector, grain, overhang, .. } = probe;
         let key = digest(&(work.key, probe.digest)) as u64;
-        let plan = self.directory.plan(Work { key, inspects: Some(&inspector.loads), ..work });
+        let plan = self.plan(Work { key, inspects: Some(&inspector.loads), ..work })?;
         let kernel = self.kernels[kernel.index()];
         let row = self.profile.kernel(&kernel.name, &kernel.at, 1, plan.grid);
         self.prepare(&plan, row)?;

@@ -5,6 +5,7 @@ mod exchange;
 mod extend;
 mod inspect;
 mod issue;
+mod loans;
 mod memory;
 mod nest;
 mod packer;
@@ -56,6 +57,8 @@ pub struct Engine {
     jit: Option<Jit>,
     topology: Topology,
     directory: Directory,
+    /// The buffers that have cells on loan, each with the profile's row of the pass that took them.
+    lent: FxHashMap<BufferId, usize>,
     memory: Memory,
     /// What the host last uploaded to each small buffer.
     tables: FxHashMap<BufferId, Vec<u8>>,
@@ -121,6 +124,7 @@ impl Engine {
             jit,
             topology,
             directory: Directory::new(comm.rank, topology),
+            lent: FxHashMap::default(),
             memory,
             tables: FxHashMap::default(),
             shapes: shapes::Shapes::default(),
@@ -249,18 +253,21 @@ impl Engine {
             }
             Command::Free(buffer) => {
                 self.directory.remove(buffer);
+                self.lent.remove(&buffer);
                 self.tables.remove(&buffer);
                 self.inspections.forget(buffer);
                 self.last_uses.remove(&buffer);
                 self.memory.free(&*self.device, buffer)?;
             }
             Command::Upload { buffer, runs, table } => {
+                self.recall(buffer)?;
                 // SAFETY: as the caller promises.
                 self.timing_copy(buffer, false, |it| unsafe {
                     it.upload(buffer, &runs, table, host)
                 })?
             }
             Command::Download { buffer, runs, is_settled } => {
+                self.recall(buffer)?;
                 // SAFETY: as the caller promises.
                 self.timing_copy(buffer, is_settled, |it| unsafe {
                     it.download(buffer, &runs, is_settled, host)

@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use halocline_codegen::Machine;
 use halocline_codegen::access::Access;
 use halocline_codegen::fuse::{
-    Capacity, Footprint, Form, Fused, GRAIN, Nest, Signature, Tile, Tiles, Tiling, pass_words,
+    Capacity, Footprint, Form, Fused, GRAIN, Nest, Signature, Tapped, Tile, Tiles, Tiling,
+    pass_words,
 };
 use halocline_codegen::gpu::Geometry;
 use halocline_codegen::specialise::{IndexBox, intersect, shifted};
 use halocline_ir::Span;
-use halocline_plan::{Reach, Work};
+use halocline_plan::{Reach, Takers, Tap, Work};
 use rustc_hash::FxHashMap;
 
 use super::nest::NestCall;
@@ -48,16 +49,23 @@ struct Outline {
     reaches: Vec<Reach>,
     spares: Vec<usize>,
     idle_loads: Vec<Access>,
+    /// For each tap: the place of its buffer, which is not among the others, and its stores.
+    taps: Vec<(usize, Arc<Access>)>,
+    tap_iterations: Vec<IndexBox>,
 }
 
 impl Outline {
     fn of(Fused { signature, form, .. }: &Fused) -> Outline {
-        let Signature { inputs, outputs, in_place, .. } = signature;
-        let mut outline = Outline { buffers: (0..inputs.len()).collect(), ..Outline::default() };
-        let mut numbers = outline.buffers.clone();
+        let Signature { inputs, outputs, in_place, taps, .. } = signature;
+        let (mut outline, mut numbers) = (Outline::default(), Vec::new());
+        for (place, &input) in inputs.iter().enumerate() {
+            numbers.push(outline.buffers.len());
+            let is_tapped = taps.iter().any(|tap| tap.1.cells.buffer == Some(input));
+            outline.buffers.extend((!is_tapped).then_some(place));
+        }
         for (place, output) in (inputs.len()..).zip(outputs) {
             let input = inputs.iter().position(|input| input == output && in_place.contains(input));
-            let number = input.unwrap_or(outline.buffers.len());
+            let number = input.map_or(outline.buffers.len(), |input| numbers[input]);
             outline.buffers.extend(input.is_none().then_some(place));
             outline.spares.extend((!in_place.contains(output)).then_some(number));
             numbers.push(number);
@@ -71,7 +79,10 @@ impl Outline {
             Form::Nest(Nest {
                 extents, accesses, footprints: Some((origin, footprints)), ..
             }) => {
-                (outline.extents, outline.idle_loads) = (extents.clone(), accesses.clone());
+                let renumbered =
+                    |it: &Access| Access { buffer: it.buffer.map(|it| numbers[it]), ..it.clone() };
+                outline.extents = extents.clone();
+                outline.idle_loads = accesses.iter().map(renumbered).collect();
                 (*origin, &footprints[..], [None; 3])
             }
             Form::Nest(Nest { extents, accesses, .. }) => {
@@ -80,8 +91,17 @@ impl Outline {
             }
         };
         for footprint in footprints {
-            outline.accesses.push(access(footprint, numbers[footprint.buffer], origin));
+            outline
+                .accesses
+                .push(counted_from(origin, access(footprint, numbers[footprint.buffer])));
             outline.reaches.push(Reach { offsets: footprint.reach, periods });
+        }
+        for (_, Tapped { cells, .. }) in taps {
+            let place = inputs.iter().position(|&input| cells.buffer == Some(input));
+            let cells =
+                Access { buffer: None, spread: Vec::new(), ..counted_from(origin, cells.clone()) };
+            outline.tap_iterations.push(cells.within.clone());
+            outline.taps.push((place.expect("a tap takes its buffer's address"), cells.into()));
         }
         Outline { parallel: vec![true; outline.extents.len()], ..outline }
     }
@@ -148,8 +168,17 @@ impl Engine {
     fn pass(&mut self, pass: &Pass, trial: Option<Trial>, ends_batch: bool) -> Result<()> {
         let defined = self.passes[pass.id].clone();
         let PassDefinition { fused, bytes, steps, at } = defined.definition;
-        let Outline { extents, parallel, buffers, accesses, reaches, spares, idle_loads } =
-            &defined.outline;
+        let Outline {
+            extents,
+            parallel,
+            buffers,
+            accesses,
+            reaches,
+            spares,
+            idle_loads,
+            taps,
+            tap_iterations,
+        } = &defined.outline;
         let buffers = Few::from_iter(buffers.iter().map(|&place| pass.buffers[place]));
         let margins = match &fused.form {
             Form::Tiles(tiles) if pass.followers > 0 => {
@@ -157,7 +186,7 @@ impl Engine {
             }
             _ => [0; 3],
         };
-        let plan = self.directory.plan(Work {
+        let plan = self.plan(Work {
             key: (pass.id as u64) << 9 | u64::from(pass.followers) << 1 | 1,
             extents,
             parallel,
@@ -167,14 +196,31 @@ impl Engine {
             spares,
             idle_loads,
             margins,
+            taps: tap_iterations,
             ..Work::default()
-        });
+        })?;
         let written = accesses.iter().filter(|it| it.writes).filter_map(|it| it.buffer);
         written.for_each(|number| self.inspections.note_write(buffers[number]));
         let own = u128::from(plan.cells());
         let whole = extents.iter().product::<i64>() as u128;
         let [cells, bytes] = [fused.signature.cells, *bytes]
             .map(|all| (u128::from(all) * own).div_ceil(whole) as u64);
+
+        let row = self.profile.kernel(&defined.name, at, *steps, plan.grid);
+        if !plan.takers.is_empty() {
+            let tap = |(((place, cells), takers), (moved, step)): (
+                (&(usize, Arc<Access>), &Takers),
+                _,
+            )| Tap {
+                buffer: pass.buffers[*place],
+                cells: cells.clone(),
+                takers: takers.clone(),
+                moved,
+                step,
+            };
+            let moves = fused.signature.moves_of_taps(&pass.params);
+            self.lend(&Vec::from_iter(taps.iter().zip(&plan.takers).zip(moves).map(tap)), row)?;
+        }
 
         let addresses = pass.buffers.iter().map(|&buffer| self.memory.address(buffer));
         let words = Vec::from_iter(addresses.chain(pass.params.iter().copied()));
@@ -189,10 +235,7 @@ impl Engine {
             }
         };
         self.profile.steps_fused = self.profile.steps_fused.max(*steps);
-        let (row, level) = (
-            self.profile.kernel(&defined.name, at, *steps, plan.grid),
-            if *steps > 1 { 3 } else { 2 },
-        );
+        let level = if *steps > 1 { 3 } else { 2 };
         let is_brief = matches!(self.machine(), Machine::Gpu { .. }) && cells < BRIEF_PASS;
         self.run(Job {
             rehearses: trial.is_some() && is_brief && fused.spares_its_inputs(),
@@ -255,7 +298,7 @@ impl Tiled {
     }
 }
 
-fn access(footprint: &Footprint, buffer: usize, origin: [i64; 3]) -> Access {
+fn access(footprint: &Footprint, buffer: usize) -> Access {
     let &Footprint { writes, ty, offset, strides, .. } = footprint;
     Access {
         param: None,
@@ -264,10 +307,19 @@ fn access(footprint: &Footprint, buffer: usize, origin: [i64; 3]) -> Access {
         writes,
         atomic: false,
         certain: false,
-        within: shifted(&footprint.cells, origin.map(|start| -start)),
-        offset: offset + (0..3).map(|dim| strides[dim] * origin[dim]).sum::<i64>(),
+        within: footprint.cells.clone(),
+        offset,
         strides: strides.into(),
         spread: Vec::new(),
         at: Span::default(),
+    }
+}
+
+/// An access by the cells of the grid, as one by the planner's iterations.
+fn counted_from(origin: [i64; 3], access: Access) -> Access {
+    Access {
+        within: shifted(&access.within, origin.map(|start| -start)),
+        offset: access.offset + (0..3).map(|dim| access.strides[dim] * origin[dim]).sum::<i64>(),
+        ..access
     }
 }

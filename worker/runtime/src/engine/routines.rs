@@ -43,14 +43,14 @@ impl Engine {
                 self.inspections.note_write(place.buffer);
             }
         }
-        let plan = self.directory.plan(Work {
+        let plan = self.plan(Work {
             key: KEY_OF_ROUTINE | digest(&accesses) as u64,
             extents: &[1],
             parallel: &[false],
             accesses: &accesses,
             buffers: &buffers,
             ..Work::default()
-        });
+        })?;
         let row = self.profile.kernel(name, at, 1, plan.grid);
         let is_timed = self.profile.count(row, 0, plan.cells(), plan.cells() * bytes);
         self.prepare(&plan, row)?;

@@ -58,8 +58,8 @@ impl Host {
             known.clear();
             let is_natural = i128::from(now)
                 <= visit.construct.frame.ty(params[param]).int_range().1.min(i32::MAX.into());
-            // Ranks would have to agree on which of them stores each cell, and the checker wants to know.
-            if self.queue.engine().options.ranks > 1 || self.checks || !is_natural {
+            // The checker wants to know each cell that is stored.
+            if self.checks || !is_natural {
                 return Ok(None);
             }
             let Some(ends) = self.ends(visit, id, param, now as u32)? else { return Ok(None) };
