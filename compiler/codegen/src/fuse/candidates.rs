@@ -1,5 +1,7 @@
 //! The depths and tiles that are worth building and timing.
 
+use std::collections::HashMap;
+
 use super::model::Model;
 use super::{Block, Candidate, Sequence, Signature, Stores, X};
 use crate::Machine;
@@ -10,6 +12,8 @@ pub(crate) const MAX_PARAMS: usize = 400;
 pub const MAX_LAUNCHES: usize = 64;
 /// With more launches, a thread would compute too much of its neighbours' work.
 const MAX_INLINED: usize = 12;
+/// Vectors gain an inlined pipeline less than this.
+const FAR_SLOWER: f64 = 1.6;
 /// On a larger grid, tiles that stream are tall enough to beat patches.
 const MAX_FLAT_CELLS: u64 = 3 << 20;
 
@@ -80,8 +84,17 @@ impl Sequence {
             let is_upright = matches!(blocks[0], Block::Gpu { .. });
             if is_upright && is_group && launches <= MAX_INLINED {
                 for blocks in self.inlined() {
-                    // More rows only make more code.
+                    // More rows only make more code, and vectors mend no block that is far too slow.
+                    let count = estimates.len();
                     estimates.extend(blocks.into_iter().map_while(|block| estimate(&model, block)));
+                    let fastest = |all: &[Estimate]| {
+                        all.iter().map(|it| it.fused).fold(f64::INFINITY, f64::min)
+                    };
+                    if fastest(&estimates[count..])
+                        > FAR_SLOWER * fastest(&estimates[shallower..]).min(unfused)
+                    {
+                        break;
+                    }
                 }
             }
             // Rereading keeps a thread waiting, which the many steps of a time loop cannot afford.
@@ -117,20 +130,20 @@ impl Sequence {
 
 /// The likeliest few, but no more than half of them of one depth, if there are several: the model
 /// is surer of tiles than of depths. It is least sure of the kind of tile, so the likeliest of each
-/// kind come first.
-pub fn shortlist(mut estimates: Vec<Estimate>, count: usize) -> Vec<Estimate> {
-    let kind = |entry: &Estimate| std::mem::discriminant(&entry.candidate.block);
-    let mut kinds = 0;
-    for at in 0..estimates.len() {
-        if estimates[..kinds].iter().all(|first| kind(first) != kind(&estimates[at])) {
-            estimates[kinds..=at].rotate_right(1);
-            kinds += 1;
-        }
-    }
+/// kind come first. With one depth, the kinds go on taking turns.
+pub fn shortlist(estimates: Vec<Estimate>, count: usize) -> Vec<Estimate> {
     let depth = |entry: &Estimate| entry.candidate.launches;
     let is_uniform = estimates.iter().all(|entry| depth(entry) == depth(&estimates[0]));
+    let mut taken = HashMap::new();
+    let turn = |entry: Estimate| {
+        let turn = taken.entry(std::mem::discriminant(&entry.candidate.block)).or_insert(0);
+        *turn += 1;
+        (if is_uniform { *turn } else { (*turn).min(2) }, entry)
+    };
+    let mut estimates = Vec::from_iter(estimates.iter().copied().map(turn));
+    estimates.sort_by_key(|it| it.0);
     let mut kept: Vec<Estimate> = Vec::new();
-    for entry in estimates {
+    for (_, entry) in estimates {
         let alike = kept.iter().filter(|other| depth(other) == depth(&entry)).count();
         if kept.len() < count && (is_uniform || kept.len() < 2 || alike < count.div_ceil(2)) {
             kept.push(entry);

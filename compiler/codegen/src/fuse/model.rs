@@ -182,7 +182,7 @@ impl<'a> Model<'a> {
             size_of(self.pipeline, core, plane) * (after - before) as f64 / rows as f64
         };
         let cached = moved + core.inputs().into_iter().map(again).sum::<f64>();
-        let memory = (moved / GPU.memory_bytes).hypot(0.5 * cached / GPU.second_cache_bytes);
+        let memory = (moved / GPU.memory_bytes).max(cached / GPU.second_cache_bytes);
         // On a small grid, all wait for the threads at its two ends, which take a row at a time.
         let instructions = edge.operations + 4.0 * f64::from(edge.loads);
         let latency = GPU.launch + GPU.chain_round * cells + GPU.instruction * instructions;

@@ -74,7 +74,7 @@ pub struct FlowStage {
 
 impl FlowStage {
     /// The nodes that it reduces or taps, for a tile's own cells.
-    fn outflow(&self) -> impl Iterator<Item = NodeId> {
+    pub fn outflow(&self) -> impl Iterator<Item = NodeId> {
         self.terms.iter().map(|term| term.1).chain(self.taps.iter().flat_map(|tap| tap.nodes()))
     }
 
@@ -358,6 +358,11 @@ impl Flow {
             Origin::Stage { outside, .. } => outside,
             Origin::Memory => None,
         }
+    }
+
+    /// Whether a plane is a field in memory that only gives later planes their border.
+    pub fn is_only_a_border(&self, plane: usize) -> bool {
+        matches!(self.planes[plane].origin, Origin::Memory) && !self.planes[plane].read
     }
 
     /// The planes that a stage takes a border from.
