@@ -72,6 +72,13 @@ impl<'a> Launch<'a> {
     fn accesses(&self) -> impl Iterator<Item = &'a Access> + use<'a> {
         self.specialised.accesses.iter()
     }
+
+    /// Of its regular accesses to one of the sequence's buffers.
+    fn strides_in(&self, buffer: usize) -> impl Iterator<Item = i64> {
+        let is_own = move |it: &&Access| it.buffer.is_some_and(|own| self.buffers[own] == buffer);
+        let regular = self.accesses().filter(is_own).filter(|it| it.spread.is_empty());
+        regular.flat_map(|it| it.strides.iter().copied())
+    }
 }
 
 /// Why launches are not fused.
@@ -151,10 +158,17 @@ impl Sequence {
         let mut kernels = Vec::from_iter(launches.iter().map(|it| Cow::Borrowed(it.specialised)));
         rewrite_each(&mut kernels, &|_, kernel| rewrite::forwards(kernel));
         // What looks like a flat loop or a chequerboard may be a line or an array of structs.
-        let rewrites: [&Rewrite; 3] = [
+        let fine_strides = |at: usize, buffer: usize| {
+            let is_finer =
+                |it: &&Launch| it.specialised.cells() > 2 * launches[at].specialised.cells();
+            let finer = launches.iter().filter(is_finer);
+            finer.flat_map(|it| it.strides_in(launches[at].buffers[buffer])).collect()
+        };
+        let rewrites: [&Rewrite; 4] = [
             &|at, it| rewrite::in_rows(it, &|buffer| sizes[launches[at].buffers[buffer]]),
             &|_, kernel| rewrite::over_all_cells(kernel),
             &|_, kernel| rewrite::by_cases(kernel),
+            &|at, it| rewrite::over_fine_cells(it, &|buffer| fine_strides(at, buffer)),
         ];
         let on_grid = |kernels: &[_], looks_up| {
             on_grid(launches, kernels, largest, sizes, Leeway { looks_up, taps: may_tap })

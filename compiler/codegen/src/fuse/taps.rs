@@ -1,4 +1,5 @@
-//! Small stores to an array that is not on the grid: probes, receivers, and faces packed for a message.
+//! Small stores to an array that is not on the grid: probes, receivers, faces packed for a message,
+//! and the cells of a coarser grid.
 //!
 //! Before: `for i { traces[t * n + i] = u[13][i] }`, as a launch between two steps
 //! After:  the tile that owns a cell of row 13 stores it there, as it passes by
@@ -113,7 +114,9 @@ pub(super) fn can_be_tapped(launches: &[Launch], buffer: usize) -> bool {
         let is_small = launch.specialised.cells().saturating_mul(SMALL) <= largest;
         let mut own =
             launch.accesses().filter(|it| it.buffer.map(|own| launch.buffers[own]) == Some(buffer));
-        own.all(|access| access.writes && !access.atomic && is_small)
+        // A restriction moves by half a cell of its array for each cell of the grid.
+        let restricts = |it: &Access| it.strides.iter().any(|&by| 2 * by == it.ty.bytes().into());
+        own.all(|access| access.writes && !access.atomic && (is_small || restricts(access)))
     })
 }
 

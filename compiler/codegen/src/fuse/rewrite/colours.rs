@@ -6,6 +6,8 @@
 //! A pass works on whole rows, so it needs the second form. With `h = c / 2` and `p = c - 2*h`,
 //! specialising once more cancels `h` out of every subscript. A loop with a step of two and a fixed
 //! start has no `p`, and gets `c - 2*h` added to its subscripts, which is 0 wherever the test holds.
+//!
+//! A restriction is such a loop too, over the finer grid that it reads. Its stores become taps.
 
 use halocline_ir::{Expr, ReduceOp, Reduction, Stmt, Ty, Value, VarId, walk, walk_mut};
 
@@ -16,11 +18,36 @@ use crate::specialise::{Specialised, specialise};
 
 /// `None` if no loop of the kernel skips every other cell.
 pub fn over_all_cells(kernel: &Specialised) -> Option<Specialised> {
+    fill_in_each(kernel, skips_cells, &|_| true)
+}
+
+/// `None` if no loop of the kernel reads every other cell of a finer grid. `fine_strides` gives those
+/// with which larger launches walk one of its buffers.
+pub fn over_fine_cells(
+    kernel: &Specialised,
+    fine_strides: &dyn Fn(usize) -> Vec<i64>,
+) -> Option<Specialised> {
+    let restricts = |kernel: &Specialised, axis: usize| {
+        let mut reads = kernel.accesses.iter().filter(|it| !it.writes && it.strides[axis] > 0);
+        reads.any(|it| {
+            let strides = it.buffer.map_or(Vec::new(), fine_strides);
+            strides.iter().any(|stride| 2 * stride == it.strides[axis])
+        })
+    };
+    fill_in_each(kernel, restricts, &|buffer| !fine_strides(buffer).is_empty())
+}
+
+/// Reads of the buffers that are not `on_grid` keep their subscripts, and are looked up.
+fn fill_in_each(
+    kernel: &Specialised,
+    is_sparse: impl Fn(&Specialised, usize) -> bool,
+    on_grid: &dyn Fn(usize) -> bool,
+) -> Option<Specialised> {
     let mut dense = None;
     for axis in (0..kernel.extents.len()).rev() {
         let current = dense.as_ref().unwrap_or(kernel);
-        if skips_cells(current, axis) {
-            dense = Some(fill_in(current, axis)?);
+        if is_sparse(current, axis) {
+            dense = Some(fill_in(current, axis, on_grid)?);
         }
     }
     dense
@@ -38,7 +65,11 @@ fn skips_cells(kernel: &Specialised, axis: usize) -> bool {
     writes.any(|write| kernel.accesses.iter().any(|other| halfway(write, other)))
 }
 
-fn fill_in(sparse: &Specialised, axis: usize) -> Option<Specialised> {
+fn fill_in(
+    sparse: &Specialised,
+    axis: usize,
+    on_grid: &dyn Fn(usize) -> bool,
+) -> Option<Specialised> {
     let sparse = with_count(sparse, axis);
     let (half, parity) = (sparse.kernel.axes[axis].index, parity(&sparse, axis));
     let mut kernel = sparse.kernel.clone();
@@ -55,7 +86,7 @@ fn fill_in(sparse: &Specialised, axis: usize) -> Option<Specialised> {
         }
         None => {
             let mut all = std::mem::take(&mut kernel.body);
-            shift_addresses(&mut all, &sparse, half, &odd_value);
+            shift_addresses(&mut all, &sparse, half, &odd_value, on_grid);
             (Expr::int(Ty::I32, 0), all)
         }
     };
@@ -146,7 +177,15 @@ fn substitute(body: &mut [Stmt], var: &Expr, value: &Expr) {
 }
 
 /// Moves each access by `odd` halves of its step along the axis.
-fn shift_addresses(body: &mut [Stmt], sparse: &Specialised, half: VarId, odd: &Expr) {
+fn shift_addresses(
+    body: &mut [Stmt],
+    sparse: &Specialised,
+    half: VarId,
+    odd: &Expr,
+    on_grid: &dyn Fn(usize) -> bool,
+) {
+    let buffer =
+        |addr: &Expr| Some(sparse.pointers.get(sparse.origin(addr)?.0.index()).copied()??.0);
     let shift = |addr: &mut Expr| {
         let step = sparse.origin(addr).map_or(0, |origin| origin.1.factor(half));
         *addr = addr.clone().offset(odd.clone() * (step / 2));
@@ -154,7 +193,9 @@ fn shift_addresses(body: &mut [Stmt], sparse: &Specialised, half: VarId, odd: &E
     walk_mut(body, &mut |stmt| {
         for expr in stmt.exprs_mut() {
             expr.rewrite(&mut |node| {
-                if let Expr::Load { addr, .. } = node {
+                if let Expr::Load { addr, .. } = node
+                    && buffer(addr).is_none_or(on_grid)
+                {
                     shift(addr);
                 }
             });

@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use halocline_ir::{Expr, Stmt, Value, VarId, walk};
 
 pub use cases::by_cases;
-pub use colours::over_all_cells;
+pub use colours::{over_all_cells, over_fine_cells};
 pub use components::{grid_strides, without_components};
 pub use flat::in_rows;
 pub use forwards::forwards;
