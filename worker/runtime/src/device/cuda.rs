@@ -126,27 +126,40 @@ fn with_node<T>(launch: &Launch, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS
     })
 }
 
+impl Handle<sys::CUstream> {
+    /// Code that `is_early` may start before the kernel ahead of it has ended, and has to wait for
+    /// that by itself.
+    pub fn start(&self, launch: &Launch, is_early: bool) -> Result<()> {
+        let mut early = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let attrs = &raw mut early;
+        check(with_node(launch, |it| {
+            let config = sys::CUlaunchConfig {
+                gridDimX: it.gridDimX,
+                gridDimY: it.gridDimY,
+                gridDimZ: it.gridDimZ,
+                blockDimX: it.blockDimX,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: it.sharedMemBytes,
+                hStream: self.0,
+                attrs,
+                numAttrs: is_early.into(),
+            };
+            // SAFETY: the words follow the code's convention.
+            unsafe { sys::cuLaunchKernelEx(&config, it.func, it.kernelParams, it.extra) }
+        }))
+    }
+}
+
 impl Driver for Handle<sys::CUstream> {
     type Graph = Graph;
 
     fn launch(&self, launch: &Launch) -> Result<()> {
-        // SAFETY: the words follow the code's convention.
-        check(with_node(launch, |it| unsafe {
-            let [x, y, z, shared] = [it.gridDimX, it.gridDimY, it.gridDimZ, it.sharedMemBytes];
-            sys::cuLaunchKernel(
-                it.func,
-                x,
-                y,
-                z,
-                it.blockDimX,
-                1,
-                1,
-                shared,
-                self.0,
-                it.kernelParams,
-                it.extra,
-            )
-        }))
+        self.start(launch, false)
     }
 
     fn make(&self, launches: &[Launch]) -> Result<Graph> {
