@@ -53,8 +53,27 @@ pub struct Division {
     pub reciprocal: Expr,
 }
 
+/// Whether the guess is in the range where one correction is right, or is that of a zero.
+fn is_safe(dividend: &Expr, divisor: &Expr, guess: Expr) -> Expr {
+    let (ty, limit) = (divisor.ty(), most_quotient_exponent(divisor));
+    // Read as a float, a double's upper half keeps its order, and is a NaN from 2^1017 on.
+    let size = |value: Expr| halves(value).0.bitcast(Ty::F32).unary(UnOp::Abs);
+    let bound =
+        |exponent| size(power_of_two(ty, exponent)).constant().expect("it is a number").into();
+    let [least, most]: [Expr; 2] = [-limit, limit].map(bound);
+    let below = (ty == Ty::F32).then(|| lt(size(guess.clone()), most));
+    let is_within = all([gt(size(guess.clone()), least)].into_iter().chain(below));
+    let is_zero = if reciprocal(divisor.clone()).as_const().is_some_and(|it| !it.as_f64().is_nan())
+    {
+        eq(dividend.clone(), Expr::int(ty, 0))
+    } else {
+        let (upper, lower) = halves(dividend.clone());
+        eq((halves(guess).0 | upper) & 0x7fff_ffff | lower, 0)
+    };
+    is_within | is_zero
+}
+
 pub fn divide(code: &mut Code, divisions: &[Division]) -> Vec<Reg> {
-    let size = |value: Expr| halves(value).0 & 0x7fff_ffff;
     let fma = |a: Expr, b: &Expr, c: Expr| Expr::Fma(a.into(), b.clone().into(), c.into());
     let (mut quotients, mut safe) = (Vec::new(), Vec::new());
     for Division { dividend, divisor, reciprocal } in divisions {
@@ -67,9 +86,6 @@ pub fn divide(code: &mut Code, divisions: &[Division]) -> Vec<Reg> {
             continue;
         }
         let ty = divisor.ty();
-        let limit = most_quotient_exponent(divisor);
-        let [least, most] = [-limit, limit]
-            .map(|exponent| size(power_of_two(ty, exponent)).constant().map_or(0, Value::as_i64));
         let guess = code.var(dividend.clone() * reciprocal.clone());
         let excess = code.var(fma(guess.get(), divisor, dividend.clone().unary(UnOp::Neg)));
         let quotient = code.var(fma(excess.get().unary(UnOp::Neg), reciprocal, guess.get()));
@@ -79,9 +95,7 @@ pub fn divide(code: &mut Code, divisions: &[Division]) -> Vec<Reg> {
             let [own, guessed] = [quotient, guess].map(|value| value.get().bitcast(ty.unsigned()));
             code.set(quotient, (own | (guessed & sign)).bitcast(ty));
         }
-        let guessed = code.var(size(guess.get()));
-        let is_zero = eq(guessed | size(dividend.clone()) | halves(dividend.clone()).1, 0);
-        safe.push(code.var(lt(guessed - least, most - least) | is_zero).get());
+        safe.push(code.var(is_safe(dividend, divisor, guess.get())).get());
         quotients.push(quotient);
     }
     if safe.is_empty() {
