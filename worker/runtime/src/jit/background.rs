@@ -15,13 +15,14 @@ use super::cache::{self, Cache};
 use super::delays::{holding_up, ignore_this_thread};
 
 /// How long exit waits for code that the next run could use. A cold run may take a second longer than one at `--opt 0`.
-const GRACE: Duration = Duration::from_millis(500);
+/// If that was in vain, the next run waits longer, or a short program would never get its code.
+const GRACES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 /// On a machine that others keep busy, code must still get built.
 const NICENESS: c_int = 8;
 
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
-/// The builds that exit waits for, by the key that says one took too long.
-static AWAITED: Mutex<BTreeMap<String, Arc<Cache>>> = Mutex::new(BTreeMap::new());
+/// The builds that exit waits for, by the key that says one took too long, each with how often it has.
+static AWAITED: Mutex<BTreeMap<String, (Arc<Cache>, usize)>> = Mutex::new(BTreeMap::new());
 thread_local!(static IN_BACKGROUND: Cell<bool> = const { Cell::new(false) });
 
 pub fn is_building() -> bool {
@@ -85,18 +86,19 @@ unsafe extern "C" fn __cxa_atexit(
     }
 }
 
-fn awaited() -> MutexGuard<'static, BTreeMap<String, Arc<Cache>>> {
+fn awaited() -> MutexGuard<'static, BTreeMap<String, (Arc<Cache>, usize)>> {
     AWAITED.lock().expect("no holder panics")
 }
 
-/// While it lives, exit waits a little for a build, unless an earlier run has done so in vain.
+/// While it lives, exit waits a little for a build, unless earlier runs have done so in vain.
 pub struct Awaited(String);
 
 impl Awaited {
     pub fn new(cache: &Arc<Cache>, build: &str) -> Awaited {
         let key = cache::key(&["outlasts exit", build]);
-        if cache.get(&key).is_none() {
-            awaited().insert(key.clone(), cache.clone());
+        let failures = cache.get(&key).map_or(0, |marks| marks.len());
+        if failures < GRACES.len() {
+            awaited().insert(key.clone(), (cache.clone(), failures));
         }
         Awaited(key)
     }
@@ -122,10 +124,10 @@ pub fn linger_at_exit() {
 
 fn linger() {
     let start = Instant::now();
-    while !awaited().is_empty() && start.elapsed() < GRACE {
+    while awaited().values().any(|it| start.elapsed() < GRACES[it.1]) {
         std::thread::sleep(Duration::from_millis(1));
     }
-    awaited().iter().for_each(|(key, cache)| cache.put(key, &[]));
+    awaited().iter().for_each(|(key, (cache, failures))| cache.put(key, &vec![0; failures + 1]));
 }
 
 #[cfg(test)]
@@ -154,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn exit_leaves_a_slow_build_behind_and_does_not_wait_for_it_again() {
+    fn exit_leaves_a_slow_build_behind_and_waits_for_it_only_once_more() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Arc::new(Cache::at(Some(folder.path().into()), 1 << 20));
         let is_awaited = |build| {
@@ -162,13 +164,16 @@ mod tests {
             awaited().contains_key(&build.0)
         };
 
-        let endless = Awaited::new(&cache, "slow");
         let (release, released) = std::sync::mpsc::channel::<()>();
         in_background(move || assert!(released.recv().is_err()));
         drop(Awaited::new(&cache, "quick"));
-        std::thread::spawn(linger_at_exit).join().unwrap();
+        for _ in GRACES {
+            assert!(is_awaited("slow"));
+            let _endless = Awaited::new(&cache, "slow");
+            std::thread::spawn(linger_at_exit).join().unwrap();
+        }
         assert!(is_building());
-        drop((endless, release));
+        drop(release);
         assert_eq!((is_awaited("slow"), is_awaited("quick")), (false, true));
     }
 }
