@@ -20,9 +20,9 @@ const LEAST_GAIN: f64 = 1.05;
 /// The model is seldom wrong by this factor, except on a small grid.
 const HOPELESS: f64 = 1.5;
 /// Left alone, the assembler gives a pipeline with more operations for each cell all the registers
-/// that there are. It is likely to be faster with those for 12 warps on a processor.
+/// that there are. It is likely to be faster with those for 12 warps on a processor, or for 16.
 const HEAVY: f64 = 250.0;
-const HEAVY_REGISTERS: u32 = 168;
+const HEAVY_REGISTERS: [u32; 2] = [168, 128];
 
 /// Equal subjects have the same code. Buffers are numbered as they first appear.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -136,7 +136,9 @@ impl Subject {
         if matches!(best.candidate.block, Block::Gpu { columns: 1, warps: 1, .. })
             && best.operations > HEAVY
         {
-            ways.insert(0, Candidate { registers: Some(HEAVY_REGISTERS), ..best.candidate });
+            let [more, fewer] =
+                HEAVY_REGISTERS.map(|it| Candidate { registers: Some(it), ..best.candidate });
+            ways.splice(..1, [more, fewer]);
             ways.truncate(target.ways);
         }
         let ways = ways.into_iter().map(Way::Tiles).collect();

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 pub use background::{is_building, linger_at_exit, workers};
 pub use cache::{Cache, cache_home, digest};
 pub use delays::{holding_up, time_held_up};
-pub use tuner::{LAUNCH_COST, Pick, Tuner, WORTH_BUILDING};
+pub use tuner::{LAUNCH_COST, Patience, Pick, Tuner, WORTH_BUILDING};
 
 use crate::config::Switches;
 use crate::device::{Code, Device, Loader};

@@ -14,6 +14,9 @@ use crate::profile::reasons;
 /// Each candidate's launches. It has the first when it is built, and the rest in turns with the
 /// others, so that all meet the same load on a shared machine. The best of those is its time.
 const TRIALS: usize = 4;
+/// A launch of less than so many seconds has more, since a hiccup of the host's may be as long as it.
+const BRIEF: f64 = 1e-4;
+const BRIEF_TRIALS: usize = 12;
 /// Cell updates after which code is worth building, and after which rivals are.
 pub const WORTH_BUILDING: u64 = 1 << 22;
 const WORTH_TUNING: u64 = 1 << 29;
@@ -68,6 +71,29 @@ type Progress = (Option<f64>, Vec<Vec<f64>>);
 
 type Sources<'a> = &'a dyn Fn(usize) -> Option<Source>;
 
+/// How far the choice has come. It only moves down this list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// The code has had too little work for rivals to be worth building.
+    Cold,
+    /// The likeliest runs until this time, or this heat.
+    Patient(Instant, u64),
+    Tuning,
+    Chosen,
+}
+
+/// Whether rivals are put off in a short run on a GPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    /// For a kernel on its own, which is never much slower than the level below.
+    Blind,
+    /// For code that seldom is. Its first launches are timed and waited for, so that patience runs out
+    /// by the device's clock, however far ahead the host is.
+    Watchful,
+    /// For code that may be many times slower.
+    None,
+}
+
 pub struct Tuner {
     /// For the log.
     problem: String,
@@ -78,12 +104,11 @@ pub struct Tuner {
     remaining: Range<usize>,
     /// Names the stored choice, once it has been looked for.
     key: Option<String>,
-    has_chosen: bool,
+    phase: Phase,
     heat: u64,
-    /// Once it is warm: when, or at what heat, rivals are worth trying.
-    patience: Option<(Instant, u64)>,
-    is_worth_tuning: bool,
-    is_watched: bool,
+    pub patience: Patience,
+    /// The launches that each candidate is timed on.
+    trials: usize,
     /// What it takes to set the first candidate up, in cell updates.
     setup: u64,
     /// The seconds per cell of the level below, if they are known.
@@ -106,11 +131,10 @@ impl Tuner {
             remaining: 0..candidates.len(),
             candidates,
             key: None,
-            has_chosen: false,
+            phase: Phase::Cold,
             heat: 0,
-            patience: None,
-            is_worth_tuning: false,
-            is_watched: false,
+            patience: Patience::Blind,
+            trials: TRIALS,
             setup: 0,
             rival: None,
             saved: 0,
@@ -122,21 +146,10 @@ impl Tuner {
         self.remaining.clone()
     }
 
-    /// For code that may be many times slower than the level below. A host that is ahead of the GPU
-    /// would issue seconds of it while the timing is put off.
-    pub fn without_patience(self) -> Tuner {
-        Tuner { patience: Some((Instant::now(), 0)), ..self }
-    }
-
-    /// For code that is seldom far slower than the level below. Its first launches are timed and waited
-    /// for, so that patience runs out by the device's clock, however far ahead the host is.
-    pub fn watch(&mut self) {
-        self.is_watched = true;
-    }
-
     /// The candidate that runs while tuning is put off, if it is watched.
     fn watched(&self) -> Option<&Candidate> {
-        let is_put_off = self.is_watched && !self.has_chosen && !self.is_worth_tuning;
+        let is_put_off = self.patience == Patience::Watchful
+            && matches!(self.phase, Phase::Cold | Phase::Patient(..));
         self.candidates[self.remaining.clone()].first().filter(|_| is_put_off)
     }
 
@@ -148,7 +161,11 @@ impl Tuner {
 
     /// Whether candidates are being timed.
     pub fn is_tuning(&self) -> bool {
-        !self.has_chosen && self.is_worth_tuning
+        self.phase == Phase::Tuning
+    }
+
+    fn has_chosen(&self) -> bool {
+        self.phase == Phase::Chosen
     }
 
     /// Gives the seconds per cell of the level below, if this run has timed that.
@@ -165,7 +182,7 @@ impl Tuner {
     pub fn why_no_code(&self) -> Option<&'static str> {
         let first = self.candidates[self.remaining.clone()].first();
         match first.map(|first| first.build.as_ref().map(Build::get)) {
-            None if self.has_chosen => Some(reasons::SLOWER),
+            None if self.has_chosen() => Some(reasons::SLOWER),
             Some(_) if self.heat < self.setup => Some(reasons::SMALL),
             Some(Some(Some(_))) if !self.is_tuning() => None,
             Some(Some(_)) => Some(reasons::BUILDING),
@@ -178,7 +195,7 @@ impl Tuner {
     /// for the device could issue its whole loop before they come.
     pub fn awaits_times(&self) -> bool {
         let is_over = |entry: &Candidate| {
-            entry.started >= TRIALS
+            entry.started >= self.trials
                 || entry.has_lost
                 || entry.build.as_ref().is_some_and(|build| matches!(build.get(), Some(Err(_))))
         };
@@ -187,7 +204,7 @@ impl Tuner {
         let is_in_doubt =
             self.rival.is_some() && self.best().is_some_and(|it| is_unknown(&self.candidates[it]));
         self.watched().is_some_and(|it| it.started > it.times.len())
-            || (!self.has_chosen && (is_in_doubt || self.candidates.iter().all(is_over)))
+            || (!self.has_chosen() && (is_in_doubt || self.candidates.iter().all(is_over)))
     }
 
     /// Whether `pick` has code, after `cells` more cell updates. `look_early` allows a look in the
@@ -206,12 +223,13 @@ impl Tuner {
         if self.key.is_none() && (hot || look_early) && !self.remaining.is_empty() {
             self.recall(jit, source);
         }
-        if self.heat >= WORTH_TUNING && !self.has_chosen && !self.is_worth_tuning {
-            let (time, heat) = self.patience.unwrap_or_else(|| self.patience_of_this_run(jit));
-            self.patience = Some((time, heat));
-            self.is_worth_tuning = self.heat >= heat || Instant::now() >= time;
+        if self.phase == Phase::Cold && self.heat >= WORTH_TUNING {
+            self.phase = self.once_warm(jit);
         }
-        self.is_worth_tuning |= self.has_outlasted_patience();
+        let is_over = matches!(self.phase, Phase::Patient(time, heat) if self.heat >= heat || Instant::now() >= time);
+        if is_over || self.has_outlasted_patience() {
+            self.phase = Phase::Tuning;
+        }
         self.save_progress(jit);
         let Some(first) = self.candidates[self.remaining.clone()].first_mut() else {
             return Ok(false);
@@ -240,14 +258,14 @@ impl Tuner {
     }
 
     /// The runs that have come this far are counted, and are taken to be alike.
-    fn patience_of_this_run(&self, jit: &Jit) -> (Instant, u64) {
-        if !jit.is_patient() {
-            return (Instant::now(), 0);
+    fn once_warm(&self, jit: &Jit) -> Phase {
+        if !jit.is_patient() || self.patience == Patience::None {
+            return Phase::Tuning;
         }
         let (own, subject) = (jit.clone(), ("runs", self.digest));
         let runs = jit.recall(&subject).unwrap_or(0u32).saturating_add(1);
         jit.before_exit(&subject, move || own.remember(&subject, &runs));
-        (Instant::now() + GPU_PATIENCE.0 / runs, GPU_PATIENCE.1 / u64::from(runs))
+        Phase::Patient(Instant::now() + GPU_PATIENCE.0 / runs, GPU_PATIENCE.1 / u64::from(runs))
     }
 
     fn recall(&mut self, jit: &Jit, source: Sources) {
@@ -285,7 +303,7 @@ impl Tuner {
     }
 
     fn choose(&mut self, choice: u8) {
-        self.has_chosen = true;
+        self.phase = Phase::Chosen;
         self.remaining = usize::from(choice)..usize::from(choice) + 1;
         if self.remaining.end > self.candidates.len() {
             (self.failure, self.remaining) = (Some(reasons::SLOWER.into()), 0..0);
@@ -308,7 +326,7 @@ impl Tuner {
             |&it: &usize| self.candidates[it].build.as_ref().is_some_and(|it| it.get().is_some());
         let candidate = self.best().filter(is_built).or(self.remaining.clone().next())?;
         let time = Some(self.candidates[candidate].time()).filter(|time| time.is_finite());
-        if !self.has_chosen
+        if !self.has_chosen()
             && time.zip(self.rival).is_some_and(|(own, rival)| own > CLEARLY_SLOWER * rival)
         {
             return None;
@@ -349,10 +367,10 @@ impl Tuner {
         }
         built.retain(|&it| !self.candidates[it].has_lost);
         let next = *built.iter().min_by_key(|&&it| self.candidates[it].started)?;
-        if self.candidates[next].started < TRIALS {
+        if self.candidates[next].started < self.trials {
             return self.candidates[next].try_as(next);
         }
-        let settled = built.iter().all(|&it| self.candidates[it].times.len() >= TRIALS);
+        let settled = built.iter().all(|&it| self.candidates[it].times.len() >= self.trials);
         let best = self.best().filter(|_| settled)?;
         let pays = self.rival.is_none_or(|rival| self.candidates[best].time() < rival);
         let choice = if pays { best as u8 } else { NONE_PAYS };
@@ -374,9 +392,17 @@ impl Tuner {
     pub fn record(&mut self, candidate: usize, seconds_per_cell: f64, cells: f64) {
         self.candidates[candidate].times.push(seconds_per_cell);
         let best = self.candidates.iter().map(Candidate::time).fold(f64::INFINITY, f64::min);
+        if best * cells < BRIEF {
+            self.trials = BRIEF_TRIALS;
+        }
         for entry in &mut self.candidates {
-            let loading = if entry.times.len() > 1 { 0.0 } else { LOADING_SECONDS / cells };
-            entry.has_lost = !entry.times.is_empty() && entry.time() - loading > HOPELESS * best;
+            let doubt = match entry.times.len() {
+                0 => f64::INFINITY,
+                1 => LOADING_SECONDS,
+                2..TRIALS => BRIEF,
+                _ => 0.0,
+            };
+            entry.has_lost = entry.time() - doubt / cells > HOPELESS * best;
         }
     }
 }
@@ -388,7 +414,7 @@ mod tests {
     /// A tuner whose likeliest code has run twice, on 2²⁵ cells each time.
     fn after(seconds: [f64; 2]) -> Tuner {
         let mut tuner = Tuner::new(String::new(), (), vec!["likeliest".into(), "rival".into()]);
-        tuner.watch();
+        tuner.patience = Patience::Watchful;
         let cells = f64::from(1 << 25);
         for time in seconds {
             assert!(!tuner.has_outlasted_patience());
@@ -404,6 +430,17 @@ mod tests {
     #[test]
     fn slow_code_ends_the_patience_after_two_launches() {
         assert!(after([0.08, 0.078]).has_outlasted_patience());
+    }
+
+    #[test]
+    fn a_brief_launch_is_not_given_up_for_one_hiccup() {
+        let mut tuner = Tuner::new(String::new(), (), vec!["steady".into(), "unlucky".into()]);
+        for (candidate, seconds) in [(0, 3e-5), (0, 3e-5), (1, 9e-4), (1, 1e-4)] {
+            tuner.record(candidate, seconds / 1e6, 1e6);
+        }
+        assert!(!tuner.candidates[1].has_lost);
+        [1e-4, 1e-4].into_iter().for_each(|seconds| tuner.record(1, seconds / 1e6, 1e6));
+        assert!(tuner.candidates[1].has_lost);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::jit::{Jit, Source, Tuner, digest, workers};
+use crate::jit::{Jit, Patience, Source, Tuner, digest, workers};
 use crate::queue::Context;
 
 /// The cell updates that a GPU makes in the time of one launch, however small.
@@ -157,8 +157,10 @@ impl Planner {
         let cells = subject.kernels().map(|it| it.cells()).sum::<u64>();
         let problem = format!("{} launches with {at}, {cells} cells", subject.nodes.len());
         let names = ways.iter().map(|way| format!("{way:?}")).collect();
+        let mut tuner = Tuner::new(problem, digest, names);
+        tuner.patience = Patience::None;
         GroupCode {
-            tuner: Arc::new(Mutex::new(Tuner::new(problem, digest, names).without_patience())),
+            tuner: Arc::new(Mutex::new(tuner)),
             fused: ways.iter().map(|_| OnceLock::new()).collect(),
             ids: ways.iter().map(|_| OnceLock::new()).collect(),
             ways: ways.into(),

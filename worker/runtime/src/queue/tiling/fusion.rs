@@ -257,7 +257,7 @@ impl Fusion {
         };
         let mut tuner = tuner.lock().expect("no holder panics");
         if goal == Goal::Deep && jit.is_patient() {
-            tuner.watch();
+            tuner.patience = crate::jit::Patience::Watchful;
         }
         if goal == Goal::Deep && tuner.is_tuning() {
             let shapes = self.shapes.iter().map(|it| &**it);
