@@ -28,8 +28,13 @@ int main(void)
             coarse[j][i] = weight[j][i] * (4 * r[y][x] + 2 * (r[y][x - 1] + r[y][x + 1] + r[y - 1][x] + r[y + 1][x]) + r[y - 1][x - 1] + r[y + 1][x + 1]);
             sample[j][i] = u[y][x];
         }
-#pragma acc parallel loop collapse(2)
-        EACH(NY, NX) u[j][i] += 0.01 * (coarse[j / 2][i / 2] - sample[(j + 1) / 2][(i + 1) / 2]);
+        double most = 0;
+#pragma acc parallel loop collapse(2) reduction(max:most)
+        EACH(NY, NX) {
+            u[j][i] += 0.01 * (coarse[j / 2][i / 2] - sample[(j + 1) / 2][(i + 1) / 2]);
+            most = fmax(most, u[j][i]);
+        }
+        printf("%a\n", most);
     }
     print_hash(u, sizeof u);
     print_hash(r, sizeof r);

@@ -148,6 +148,29 @@ fn subscripts_that_the_flow_chooses_are_neighbours() {
 }
 
 #[test]
+fn a_restriction_joins_the_launches_that_make_its_fine_grid() {
+    let program = crate::fusion::solver("restriction");
+    for (setting, variant) in [(simulated(1, 2), "0"), (simulated(1, 2), "1"), (cpu(1, 2), "0")] {
+        let outcome =
+            program.run(setting, &[("HALOCLINE_LOG", "plans"), ("HALOCLINE_VARIANT", variant)]);
+        assert_eq!(outcome.stdout, program.expected());
+        assert!(outcome.stderr.contains(" tap tap <- "), "{}", outcome.stderr);
+    }
+    profile_with(&program, simulated(2, 2), &[]);
+}
+
+#[test]
+fn scratch_of_which_a_strip_lives_on_is_stored_only_at_the_edges() {
+    let program = crate::fusion::solver("walls_and_scratch");
+    for (setting, variant) in [(simulated(1, 2), "0"), (simulated(1, 2).on([1, 2, 2]), "1")] {
+        let outcome =
+            program.run(setting, &[("HALOCLINE_LOG", "plans"), ("HALOCLINE_VARIANT", variant)]);
+        assert_eq!(outcome.stdout, program.expected());
+        assert!(outcome.stderr.contains("stored only at the edges"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
 fn inlined_groups_move_aligned_rows_as_vectors() {
     let program = crate::fusion::solver("aligned_rows");
     let (whole, blocks) = (simulated(1, 2), simulated(1, 2).on([2, 1, 3]));

@@ -54,6 +54,8 @@ pub fn program(mut rng: Rng) -> String {
         (false, true) => [1, rng.i32(36..60), rng.i32(36..90)],
         (false, false) => [1, rng.i32(60..90), rng.i32(100..150)],
     };
+    // Rows of whole vectors have code of their own.
+    let nx = if rng.bool() { nx & !3 } else { nx };
     let steps = if observes { rng.u32(9..16) } else { rng.u32(9..80) };
     let mut writer = Writer { rng, is_3d, arrays, observes, text: String::new() };
     for _ in 0..writer.rng.usize(3..8) {
@@ -61,14 +63,19 @@ pub fn program(mut rng: Rng) -> String {
         if writer.rng.u8(..4) == 0 {
             writer.receivers();
         }
+        match writer.rng.u8(..8) {
+            0 | 1 => writer.walls(),
+            2 => writer.restriction(),
+            _ => {}
+        }
     }
     let each = |line: &dyn Fn(usize) -> String| String::from_iter((0..arrays).map(line));
     format!(
         "enum {{ NZ = {nz}, NY = {ny}, NX = {nx}, STEPS = {steps} }};\n{PRELUDE}\nint main(void)\n{{\n{}\
          double *trace = filled(STEPS, 0), *table = filled(32, 1), weight = 0.25;\n\
-         double *r0 = filled(RECORDS, 2), *r1 = filled(RECORDS, 3);\n\
+         double *r0 = filled(RECORDS, 2), *r1 = filled(RECORDS, 3), *coarse = filled(CELLS / 4, 4);\n\
          for (int t = 0; t < STEPS; t++) {{\n{}}}\n{}show(trace, STEPS);\n\
-         show(r0, RECORDS);\nshow(r1, RECORDS);\nprintf(\"%a\\n\", weight);\n}}\n",
+         show(r0, RECORDS);\nshow(r1, RECORDS);\nshow(coarse, CELLS / 4);\nprintf(\"%a\\n\", weight);\n}}\n",
         each(&|array| format!("double *a{array} = filled(CELLS, {array});\n")),
         writer.text,
         each(&|array| format!("show(a{array}, CELLS);\n")),
@@ -108,10 +115,11 @@ impl Writer {
 
     fn stencil(&mut self, to: &str, from: &str, margin: i32, reach: i32) {
         let [first, second] = [(); 2].map(|()| self.neighbour(from, reach));
-        let own = match self.rng.u8(..5) {
+        let own = match self.rng.u8(..6) {
             0 => format!("{to}[c]"),
             1 => format!("table[(int)({from}[c] * 31) & 31]"),
             2 if reach > 0 => format!("{from}[c - ({from}[c] > 0.5)]"),
+            3 if reach > 0 => format!("{from}[{from}[c] > 0.5 ? c + NX : c - 1]"),
             _ => format!("{from}[c]"),
         };
         self.nest(
@@ -142,6 +150,42 @@ impl Writer {
         self.line(format!(
             "#pragma acc parallel loop default(present)\nfor (int n = 1; n < {count} - 1; n++) {{\n\
              int c = {cell};\n{body}\n}}"
+        ));
+    }
+
+    /// Some of the four sides, in any order. Each may reach into the corners.
+    fn walls(&mut self) {
+        let ([a], mut sides) = (
+            self.arrays(),
+            [("0", "+"), ("NX - 1", "-"), ("0", "+"), ("NY - 1", "-")]
+                .into_iter()
+                .enumerate()
+                .collect::<Vec<_>>(),
+        );
+        self.rng.shuffle(&mut sides);
+        for (side, (end, inwards)) in sides.into_iter().take(self.rng.usize(1..=4)) {
+            let (count, cell, stride) = match side {
+                0 | 1 => ("NY", format!("AT(k, n, {end})"), "1"),
+                _ => ("NX", format!("AT(k, {end}, n)"), "NX"),
+            };
+            let short = self.rng.u8(..2);
+            self.line(format!(
+                "#pragma acc parallel loop collapse(2) default(present)\nfor (int k = 0; k < NZ; k++)\n\
+                 for (int n = {short}; n < {count} - {short}; n++)\n\
+                 {a}[{cell}] = 0.875 * {a}[{cell} {inwards} {stride}];"
+            ));
+        }
+    }
+
+    /// It halves each row, and the rows, of every level.
+    fn restriction(&mut self) {
+        let [a, b] = self.arrays();
+        self.stencil(&a, &b, 1, 1);
+        let (other, first) = (self.neighbour(&a, 1), self.rng.u8(..2));
+        self.line(format!(
+            "#pragma acc parallel loop collapse(3) default(present)\nfor (int k = NZ > 1; k < NZ - (NZ > 1); k++)\n\
+             for (int j = 1; j < NY / 2 - 1; j++)\nfor (int i = 1; i < NX / 2 - 1; i++) {{\n\
+             int c = AT(k, 2 * j, 2 * i - {first});\ncoarse[(k * (NY / 2) + j) * (NX / 2) + i] = {a}[c] + {other};\n}}"
         ));
     }
 

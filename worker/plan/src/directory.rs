@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use halocline_codegen::fold::Fold;
-use halocline_codegen::specialise::{IndexBox, volume};
+use halocline_codegen::specialise::{IndexBox, around, volume};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::arrange::{arrange, dealing, fold};
@@ -18,7 +18,7 @@ use crate::layout::Layout;
 use crate::loans::{self, Lending, Loan, Takers, Tap};
 use crate::piece::Piece;
 use crate::region::{Block, Region};
-use crate::rim::{Awaited, around, interior};
+use crate::rim::{Awaited, interior};
 use crate::split::{Split, Unsplit};
 use crate::work::{Work, cover, fills};
 use crate::{BufferId, Rank};

@@ -78,19 +78,3 @@ fn avoid(
     let sides = split.cut_axes().flat_map(|axis| [trim(axis, true), trim(axis, false)]);
     sides.flatten().max_by_key(|rest| volume(rest))
 }
-
-/// The boxes that make up `part` without `hole`.
-pub fn around(mut part: IndexBox, hole: Option<&IndexBox>) -> Vec<IndexBox> {
-    let Some(hole) = hole else { return vec![part] };
-    let mut boxes = Vec::new();
-    for (axis, inner) in hole.iter().enumerate() {
-        let outer = std::mem::replace(&mut part[axis], inner.clone());
-        for side in [outer.start..inner.start, inner.end..outer.end]
-            .into_iter()
-            .filter(|side| !side.is_empty())
-        {
-            boxes.push([&part[..axis], &[side], &part[axis + 1..]].concat());
-        }
-    }
-    boxes
-}

@@ -9,6 +9,7 @@
 mod candidates;
 mod choices;
 mod convention;
+mod demand;
 mod extract;
 mod footprint;
 mod fused;
@@ -311,16 +312,8 @@ impl Sequence {
         let mut pipeline = turned.as_ref().unwrap_or(self).pipeline(candidate.launches, stores);
         match candidate.block {
             Block::Rereading { .. } => pipeline = pipeline.rereading(),
-            Block::Inlined { .. } => pipeline.signature.foresees = false,
+            Block::Inlined { columns, .. } => pipeline.leave_out_borders(columns),
             _ => {}
-        }
-        // A pass is run again if a floating sum is of another size than was foreseen.
-        let Signature { slots, foresees, .. } = &pipeline.signature;
-        if !foresees || !slots.iter().any(|slot| slot.is_binned()) {
-            pipeline.signature.in_place = pipeline.written_in_place(stores);
-        }
-        if let Block::Inlined { columns, .. } = candidate.block {
-            pipeline.leave_out_borders(columns);
         }
         pipeline
     }

@@ -142,8 +142,25 @@ impl Sequence {
             param_types: Vec::new(),
         };
         pipeline.flow = self.unroll(&launches, &mut pipeline, false);
+        pipeline.flow.find_demand(&self.fields);
         pipeline.find_inputs_and_core();
-        pipeline.core_flow = self.unroll(&launches, &mut pipeline, true);
+        let dead = pipeline.dead_in_core(stores);
+        let mut core_flow = self.unroll(&launches, &mut pipeline, true);
+        core_flow.outputs.retain(|&plane| !dead.contains(&core_flow.planes[plane].field));
+        pipeline.core_flow = core_flow.clone();
+        pipeline.core_flow.find_demand(&self.fields);
+        pipeline.signature.in_place = pipeline.written_in_place(stores);
+        // A field that only walls write needs no store in the core, if it stays where it is.
+        let stays = |&plane: &usize| {
+            self.fields
+                .get(plane)
+                .is_some_and(|it| pipeline.signature.in_place.contains(&it.buffer))
+        };
+        if core_flow.outputs.iter().any(stays) {
+            core_flow.outputs.retain(|plane| !stays(plane));
+            core_flow.find_demand(&self.fields);
+            pipeline.core_flow = core_flow;
+        }
         if !pipeline.flow.covers(&pipeline.core_flow) {
             (pipeline.core_flow, pipeline.core) = (pipeline.flow.clone(), vec![0..0; 3]);
         }
@@ -226,7 +243,6 @@ impl Sequence {
             .filter(|&field| !in_core || contains(&self.fields[field].cells(), &core))
             .map(|field| current[field])
             .collect();
-        flow.find_demand(&self.fields);
         flow
     }
 }

@@ -1,8 +1,16 @@
 //! Which of the buffers that its launches write a pipeline stores, and where.
 
-use super::{Flow, Origin, Pipeline, Schedule, Sequence, Signature, X};
+use std::cell::LazyCell;
+
+use halocline_ir::Span;
+
+use super::{Field, Flow, Origin, Pipeline, Schedule, Sequence, Signature, X};
 use crate::Machine;
+use crate::access::{Access, covers};
 use crate::specialise::{IndexBox, contains, hull, intersect};
+
+/// The core gives up so many cells at each end, if an array is then dead in all of it.
+const MOST_SHRINKING: i64 = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Stores<'a> {
@@ -10,8 +18,9 @@ pub enum Stores<'a> {
     All,
     /// The same, but for those that the sequence overwrites unread if it goes on repeating.
     WhileRepeating,
-    /// All but the `unstored`. With `in_place`, where they lie if that is safe on the machine.
-    AllBut { unstored: &'a [usize], in_place: bool, machine: Machine },
+    /// All but the `unstored`. With `in_place`, where they lie if that is safe on the machine. Nothing
+    /// reads the cells of the `dead` writes before those are made, so the core need not store them.
+    AllBut { unstored: &'a [usize], dead: &'a [Access], in_place: bool, machine: Machine },
 }
 
 impl Sequence {
@@ -78,22 +87,34 @@ impl Pipeline {
     /// The outputs of which no tile reads a cell that has been changed.
     pub(super) fn written_in_place(&self, stores: Stores) -> Vec<usize> {
         let Stores::AllBut { in_place: true, machine, .. } = stores else { return Vec::new() };
+        // A pass is run again if a floating sum is of another size than was foreseen.
+        if self.signature.foresees && self.signature.slots.iter().any(|slot| slot.is_binned()) {
+            return Vec::new();
+        }
+        let demand = LazyCell::new(|| self.flow.demand(|field| self.fields[field].cells()));
+        // What is needed only where no stage writes is stored as it was loaded.
+        let is_border = |field: usize| {
+            let (is_read, domains) = (self.flow.planes[field].read, self.domains_of(field));
+            if is_read && domains.iter().any(|domain| contains(domain, &self.core)) {
+                return false;
+            }
+            let is_plain = !is_read && domains.windows(2).all(|pair| pair[0] == pair[1]);
+            is_plain || !domains.iter().any(|domain| demand[field].meets(domain))
+        };
         let flows = [&self.flow, &self.core_flow].map(|flow| (flow, Schedule::of(flow, 1)));
-        let is_safe = |field: usize, (flow, schedule): &(&Flow, Schedule)| {
+        let is_own = |field: usize, (flow, schedule): &(&Flow, Schedule)| {
             let Some(reach) = flow.planes[field].reach else { return true };
-            // What is needed only where no stage writes is stored as it was loaded.
-            let is_border = !flow.planes[field].read && self.has_one_domain(field);
             // A GPU thread holds a cell from its load on. A CPU reads it where it lies.
             let is_loaded_first = |&output: &usize| {
                 flow.planes[output].field != field || schedule.lags[field] <= schedule.lags[output]
             };
-            let is_own = reach == [(0, 0); 3] && flow.outputs.iter().all(is_loaded_first);
-            is_border || (is_own && matches!(machine, Machine::Gpu { .. }))
+            let is_gpu = matches!(machine, Machine::Gpu { .. });
+            is_gpu && reach == [(0, 0); 3] && flow.outputs.iter().all(is_loaded_first)
         };
         let outputs = self.signature.outputs.iter().copied();
         let suits = |&buffer: &usize| {
             let mut fields = (0..self.fields.len()).filter(|&it| self.fields[it].buffer == buffer);
-            fields.all(|field| flows.iter().all(|flow| is_safe(field, flow)))
+            fields.all(|field| flows.iter().all(|flow| is_own(field, flow)) || is_border(field))
         };
         outputs.filter(suits).collect()
     }
@@ -110,13 +131,52 @@ impl Pipeline {
         }
     }
 
-    /// Whether all the stages that write a field write the same cells.
-    fn has_one_domain(&self, field: usize) -> bool {
+    /// Of the stages that write a field.
+    fn domains_of(&self, field: usize) -> Vec<&IndexBox> {
         let own = self.flow.planes.iter().filter(|plane| plane.field == field);
-        let domains = Vec::from_iter(own.filter_map(|plane| match plane.origin {
+        Vec::from_iter(own.filter_map(|plane| match plane.origin {
             Origin::Stage { stage, .. } => Some(&self.flow.stages[stage].domain),
             Origin::Memory => None,
-        }));
-        domains.windows(2).all(|pair| pair[0] == pair[1])
+        }))
+    }
+
+    /// The fields whose cells in the core will be overwritten unread. The core shrinks a little if
+    /// that makes them more.
+    pub(super) fn dead_in_core(&mut self, stores: Stores) -> Vec<usize> {
+        let Stores::AllBut { dead: dead @ [_, ..], .. } = stores else { return Vec::new() };
+        let dead_within = |by: i64| {
+            let shrunk = |dim: usize| {
+                let (cells, by) = (&self.core[dim], if self.spans(dim) { by } else { 0 });
+                cells.start + by..cells.end - by
+            };
+            let core = intersect(&[0, 1, 2].map(shrunk), &self.core)?;
+            let is_dead = |&field: &usize| {
+                let cells = self.fields[field].access_to(core.clone());
+                dead.iter().any(|write| write.buffer == cells.buffer && covers(write, &cells))
+            };
+            Some((Vec::from_iter((0..self.fields.len()).filter(is_dead)), core))
+        };
+        let choices = (0..=MOST_SHRINKING).rev().filter_map(dead_within);
+        let Some((fields, core)) = choices.max_by_key(|it| it.0.len()) else { return Vec::new() };
+        self.core = core;
+        fields
+    }
+}
+
+impl Field {
+    fn access_to(&self, cells: IndexBox) -> Access {
+        Access {
+            param: None,
+            buffer: Some(self.buffer),
+            ty: self.ty,
+            writes: false,
+            atomic: false,
+            certain: false,
+            within: cells,
+            offset: self.offset,
+            strides: self.strides.into(),
+            spread: Vec::new(),
+            at: Span::default(),
+        }
     }
 }

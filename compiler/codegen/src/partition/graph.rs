@@ -132,9 +132,16 @@ impl Graph {
         let nodes = nodes.map(|node| node.renumbered(&mut number)).collect();
         let mut unstored = Vec::from_iter(group.unstored.iter().map(|&buffer| number(buffer)));
         unstored.sort();
+        let mut dead = Vec::new();
+        for &(buffer, writer) in &group.mostly_dead {
+            let (writes, buffer) = (self.nodes[writer].accesses(buffer), Some(number(buffer)));
+            let nameless =
+                |it: &Access| Access { buffer, param: None, at: Span::default(), ..it.clone() };
+            dead.extend(writes.into_iter().flatten().filter(|it| it.writes).map(nameless));
+        }
         let sizes = buffers.iter().map(|&buffer| self.sizes[buffer]).collect();
         let in_place = !group.is_provisional;
-        (Subject { nodes, sizes, unstored, ranks: target.ranks, in_place }, buffers)
+        (Subject { nodes, sizes, unstored, dead, ranks: target.ranks, in_place }, buffers)
     }
 
     /// The time steps in some launches: how often the largest comes again to work on new values.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{Graph, Group, Node, SMALL};
 use crate::access::{Access, covers, fills_cell_of, would_overlap};
 use crate::fuse::MAX_LAUNCHES;
+use crate::specialise::volume;
 
 /// An access is taken apart along an axis of at most this length, such as one over components.
 const MAX_SLICES: i64 = 32;
@@ -23,13 +24,17 @@ pub struct Liveness<'a> {
     /// For each launch from `first` on.
     fates: Vec<Vec<Fate>>,
     first: usize,
+    /// By buffer: each of the launches that name it, and the next from there on that fills much of it
+    /// before anything reads those cells.
+    fillers: Vec<Vec<(usize, Option<usize>)>>,
 }
 
 impl Liveness<'_> {
     /// For groups within these launches.
     pub fn of(graph: &Graph, launches: Range<usize>) -> Liveness<'_> {
         let of = |at: usize| graph.nodes[at].writes().map(|it| fate(graph, at, it)).collect();
-        Liveness { graph, first: launches.start, fates: launches.map(of).collect() }
+        let fillers = (0..graph.sizes.len()).map(|buffer| fillers(graph, buffer)).collect();
+        Liveness { graph, first: launches.start, fates: launches.map(of).collect(), fillers }
     }
 
     /// These launches as a group that has no ways yet. One that `may_expect` counts on the launches
@@ -61,7 +66,13 @@ impl Liveness<'_> {
             changed.all(|buffer| self.can_be_replayed(&launches, buffer))
         };
         let unstored = if is_provisional { expected.clone() } else { proven };
-        Group { launches, ways: Vec::new(), unstored, is_provisional, obstacle: None }
+        let filler = |&buffer: &usize| {
+            let later = self.fillers[buffer].partition_point(|it| it.0 < launches.end);
+            Some((buffer, self.fillers[buffer].get(later)?.1?))
+        };
+        let stored = written.iter().filter(|it| !unstored.contains(it));
+        let mostly_dead = stored.filter_map(filler).collect();
+        Group { launches, ways: Vec::new(), unstored, is_provisional, mostly_dead, obstacle: None }
     }
 
     /// Whether the launches after a group leave alone the cells of a buffer that a replay from the
@@ -90,10 +101,7 @@ fn fate(graph: &Graph, writer: usize, buffer: usize) -> Fate {
     let (mut last_read, mut newer) = (writer, Vec::<&Access>::new());
     for (at, node) in graph.nodes.iter().enumerate().skip(writer + 1) {
         let Some(accesses) = node.accesses(buffer) else { return live };
-        let reads = accesses.iter().enumerate().filter_map(|(number, access)| {
-            let is_own = accesses[..number].iter().any(|write| fills_cell_of(write, access));
-            (access.atomic || !access.writes && !is_own).then_some(access)
-        });
+        let reads = reads_of_older_values(&accesses);
         // Kernels that share a scratch array may each use a part of another shape.
         let is_newer = |read: &Access| newer.iter().any(|write| covers(write, read));
         let mut reads = reads.filter(|read| left.iter().any(|cells| would_overlap(cells, read)));
@@ -113,6 +121,35 @@ fn fate(graph: &Graph, writer: usize, buffer: usize) -> Fate {
         }
     }
     Fate { buffer, last_read, overwritten: graph.freed.contains(&buffer).then_some(writer) }
+}
+
+fn reads_of_older_values<'a>(accesses: &[&'a Access]) -> impl Iterator<Item = &'a Access> {
+    accesses.iter().enumerate().filter_map(|(number, &access)| {
+        let is_own = accesses[..number].iter().any(|write| fills_cell_of(write, access));
+        (access.atomic || !access.writes && !is_own).then_some(access)
+    })
+}
+
+/// Among the launches that the host has issued.
+fn fillers(graph: &Graph, buffer: usize) -> Vec<(usize, Option<usize>)> {
+    let (mut fillers, mut next) = (Vec::new(), None::<(usize, Vec<&Access>)>);
+    let nodes = graph.nodes[..graph.issued].iter().enumerate().rev();
+    for (at, node) in nodes.filter(|it| it.1.buffers.contains(&buffer)) {
+        next = node.accesses(buffer).and_then(|accesses| {
+            let writes = Vec::from_iter(accesses.iter().copied().filter(|it| it.writes));
+            let bytes = |it: &&Access| volume(&it.within).saturating_mul(it.ty.bytes().into());
+            let filled =
+                writes.iter().filter(|it| it.certain).map(bytes).fold(0, u64::saturating_add);
+            let (writer, writes) =
+                if filled > graph.sizes[buffer] / 2 { (at, writes) } else { next.take()? };
+            let mut reads = reads_of_older_values(&accesses);
+            let is_read = reads.any(|read| writes.iter().any(|write| would_overlap(write, read)));
+            (!is_read).then_some((writer, writes))
+        });
+        fillers.push((at, next.as_ref().map(|it| it.0)));
+    }
+    fillers.reverse();
+    fillers
 }
 
 /// One launch may write all components in a loop, and another each in a statement of its own.

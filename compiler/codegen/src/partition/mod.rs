@@ -80,14 +80,23 @@ pub struct Group {
     /// Whether some of those are overwritten only by launches that are expected. It then changes
     /// none of its inputs, and running it and the later groups again would give every value.
     pub is_provisional: bool,
+    /// Other buffers that it writes, each with a later launch that overwrites most of that unread.
+    pub mostly_dead: Vec<(usize, usize)>,
     /// Why a group of one is not larger.
     pub obstacle: Option<Obstacle>,
 }
 
 impl Group {
     fn alone(launch: usize, obstacle: Option<Obstacle>) -> Group {
-        let (ways, unstored) = (Vec::new(), Vec::new());
-        Group { launches: launch..launch + 1, ways, unstored, is_provisional: false, obstacle }
+        let (ways, unstored, mostly_dead) = Default::default();
+        Group {
+            launches: launch..launch + 1,
+            ways,
+            unstored,
+            is_provisional: false,
+            mostly_dead,
+            obstacle,
+        }
     }
 }
 
@@ -141,8 +150,7 @@ impl Partitioner {
             if is_over || (!self.target.spans_steps && steps > 1) {
                 break;
             }
-            let mut offer = |kind: Kind| {
-                let mut group = liveness.group(launches.clone(), kind == Kind::Tiles);
+            let mut offer_as = |kind: Kind, mut group: Group| {
                 let subject = graph.subject(&group, self.target).0;
                 let (code, Assessment { ways, gain }) = self.assess(subject, kind)?;
                 group.ways = ways;
@@ -150,6 +158,14 @@ impl Partitioner {
                     self.target.insists && launches.clone().all(|at| cells(at) < SMALL_GRID);
                 offers.push(Offer { group, gain: gain.max(insists.into()), code });
                 Ok::<(), Obstacle>(())
+            };
+            let mut offer = |kind: Kind| {
+                let mut group = liveness.group(launches.clone(), kind == Kind::Tiles);
+                group.mostly_dead.retain(|_| kind == Kind::Tiles);
+                // Leaving an array out may save less than writing the others in place does.
+                let certain = group.is_provisional.then(|| liveness.group(launches.clone(), false));
+                let outcome = offer_as(kind, group);
+                certain.map_or(outcome.clone(), |group| offer_as(kind, group).or(outcome))
             };
             if launches.len() == 1 {
                 obstacle = offer(Kind::Tiles).err();
@@ -224,6 +240,10 @@ impl Plan {
             if !group.unstored.is_empty() {
                 let how = if group.is_provisional { "for now" } else { "ever" };
                 text += &format!(", buffers {:?} not stored {how}", group.unstored);
+            }
+            if !group.mostly_dead.is_empty() {
+                let buffers = Vec::from_iter(group.mostly_dead.iter().map(|it| it.0));
+                text += &format!(", buffers {buffers:?} stored only at the edges");
             }
             text + "\n"
         };

@@ -30,6 +30,8 @@ pub struct Subject {
     pub nodes: Vec<Node>,
     pub sizes: Vec<u64>,
     pub unstored: Vec<usize>,
+    /// Later writes, whose cells nothing reads before.
+    pub dead: Vec<Access>,
     pub ranks: usize,
     /// Whether a pipeline may write its inputs.
     pub in_place: bool,
@@ -104,7 +106,12 @@ impl Subject {
     }
 
     fn stores(&self, machine: Machine) -> Stores<'_> {
-        Stores::AllBut { unstored: &self.unstored, in_place: self.in_place, machine }
+        Stores::AllBut {
+            unstored: &self.unstored,
+            dead: &self.dead,
+            in_place: self.in_place,
+            machine,
+        }
     }
 
     pub(super) fn assess(&self, kind: Kind, target: Target) -> Result<Assessment, Obstacle> {

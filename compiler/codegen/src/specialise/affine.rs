@@ -80,6 +80,22 @@ pub fn hull(a: &[Range<i64>], b: &[Range<i64>]) -> IndexBox {
     a.iter().zip(b).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect()
 }
 
+/// The boxes that make up `part` without `hole`.
+pub fn around(mut part: IndexBox, hole: Option<&IndexBox>) -> Vec<IndexBox> {
+    let Some(hole) = hole else { return vec![part] };
+    let mut boxes = Vec::new();
+    for (axis, inner) in hole.iter().enumerate() {
+        let outer = std::mem::replace(&mut part[axis], inner.clone());
+        for side in [outer.start..inner.start, inner.end..outer.end]
+            .into_iter()
+            .filter(|side| !side.is_empty())
+        {
+            boxes.push([&part[..axis], &[side], &part[axis + 1..]].concat());
+        }
+    }
+    boxes
+}
+
 pub fn shifted(cells: &[Range<i64>], by: [i64; 3]) -> IndexBox {
     cells.iter().zip(by).map(|(range, by)| range.start + by..range.end + by).collect()
 }

@@ -21,7 +21,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use halocline_ir::{Bounds, Expr, Kernel, Stmt, Ty, Value, VarId, walk};
 
-pub use affine::{Affine, IndexBox, coalesce, contains, hull, intersect, shifted, volume};
+pub use affine::{Affine, IndexBox, around, coalesce, contains, hull, intersect, shifted, volume};
 use control::Unrolling;
 pub use facts::Facts;
 pub use roles::{Role, roles};
