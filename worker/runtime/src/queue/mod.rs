@@ -175,6 +175,22 @@ impl Queue {
         Ok(())
     }
 
+    /// Makes ready for a copy to a buffer. Returns the one that the engines know it by.
+    pub fn before_writing(&mut self, buffer: BufferId) -> Result<BufferId> {
+        self.send(&[buffer])?;
+        self.beside_messages = 0;
+        self.tell(Event::Write(buffer))?;
+        self.tiling.before_write(&mut self.cx, buffer)?;
+        Ok(self.cx.buffers.actual(buffer))
+    }
+
+    /// The same for a copy from it. Also says whether the work on its contents is over.
+    pub fn before_reading(&mut self, buffer: BufferId) -> Result<(BufferId, bool)> {
+        self.send(&[buffer])?;
+        self.tell(Event::Read(buffer))?;
+        self.tiling.before_read(&mut self.cx, buffer)
+    }
+
     /// # Safety
     /// The runs, counted from the address `host`, must be readable.
     pub unsafe fn upload(
@@ -184,11 +200,7 @@ impl Queue {
         table: bool,
         host: u64,
     ) -> Result<()> {
-        self.send(&[buffer])?;
-        self.beside_messages = 0;
-        self.tell(Event::Write(buffer))?;
-        self.tiling.before_write(&mut self.cx, buffer)?;
-        let command = Command::Upload { buffer: self.cx.buffers.actual(buffer), runs, table };
+        let command = Command::Upload { buffer: self.before_writing(buffer)?, runs, table };
         // SAFETY: as the caller promises.
         unsafe { self.cx.engine.transfer(command, HostCopy(host as *mut u8)) }.map(drop)
     }
@@ -201,11 +213,9 @@ impl Queue {
         runs: Vec<Range<u64>>,
         host: u64,
     ) -> Result<()> {
-        self.send(&[buffer])?;
+        let (buffer, is_settled) = self.before_reading(buffer)?;
         self.beside_messages =
             if self.cx.engine.has_peers_of_its_own() { BESIDE_MESSAGES } else { 0 };
-        self.tell(Event::Read(buffer))?;
-        let (buffer, is_settled) = self.tiling.before_read(&mut self.cx, buffer)?;
         let command = Command::Download { buffer, runs, is_settled };
         // SAFETY: as the caller promises.
         unsafe { self.cx.engine.transfer(command, HostCopy(host as *mut u8)) }.map(drop)
@@ -270,7 +280,7 @@ impl Queue {
     }
 
     /// Starts the launches that wait for a group.
-    fn start(&mut self) -> Result<()> {
+    pub fn start(&mut self) -> Result<()> {
         self.tell(Event::Drain)
     }
 
