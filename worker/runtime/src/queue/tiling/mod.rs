@@ -100,8 +100,8 @@ impl Tiling {
     }
 
     pub fn before_write(&mut self, cx: &mut Context, buffer: BufferId) -> Result<()> {
-        let current = self.engaged().filter(|current| current.concerns(buffer));
-        current.map_or(Ok(()), |current| current.interrupt(cx))
+        let current = self.current.as_mut().filter(|current| current.concerns(buffer));
+        current.map_or(Ok(()), |current| current.before_write(cx))
     }
 
     /// Returns the buffer that holds the contents, and whether the work on those is over.

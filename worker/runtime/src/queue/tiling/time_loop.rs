@@ -55,6 +55,8 @@ pub struct TimeLoop {
 
     habits: Habits,
     last_clock: Option<usize>,
+    /// The last two places at which the host has changed one of its arrays, the later one last.
+    writes: [Option<usize>; 2],
     /// How often each number of launches was left over.
     leftovers: FxHashMap<usize, u32>,
 }
@@ -89,6 +91,7 @@ impl TimeLoop {
             followers: 0,
             habits: Habits::starting_at(next),
             last_clock: None,
+            writes: [None; 2],
             leftovers: FxHashMap::default(),
             period,
         }
@@ -149,12 +152,21 @@ impl TimeLoop {
             let has_results = || self.period.iter().any(|it| !it.shape.slots.is_empty());
             let can_be_foreseen = self.is_steady() || !has_results();
             let was_engaged = self.is_engaged;
-            self.is_engaged = can_be_foreseen && !self.lacks_room && self.depth(cx) > 0;
+            self.is_engaged = can_be_foreseen
+                && !self.lacks_room
+                && !self.is_changed_at_every_step()
+                && self.depth(cx) > 0;
             if self.is_engaged && !was_engaged {
                 self.habits = Habits::starting_at(self.window.next());
             }
         }
         self.is_engaged
+    }
+
+    /// As by a program's own halos. No pass could then hold more than a group does.
+    fn is_changed_at_every_step(&self) -> bool {
+        let [Some(before), Some(last)] = self.writes else { return false };
+        (last - before).max(self.window.next() - last) <= self.step
     }
 
     fn is_steady(&self) -> bool {
@@ -334,6 +346,19 @@ impl TimeLoop {
             self.stop(cx)?;
         }
         Ok((self.window.holder(buffer, &cx.buffers), self.window.is_settled()))
+    }
+
+    /// The host is about to change one of its arrays.
+    pub fn before_write(&mut self, cx: &mut Context) -> Result<()> {
+        if self.is_engaged {
+            self.interrupt(cx)?;
+        }
+        let now = Some(self.window.next());
+        if self.writes[1] != now {
+            self.writes = [self.writes[1], now];
+        }
+        self.fusing &= !self.is_changed_at_every_step();
+        Ok(())
     }
 
     /// The host is about to change an array, or to do something else.
