@@ -16,6 +16,13 @@ static void fill(int round)
         out[i] = 1000 * rank + i + 0.5 * round, in[i] = -1;
 }
 
+/* The place of a cell in the box below, or -1. */
+static int in_box(int i)
+{
+    int z = i / 16 - 1, y = i / 4 % 4 - 1, x = i % 4 - 2;
+    return z >= 0 && y >= 0 && y < 2 && x >= 0 ? 4 * z + 2 * y + x : -1;
+}
+
 #define CHECK(name, count, expected)                                   \
     do {                                                               \
         _Pragma("acc update self(in)") int wrong = 0, all;             \
@@ -56,6 +63,32 @@ int main(int argc, char **argv)
         in[i] = 7;
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     CHECK("a column", N, i % 4 == 0 ? 1000 * previous + i : i % 4 == 1 ? 7 : -1);
+
+    /* It ends within a row of its room, which has two pitches. */
+    fill(0);
+    MPI_Datatype box, scattered;
+    MPI_Type_create_subarray(3, (int[]){4, 4, 4}, (int[]){3, 2, 2}, (int[]){1, 1, 2}, MPI_ORDER_C, MPI_DOUBLE, &box);
+    MPI_Type_commit(&box);
+    MPI_Status status;
+    int count;
+    MPI_Sendrecv(from, 7, MPI_DOUBLE, next, 3, to, 1, box, previous, 3, world, &status);
+    MPI_Get_elements(&status, box, &count);
+    CHECK("a part of a box", N, count == 7 && in_box(i) >= 0 && in_box(i) < 7 ? 1000 * previous + in_box(i) : -1);
+
+    fill(0);
+    MPI_Sendrecv(from, 1, box, rank, 4, to, 1, box, rank, 4, world, &status);
+    MPI_Sendrecv_replace(to, 1, box, next, 5, previous, 5, world, &status);
+    CHECK("a box that is passed on", N, in_box(i) >= 0 ? 1000 * previous + i : -1);
+
+    fill(0);
+    MPI_Type_indexed(3, (int[]){2, 1, 3}, (int[]){9, 0, 20}, MPI_DOUBLE, &scattered);
+    MPI_Type_commit(&scattered);
+    MPI_Irecv(to, 1, scattered, previous, 6, world, &requests[0]);
+    MPI_Isend(from, 1, scattered, next, 6, world, &requests[1]);
+#pragma acc serial present(in)
+    in[5] = 7;
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    CHECK("scattered cells", N, i == 0 || i == 9 || i == 10 || (i >= 20 && i < 23) ? 1000 * previous + i : i == 5 ? 7 : -1);
 
     MPI_Recv_init(to, N, MPI_DOUBLE, previous, 2, world, &requests[0]);
     MPI_Send_init(from, N, MPI_DOUBLE, next, 2, world, &requests[1]);

@@ -264,10 +264,54 @@ fn with_device_buffers(name: &str) -> Program {
 
 #[test]
 fn mpi_takes_device_addresses() {
-    for (name, checks) in [("device_buffers.c", 7), ("device_buffers.f90", 1)] {
-        let outcome = with_device_buffers(name).run(simulated(3, 1), &[]);
-        assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
-        assert_eq!(outcome.stdout.matches(": 0 wrong\n").count(), checks, "{}", outcome.stdout);
+    for (name, checks) in [("device_buffers.c", 10), ("device_buffers.f90", 1)] {
+        let program = with_device_buffers(name);
+        let is_right = |setting, environment: &[_]| {
+            let outcome = program.run(setting, environment);
+            assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
+            assert_eq!(outcome.stdout.matches(": 0 wrong\n").count(), checks, "{}", outcome.stdout);
+        };
+        is_right(simulated(3, 1), &[]);
+        is_right(cpu(2, 0), &[]);
+        // With so little memory there is no room for parcels on the device.
+        is_right(cpu(2, 0), &[("HALOCLINE_DEVICE_MEMORY", "1000000")]);
+    }
+}
+
+#[test]
+fn a_request_is_not_taken_for_another_threads_that_gets_its_handle() {
+    let outcome = with_device_buffers("threads.c").run(cpu(1, 0), &[]);
+    assert_eq!(outcome.stdout, "beside another thread: 0 wrong\n", "{}", outcome.stderr);
+}
+
+#[test]
+fn only_the_cells_of_a_message_travel_and_the_kernels_between_messages_fuse() {
+    let source = std::fs::read_to_string(repository().join("tests/mpi/faces.c")).unwrap();
+    let (program, serial) = (Program::from_source(&source), Program::from_source(&source));
+    program.build();
+    let (steps, face) = (24, 24 * 24 * 8);
+    for (way, ranks, transport, each_step) in [
+        (0, 2, "staged", 2 * 26 * 26 * 8),
+        (1, 2, "direct", 0),
+        (2, 3, "staged", 2 * face),
+        (2, 1, "staged", 0),
+        (3, 2, "staged", 2 * face),
+        (4, 2, "staged", 26 * 26 * 8),
+        (4, 1, "staged", 0),
+    ] {
+        program.add("job", &format!("ARGS={way}"));
+        serial
+            .add("main.c", &source.replace("argc > 1 ? atoi(argv[1]) : PLANES", &way.to_string()));
+        let environment = [("HALOCLINE_TRANSPORT", transport)];
+        assert_eq!(program.fault_with(simulated(ranks, 3), &environment, &serial.expected()), None);
+        let profile = program.profile();
+        let arrays = 2 * 8 * 26 * 26 * (24 / ranks + 2);
+        for member in ["uploaded_bytes", "downloaded_bytes"] {
+            assert_eq!(profile["ranks"][0][member], arrays + steps * each_step, "way {way}");
+        }
+        assert!(crate::groups::share(&profile, "_x") > 0.7, "way {way}: {}", profile["kernels"]);
+        // With nobody to send to, the loop is like any other.
+        assert!((way, ranks) != (4, 1) || profile["steps_fused"].as_u64() > Some(1));
     }
 }
 

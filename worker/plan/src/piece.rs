@@ -77,6 +77,19 @@ impl Piece {
         })
     }
 
+    /// Its first `bytes`, in order.
+    pub fn first_bytes(&self, bytes: u64) -> Vec<Piece> {
+        if bytes == 0 || bytes >= self.bytes() {
+            return Vec::from_iter((bytes > 0).then_some(*self));
+        }
+        let axis = self.outermost();
+        let each = self.bytes() / self.counts[axis];
+        let (mut whole, mut rest) = (*self, *self);
+        (whole.counts[axis], rest.counts[axis]) = (bytes / each, 1);
+        rest.start += bytes / each * self.pitches[axis];
+        (bytes >= each).then_some(whole).into_iter().chain(rest.first_bytes(bytes % each)).collect()
+    }
+
     /// Cuts it into pieces of at most `most` bytes, in order.
     pub fn cut(&self, most: u64) -> Vec<Piece> {
         if self.bytes() <= most {

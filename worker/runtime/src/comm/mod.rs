@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use halocline_plan::{FAN_OUT, Rank};
 
+pub use cuda::is_claimed as claims_cuda;
 use pulse::Pulse;
 pub use world::{Request, Tag, World, library_version};
 

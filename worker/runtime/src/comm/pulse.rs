@@ -32,6 +32,8 @@ impl Pulse {
         let (next, previous) = ((rank + 1) % ranks, (rank + ranks - 1) % ranks);
         let (stop, stopped) = channel();
         let thread = std::thread::spawn(move || {
+            // Its calls to MPI must not be taken for the program's, which may wait for the device.
+            let _own = crate::process::InRuntime::enter();
             // The waits are added up, and no clock is read: a whole job may be suspended for hours.
             let (mut silence, mut beating, mut listening) = (Duration::ZERO, true, true);
             while beating || listening {

@@ -91,7 +91,7 @@ impl Engine {
         }
     }
 
-    fn release(&mut self) -> Result<()> {
+    pub(super) fn release(&mut self) -> Result<()> {
         let held = std::mem::take(&mut self.issuer.held);
         if held.is_empty() {
             return Ok(());

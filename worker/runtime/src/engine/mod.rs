@@ -9,6 +9,7 @@ mod loans;
 mod memory;
 mod nest;
 mod packer;
+mod parcels;
 mod passes;
 mod pump;
 mod results;
@@ -26,14 +27,16 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use crate::profile::Trial;
 pub use bulk::HostCopy;
+pub use parcels::{Carrier, Parcel};
 pub use shapes::{Shape, Shaped};
 
 use crate::comm::Comm;
 use crate::command::{Command, Launch};
-use crate::config::{Options, Switches};
+use crate::config::{Options, Switches, TransportKind};
 use crate::device::{self, Code, Device, Mark, Staging, Stream};
 use crate::jit::Jit;
 use crate::profile::Profile;
+use crate::transport::Transports;
 use exchange::Links;
 use memory::Memory;
 
@@ -78,6 +81,7 @@ pub struct Engine {
     results: results::Results,
     /// A lone rank has none.
     links: Option<Links>,
+    parcels: parcels::Parcels,
     overlaps: bool,
     bulk_staging: Staging,
     /// Made for the first long copy.
@@ -99,6 +103,8 @@ impl Engine {
             (options.ranks, options.grid) = (1, None);
             options.results.take_if(|_| job.rank > 0);
         }
+        let far = job.as_ref().map(|job| Transports::far(switches.transport, options.device, job));
+        let far = far.transpose()?;
         let jit = Jit::new(&*device, switches);
         let links = (comm.ranks > 1)
             .then(|| Links::open(&*device, options.device, &comm, jit.as_ref(), switches));
@@ -138,6 +144,7 @@ impl Engine {
             issuer: issue::Issuer::new(device.machine(), &comm),
             results: results::Results::new(&*device)?,
             links,
+            parcels: parcels::Parcels::new(far == Some(TransportKind::Direct)),
             overlaps: switches.overlaps,
             bulk_staging: Staging::new(),
             pump: None,
@@ -145,7 +152,9 @@ impl Engine {
             comm,
             device,
         };
-        engine.profile.transports = engine.links.as_ref().map(|links| links.transports.kinds);
+        let own = far.filter(|_| engine.has_peers_of_its_own()).map(|far| [far; 2]);
+        engine.profile.transports =
+            engine.links.as_ref().map(|links| links.transports.kinds).or(own);
         match (&engine.jit, engine.device.machine()) {
             (Some(jit), Machine::Gpu { .. }) => {
                 let sources = (0..bundle.ptx.len().min(ASSEMBLED_AHEAD))

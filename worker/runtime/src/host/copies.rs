@@ -177,7 +177,15 @@ impl Host {
         unsafe { self.exchange(start, &[run], host.wrapping_sub(offset), to, origin.cause()) }
     }
 
-    /// Every copy goes through here. `offsets` count from the mapping's start, and from `host`.
+    /// Tells the trace and the profile of the copy that the engine makes next.
+    pub fn count_copy(&mut self, cause: Cause, to: Direction, bytes: u64) {
+        self.trace.copied(cause, to, bytes);
+        let profile = &mut self.queue.engine().profile;
+        let side = if to == Direction::Host { Side::Host } else { Side::Device };
+        profile.copying = profile.ledger().map(|it| Expense::Copy(it.copied(cause, side, bytes)));
+    }
+
+    /// Every copy but a message's goes through here. `offsets` count from the mapping's start, and from `host`.
     ///
     /// # Safety
     /// That host memory must be valid.
@@ -189,11 +197,7 @@ impl Host {
         to: Direction,
         cause: Cause,
     ) -> Result<()> {
-        let bytes = offsets.iter().map(|run| run.end - run.start).sum();
-        self.trace.copied(cause, to, bytes);
-        let profile = &mut self.queue.engine().profile;
-        let side = if to == Direction::Host { Side::Host } else { Side::Device };
-        profile.copying = profile.ledger().map(|it| Expense::Copy(it.copied(cause, side, bytes)));
+        self.count_copy(cause, to, offsets.iter().map(|run| run.end - run.start).sum());
         self.present.changes += 1;
         let number = self.present.changes;
         let (mapping, shift) = self.present.owner(start);

@@ -19,6 +19,7 @@ mod launches;
 mod library;
 mod opencl;
 mod outputs;
+mod parcels;
 mod pointers;
 mod present;
 mod printing;
@@ -40,6 +41,7 @@ use halocline_ir::{Kernel, Stmt};
 pub use device_copies::Rows;
 pub use library::{copy_for, copy_rows_for, delete};
 pub use outputs::clear_results;
+pub use parcels::{Parcel, enter_device, work_beside_messages};
 pub use present::is_device;
 pub use run::{answer_fault, evict, expose, run_program};
 

@@ -98,11 +98,13 @@ pub fn mpirun(ranks: usize, uses_mpi: bool, program: &Path, args: &[OsString]) -
     }
 
     let scratch = std::env::temp_dir().join(format!("ompi.halocline.{}", std::process::id()));
+    // Of the ways through shared memory, only `smcuda` copies between GPUs, and not every build has it.
+    let takes_gpus = uses_mpi && crate::comm::claims_cuda();
     // Defaults only: what the user or the site has set in the environment wins.
     let defaults = [
         // Shared memory alone. Probing for a fabric takes longer than many runs.
         ("OMPI_MCA_pml", "ob1"),
-        ("OMPI_MCA_btl", "self,vader"),
+        ("OMPI_MCA_btl", if takes_gpus { "^tcp,openib,uct,ofi,usnic" } else { "self,vader" }),
         // Reading another rank's memory directly is forbidden in most containers.
         ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
         // Launchers that share this folder fail if one removes it while another starts.

@@ -71,25 +71,11 @@ impl Transports {
             Some(way.map(|way| (kind, way)))
         };
         let near = tried.into_iter().find_map(connect).transpose()?;
-        // A user who asks for `direct` may know better than the library's parts say.
-        let World { claims_cuda, has_cuda, .. } = *comm.world();
-        let is_aware = if wanted == Some(TransportKind::Direct) { claims_cuda } else { has_cuda };
-        let addressable = comm.all(kind != DeviceKind::Gpu || is_aware)?;
-
         ensure!(
             near.is_some() || !wanted.is_some_and(is_near),
             "the ranks of a node cannot write to each other's memory"
         );
-        ensure!(
-            addressable || wanted != Some(TransportKind::Direct),
-            "this MPI library is not CUDA-aware"
-        );
-        // The simulator stands for a GPU under the MPI that most machines have.
-        let far = match wanted {
-            Some(wanted) if !is_near(wanted) => wanted,
-            _ if addressable && kind != DeviceKind::PtxSim => TransportKind::Direct,
-            _ => TransportKind::Staged,
-        };
+        let far = Transports::far(wanted, kind, comm)?;
         let plain = || -> Box<dyn Transport> {
             match far {
                 TransportKind::Direct => Box::new(direct::Direct),
@@ -99,6 +85,26 @@ impl Transports {
         Ok(match near {
             Some((near, way)) => Transports { kinds: [near, far], ways: [Box::new(way), plain()] },
             None => Transports { kinds: [far; 2], ways: [plain(), plain()] },
+        })
+    }
+
+    /// Whether MPI is given addresses on the device, or on the host. Every rank calls this, and gets the same.
+    pub fn far(
+        wanted: Option<TransportKind>,
+        kind: DeviceKind,
+        comm: &Comm,
+    ) -> Result<TransportKind> {
+        use TransportKind::{Direct, Staged};
+        // A user who asks for `direct` may know better than the library's parts say.
+        let World { claims_cuda, has_cuda, .. } = *comm.world();
+        let is_aware = if wanted == Some(Direct) { claims_cuda } else { has_cuda };
+        let addressable = comm.all(kind != DeviceKind::Gpu || is_aware)?;
+        ensure!(addressable || wanted != Some(Direct), "this MPI library is not CUDA-aware");
+        // The simulator stands for a GPU under the MPI that most machines have.
+        Ok(match wanted {
+            Some(wanted @ (Direct | Staged)) => wanted,
+            _ if addressable && kind != DeviceKind::PtxSim => Direct,
+            _ => Staged,
         })
     }
 

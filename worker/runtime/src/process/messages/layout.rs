@@ -1,25 +1,26 @@
-//! Where the bytes of a message lie, if they are rows of one length at one pitch.
+//! Where the bytes of a message lie, if they are runs of one length that repeat along up to three axes.
 
 use std::ffi::c_int;
 
+use halocline_plan::Piece;
 use mpi::ffi::{self, MPI_Datatype as Type};
 
 use super::envelope::{Combiner, envelope};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Layout {
     /// From the address of the buffer to its first byte.
     pub offset: i64,
-    /// Those of one row.
-    pub bytes: u64,
-    pub rows: u64,
-    pub pitch: u64,
+    /// It counts from there.
+    pub piece: Piece,
+    /// The named type that it is made of, and the size of that.
+    cell: (Type, u64),
 }
 
 impl Layout {
     /// # Safety
     /// The type must be valid.
-    pub unsafe fn of(ty: Type, count: c_int) -> Option<Layout> {
+    pub unsafe fn of(ty: Type, count: i64) -> Option<Layout> {
         // SAFETY: as the caller promises.
         unsafe { Layout::of_one(ty)?.repeated(count, extent(ty)) }
     }
@@ -31,9 +32,12 @@ impl Layout {
             if combiner == Combiner::Named {
                 let mut size = 0;
                 ffi::MPI_Type_size(ty, &mut size);
-                let bytes = size as u64;
-                let whole = Layout { offset: 0, bytes, rows: 1, pitch: bytes };
-                return (i64::from(size) == extent(ty)).then_some(whole);
+                let whole = Layout {
+                    offset: 0,
+                    piece: Piece::run(0..size as u64),
+                    cell: (ty, size as u64),
+                };
+                return (size > 0 && i64::from(size) == extent(ty)).then_some(whole);
             }
             let [integers, addresses, 1] = counts else { return None };
             let (mut numbers, mut bytes) =
@@ -77,33 +81,30 @@ impl Layout {
         Some(self)
     }
 
-    fn repeated(self, count: c_int, step: i64) -> Option<Layout> {
-        let (count, step) = (u64::try_from(count).ok()?, u64::try_from(step).ok()?);
-        let Layout { bytes, rows, pitch, .. } = self;
-        match rows {
-            _ if count <= 1 => (count == 1).then_some(self),
-            1 if step == bytes => {
-                Some(Layout { bytes: bytes * count, pitch: bytes * count, ..self })
-            }
-            1 => (step > bytes).then_some(Layout { rows: count, pitch: step, ..self }),
-            _ => (step == rows * pitch).then_some(Layout { rows: rows * count, ..self }),
-        }
+    fn repeated(self, count: impl TryInto<u64>, step: i64) -> Option<Layout> {
+        let piece = self.piece.nested(count.try_into().ok()?, step.try_into().ok()?)?;
+        Some(Layout { piece, ..self })
     }
 
-    /// A message that is sent so, and its receiver's `room`, as equally many rows of one length.
-    pub fn paired(self, room: Layout) -> Option<[Layout; 2]> {
-        let cut = |whole: Layout, Layout { bytes, rows, .. }| Layout {
-            bytes,
-            rows,
-            pitch: bytes,
-            ..whole
+    /// The count and the type of the same cells, once they are packed.
+    pub fn packed(self) -> Option<(c_int, Type)> {
+        Some(((self.piece.bytes() / self.cell.1).try_into().ok()?, self.cell.0))
+    }
+
+    /// For a message that is sent so and its receiver's `room`, if both are rows of one length: the
+    /// bytes of a row, the number of rows, and the pitch on each side.
+    pub fn as_rows(self, room: Layout) -> Option<(u64, u64, [u64; 2])> {
+        let rows = |Piece { counts, pitches, .. }| {
+            (counts[2] * counts[3] == 1).then_some((counts[0], counts[1], pitches[1]))
         };
-        let total = self.bytes * self.rows;
-        match (self.rows, room.rows) {
-            _ if total > room.bytes * room.rows => None,
-            (_, 1) => Some([self, cut(room, self)]),
-            _ if self.bytes == room.bytes => Some([self, Layout { rows: self.rows, ..room }]),
-            (1, _) => (total == room.bytes * room.rows).then(|| [cut(self, room), room]),
+        match (rows(self.piece)?, rows(room.piece)?) {
+            ((bytes, count, pitch), (_, 1, _)) => Some((bytes, count, [pitch, bytes])),
+            ((bytes, count, from), (length, _, to)) if bytes == length => {
+                Some((bytes, count, [from, to]))
+            }
+            ((all, 1, _), (bytes, count, pitch)) if all == bytes * count => {
+                Some((bytes, count, [bytes, pitch]))
+            }
             _ => None,
         }
     }

@@ -1,8 +1,8 @@
 //! Messages from a rank's device memory to its own, as on a periodic axis with one rank along it.
 //!
 //! The first of a send and its receive is parked: MPI has a request for it that is not started.
-//! When the other comes, the device copies the cells in a launch that waits like any other. MPI
-//! then passes blank bytes, so that requests and statuses are its own.
+//! When the other comes, the device copies the cells: if they are rows, in a launch that waits like
+//! any other. MPI then passes blank bytes, so that requests and statuses are its own.
 //!
 //! That pairs them as MPI would only if MPI holds no other message or receive that they could
 //! match. So a tag on which it has ever been given one is left to it from then on.
@@ -14,7 +14,8 @@ use mpi::ffi::{self, MPI_Comm as Comm, MPI_Datatype as Type, MPI_Request as Requ
 
 use super::layout::Layout;
 use super::requests;
-use crate::host::{Rows, copy_rows_for, is_device};
+use crate::engine::Carrier;
+use crate::host::{Parcel, Rows, copy_rows_for, is_device};
 use crate::process::is_program;
 
 /// With more tags left to MPI, the next takes all those of its communicator with it.
@@ -104,19 +105,26 @@ impl End {
         unsafe {
             (is_program() && is_device(address) && tag >= 0 && is_own_rank(peer, comm))
                 .then_some(())?;
-            Some(End { comm, tag, is_send, address, layout: Layout::of(ty, count)? })
+            Some(End { comm, tag, is_send, address, layout: Layout::of(ty, count.into())? })
         }
     }
 
     /// Whether the device can copy between the two, in which case it has been told to.
     fn copy_with(self, other: End) -> bool {
         let [send, receive] = if self.is_send { [self, other] } else { [other, self] };
-        let Some([from, to]) = send.layout.paired(receive.layout) else { return false };
-        let rows = |end: End, it: Layout| Rows {
-            start: end.address.wrapping_add_signed(it.offset),
-            pitch: it.pitch,
-        };
-        copy_rows_for("MPI", rows(receive, to), rows(send, from), from.bytes, from.rows);
+        let [from, to] = [send, receive].map(|it| it.address.wrapping_add_signed(it.layout.offset));
+        let (cells, room) = (send.layout.piece, receive.layout.piece);
+        if cells.bytes() > room.bytes() {
+            return false;
+        }
+        if let Some((bytes, count, [from_pitch, to_pitch])) = send.layout.as_rows(receive.layout) {
+            let to = Rows { start: to, pitch: to_pitch };
+            copy_rows_for("MPI", to, Rows { start: from, pitch: from_pitch }, bytes, count);
+            return true;
+        }
+        let Some(mut parcel) = Parcel::new(from, cells, Carrier::Device) else { return false };
+        parcel.pack();
+        parcel.unpack_to(to, room, cells.bytes());
         true
     }
 

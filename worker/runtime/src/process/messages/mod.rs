@@ -22,6 +22,7 @@ thread_local!(static HAS_LENT: Cell<bool> = const { Cell::new(false) });
 
 /// The library may serve one routine by calling others.
 fn with_buffers_lent<T>(call: impl FnOnce() -> T) -> T {
+    staging::prepare_thread();
     let had_lent = HAS_LENT.replace(true);
     let result = call();
     HAS_LENT.set(had_lent);

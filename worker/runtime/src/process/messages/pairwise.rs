@@ -8,11 +8,11 @@ use mpi::ffi::{
 
 use super::loopback::{self, End};
 use super::requests::{self, Kind};
-use super::staging::Buffer;
-use super::staging::Use::{self, Sent};
+use super::staging::Use::{self, Changed, Sent};
+use super::staging::{Buffer, Data};
+use crate::engine::Carrier;
 
-/// A message's buffer, count and type, and its peer, tag and communicator.
-type Data = (u64, c_int, Type);
+/// A message's peer, tag and communicator.
 type Envelope = (c_int, c_int, Comm);
 /// A routine that makes a request for a message.
 type Post =
@@ -21,15 +21,15 @@ type Post =
 /// # Safety
 /// The call must set the request if it succeeds.
 unsafe fn post(
-    mut buffer: Buffer,
+    (mut buffer, data): (Buffer, Data),
     (kind, end): (Kind, Option<End>),
     request: *mut Request,
-    call: impl FnOnce(u64) -> c_int,
+    call: impl FnOnce(Data) -> c_int,
 ) -> c_int {
     if kind == Kind::Single {
-        buffer.start();
+        buffer.start(false);
     }
-    let error = super::with_buffers_lent(|| call(buffer.address));
+    let error = super::with_buffers_lent(|| call(data));
     if error == 0 {
         // SAFETY: as the caller promises.
         requests::remember(unsafe { *request }, buffer, kind, end);
@@ -37,21 +37,21 @@ unsafe fn post(
     error
 }
 
-/// The buffer of a message that goes through MPI. Nothing travels to or from `MPI_PROC_NULL`, so
-/// the device need not catch up for that.
+/// The buffer of a message that goes through MPI, and what MPI is given for it. Nothing travels to
+/// or from `MPI_PROC_NULL`, so the device need not catch up for that.
 ///
 /// # Safety
 /// The arguments must be those of a valid call.
-pub unsafe fn message(
-    (address, count, ty): Data,
-    (peer, tag, comm): Envelope,
-    usage: Use,
-) -> Buffer {
+pub unsafe fn message(data: Data, (peer, tag, comm): Envelope, usage: Use) -> (Buffer, Data) {
+    // `MPI_Sendrecv_replace` makes a copy of its own, which not every library can do on a device.
+    let carrier = if usage == Changed { Carrier::Host } else { Carrier::Mpi };
     // SAFETY: as the caller promises.
     unsafe {
         loopback::announce(peer, tag, comm);
-        let count = || if peer == ffi::RSMPI_PROC_NULL { 0 } else { count.into() };
-        Buffer::new(address, count, ty, usage)
+        match peer == ffi::RSMPI_PROC_NULL {
+            true => (Buffer::plain(data.0), data),
+            false => Buffer::packed(data, usage, carrier),
+        }
     }
 }
 
@@ -60,7 +60,7 @@ pub unsafe fn message(
 /// # Safety
 /// The arguments must be those of a valid call.
 pub unsafe fn to_itself(
-    data @ (address, count, ty): Data,
+    data: Data,
     envelope @ (peer, tag, comm): Envelope,
     usage: Use,
     kind: Kind,
@@ -71,8 +71,9 @@ pub unsafe fn to_itself(
         let end = End::of(data, envelope, usage == Sent)?;
         let init =
             if usage == Sent { next!(PMPI_Send_init: Post) } else { next!(PMPI_Recv_init: Post) };
-        let buffer = Buffer::new(address, || count.into(), ty, usage);
-        let error = post(buffer, (kind, Some(end)), request, |at| {
+        // MPI passes blank bytes the soonest on the host.
+        let buffer = Buffer::packed(data, usage, Carrier::Host);
+        let error = post(buffer, (kind, Some(end)), request, |(at, count, ty)| {
             init(at, count, ty, peer, tag, comm, request)
         });
         Some(if error == 0 && kind == Kind::StandIn {
@@ -104,7 +105,7 @@ pub unsafe fn wait_for_itself(
 /// # Safety
 /// The arguments must be those of a valid call of `routine`.
 pub unsafe fn through_mpi(
-    data @ (_, count, ty): Data,
+    data: Data,
     envelope @ (peer, tag, comm): Envelope,
     usage: Use,
     kind: Kind,
@@ -113,7 +114,7 @@ pub unsafe fn through_mpi(
 ) -> c_int {
     // SAFETY: as the caller promises.
     unsafe {
-        let call = |address| routine(address, count, ty, peer, tag, comm, request);
+        let call = |(address, count, ty)| routine(address, count, ty, peer, tag, comm, request);
         post(message(data, envelope, usage), (kind, None), request, call)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use mpi::ffi::{self, MPI_Request, MPI_Status};
 
 use super::loopback::{self, End};
-use super::staging::Buffer;
+use super::staging::{Buffer, prepare_thread};
 
 /// What MPI takes a request for, and what the program does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,7 +29,8 @@ struct Pending {
 // SAFETY: a request is only compared.
 unsafe impl Send for Pending {}
 
-/// The oldest is first. Another thread may get a request's handle as soon as that has ended.
+/// Another thread may get a request's handle as soon as that has ended. So a request is taken out of
+/// here before any call that may end it.
 fn pending() -> MutexGuard<'static, Vec<Pending>> {
     static PENDING: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
     PENDING.lock().unwrap_or_else(PoisonError::into_inner)
@@ -64,7 +65,7 @@ pub fn start(request: &mut MPI_Request) -> c_int {
 pub fn hand_over(request: &mut MPI_Request, is_blank: bool) -> c_int {
     type Start = unsafe extern "C-unwind" fn(*mut MPI_Request) -> c_int;
     let mut known = take(*request);
-    known.iter_mut().filter(|_| !is_blank).for_each(|it| it.buffer.start());
+    known.iter_mut().for_each(|it| it.buffer.start(is_blank));
     // SAFETY: that is the routine's type, and the program has made the request.
     let error = unsafe { next!(PMPI_Start: Start)(request) };
     // Open MPI gives a buffered send a new handle if its last message is still under way.
@@ -103,9 +104,14 @@ pub unsafe fn end(
         let is_ignored = [ffi::RSMPI_STATUS_IGNORE, ffi::RSMPI_STATUSES_IGNORE].contains(&statuses);
         let statuses = if is_ignored { own.as_mut_ptr() } else { statuses };
         loopback::unpark(&handles);
+        prepare_thread();
+        let mut awaited = Vec::from_iter(handles.into_iter().map(take));
+        if awaited.iter().flatten().any(|it| it.is_active && it.buffer.is_on_device()) {
+            crate::host::work_beside_messages();
+        }
         let error = call(statuses);
         for (place, number) in ended().into_iter().enumerate() {
-            let Some(mut known) = handles.get(number as usize).copied().and_then(take) else {
+            let Some(mut known) = awaited.get_mut(number as usize).and_then(Option::take) else {
                 continue;
             };
             if std::mem::take(&mut known.is_active) {
@@ -117,6 +123,7 @@ pub unsafe fn end(
                 Kind::StandIn => _ = ffi::MPI_Request_free(requests.add(number as usize)),
             }
         }
+        pending().extend(awaited.into_iter().flatten());
         error
     }
 }

@@ -12,6 +12,13 @@ use super::pairwise::{message, nonblocking, through_mpi, to_itself, wait_for_its
 use super::requests::{self, Kind};
 use super::staging::Buffer;
 use super::staging::Use::{self, Changed, Received, Sent};
+use crate::engine::Carrier;
+
+/// How a collective uses a buffer. MPI does the arithmetic of a reduction on the host.
+const OUT: (Use, Carrier) = (Sent, Carrier::Mpi);
+const INTO: (Use, Carrier) = (Changed, Carrier::Mpi);
+const TERMS: (Use, Carrier) = (Sent, Carrier::Host);
+const TOTALS: (Use, Carrier) = (Changed, Carrier::Host);
 
 /// In a body, the name after `=` is the library's own routine.
 macro_rules! routines {
@@ -45,7 +52,10 @@ unsafe fn blocking<const N: usize>(
     unsafe {
         let mut own = std::mem::zeroed();
         let status = status.filter(|&it| it != ffi::RSMPI_STATUS_IGNORE).unwrap_or(&raw mut own);
-        buffers.iter_mut().for_each(Buffer::start);
+        buffers.iter_mut().for_each(|buffer| buffer.start(false));
+        if buffers.iter().any(Buffer::is_on_device) {
+            crate::host::work_beside_messages();
+        }
         let error =
             super::with_buffers_lent(|| call(buffers.each_ref().map(|it| it.address), status));
         buffers.iter_mut().for_each(|buffer| buffer.finish(status));
@@ -73,7 +83,7 @@ unsafe fn part(
     ty: Type,
     root: Option<c_int>,
     comm: Comm,
-    usage: Use,
+    usage: (Use, Carrier),
 ) -> Buffer {
     // SAFETY: as the caller promises.
     unsafe {
@@ -111,19 +121,20 @@ routines! {
     MPI_Send PMPI_Send (out: u64, count: c_int, ty: Type, to: c_int, tag: c_int, comm: Comm) = next {
         let (data, envelope) = ((out, count, ty), (to, tag, comm));
         wait_for_itself(data, envelope, Sent, ffi::RSMPI_STATUS_IGNORE).unwrap_or_else(|| {
-            blocking([message(data, envelope, Sent)], None, |[out], _| next(out, count, ty, to, tag, comm))
+            let (buffer, (_, count, ty)) = message(data, envelope, Sent);
+            blocking([buffer], None, |[out], _| next(out, count, ty, to, tag, comm))
         })
     }
     MPI_Ssend PMPI_Ssend MPI_Bsend PMPI_Bsend MPI_Rsend PMPI_Rsend
     (out: u64, count: c_int, ty: Type, to: c_int, tag: c_int, comm: Comm) = next {
-        let buffer = message((out, count, ty), (to, tag, comm), Sent);
+        let (buffer, (_, count, ty)) = message((out, count, ty), (to, tag, comm), Sent);
         blocking([buffer], None, |[out], _| next(out, count, ty, to, tag, comm))
     }
     MPI_Recv PMPI_Recv
     (into: u64, count: c_int, ty: Type, from: c_int, tag: c_int, comm: Comm, status: *mut Status) = next {
         let (data, envelope) = ((into, count, ty), (from, tag, comm));
         wait_for_itself(data, envelope, Received, status).unwrap_or_else(|| {
-            let buffer = message(data, envelope, Received);
+            let (buffer, (_, count, ty)) = message(data, envelope, Received);
             blocking([buffer], Some(status), |[into], status| next(into, count, ty, from, tag, comm, status))
         })
     }
@@ -135,8 +146,9 @@ routines! {
             let error = if error == 0 { ffi::MPI_Send(out as _, sent, out_ty, to, out_tag, comm) } else { error };
             return if error == 0 { ffi::MPI_Wait(&mut request, status) } else { error };
         }
-        let buffers = [message((out, sent, out_ty), (to, out_tag, comm), Sent), message(data, envelope, Received)];
-        blocking(buffers, Some(status), |[out, into], status| {
+        let (sending, (_, sent, out_ty)) = message((out, sent, out_ty), (to, out_tag, comm), Sent);
+        let (receiving, (_, room, ty)) = message(data, envelope, Received);
+        blocking([sending, receiving], Some(status), |[out, into], status| {
             next(out, sent, out_ty, to, out_tag, into, room, ty, from, tag, comm, status)
         })
     }
@@ -145,7 +157,7 @@ routines! {
      status: *mut Status) = next {
         loopback::announce(from, tag, comm);
         let envelope = if to == ffi::RSMPI_PROC_NULL { (from, tag, comm) } else { (to, out_tag, comm) };
-        let buffer = message((both, count, ty), envelope, Changed);
+        let (buffer, (_, count, ty)) = message((both, count, ty), envelope, Changed);
         blocking([buffer], Some(status), |[both], status| next(both, count, ty, to, out_tag, from, tag, comm, status))
     }
 
@@ -237,74 +249,74 @@ routines! {
     }
 
     MPI_Bcast PMPI_Bcast (both: u64, count: c_int, ty: Type, root: c_int, comm: Comm) = next {
-        blocking([part(both, One(count), ty, None, comm, Changed)], None, |[both], _| next(both, count, ty, root, comm))
+        blocking([part(both, One(count), ty, None, comm, INTO)], None, |[both], _| next(both, count, ty, root, comm))
     }
     MPI_Reduce PMPI_Reduce (out: u64, into: u64, count: c_int, ty: Type, op: Op, root: c_int, comm: Comm) = next {
-        let buffers = [part(out, One(count), ty, None, comm, Sent), part(into, One(count), ty, Some(root), comm, Changed)];
+        let buffers = [part(out, One(count), ty, None, comm, TERMS), part(into, One(count), ty, Some(root), comm, TOTALS)];
         blocking(buffers, None, |[out, into], _| next(out, into, count, ty, op, root, comm))
     }
     MPI_Allreduce PMPI_Allreduce MPI_Scan PMPI_Scan MPI_Exscan PMPI_Exscan
     (out: u64, into: u64, count: c_int, ty: Type, op: Op, comm: Comm) = next {
-        let buffers = [part(out, One(count), ty, None, comm, Sent), part(into, One(count), ty, None, comm, Changed)];
+        let buffers = [part(out, One(count), ty, None, comm, TERMS), part(into, One(count), ty, None, comm, TOTALS)];
         blocking(buffers, None, |[out, into], _| next(out, into, count, ty, op, comm))
     }
     MPI_Gather PMPI_Gather
     (out: u64, sent: c_int, out_ty: Type, into: u64, each: c_int, ty: Type, root: c_int, comm: Comm) = next {
-        let gathered = part(into, ForEachRank(each), ty, Some(root), comm, Changed);
-        blocking([part(out, One(sent), out_ty, None, comm, Sent), gathered], None, |[out, into], _| {
+        let gathered = part(into, ForEachRank(each), ty, Some(root), comm, INTO);
+        blocking([part(out, One(sent), out_ty, None, comm, OUT), gathered], None, |[out, into], _| {
             next(out, sent, out_ty, into, each, ty, root, comm)
         })
     }
     MPI_Gatherv PMPI_Gatherv
     (out: u64, sent: c_int, out_ty: Type, into: u64, counts: *const c_int, starts: *const c_int, ty: Type,
      root: c_int, comm: Comm) = next {
-        let gathered = part(into, Parts(counts, starts), ty, Some(root), comm, Changed);
-        blocking([part(out, One(sent), out_ty, None, comm, Sent), gathered], None, |[out, into], _| {
+        let gathered = part(into, Parts(counts, starts), ty, Some(root), comm, INTO);
+        blocking([part(out, One(sent), out_ty, None, comm, OUT), gathered], None, |[out, into], _| {
             next(out, sent, out_ty, into, counts, starts, ty, root, comm)
         })
     }
     MPI_Scatter PMPI_Scatter
     (out: u64, each: c_int, out_ty: Type, into: u64, room: c_int, ty: Type, root: c_int, comm: Comm) = next {
-        let scattered = part(out, ForEachRank(each), out_ty, Some(root), comm, Sent);
-        blocking([scattered, part(into, One(room), ty, None, comm, Changed)], None, |[out, into], _| {
+        let scattered = part(out, ForEachRank(each), out_ty, Some(root), comm, OUT);
+        blocking([scattered, part(into, One(room), ty, None, comm, INTO)], None, |[out, into], _| {
             next(out, each, out_ty, into, room, ty, root, comm)
         })
     }
     MPI_Scatterv PMPI_Scatterv
     (out: u64, counts: *const c_int, starts: *const c_int, out_ty: Type, into: u64, room: c_int, ty: Type,
      root: c_int, comm: Comm) = next {
-        let scattered = part(out, Parts(counts, starts), out_ty, Some(root), comm, Sent);
-        blocking([scattered, part(into, One(room), ty, None, comm, Changed)], None, |[out, into], _| {
+        let scattered = part(out, Parts(counts, starts), out_ty, Some(root), comm, OUT);
+        blocking([scattered, part(into, One(room), ty, None, comm, INTO)], None, |[out, into], _| {
             next(out, counts, starts, out_ty, into, room, ty, root, comm)
         })
     }
     MPI_Allgather PMPI_Allgather
     (out: u64, sent: c_int, out_ty: Type, into: u64, each: c_int, ty: Type, comm: Comm) = next {
-        let gathered = part(into, ForEachRank(each), ty, None, comm, Changed);
-        blocking([part(out, One(sent), out_ty, None, comm, Sent), gathered], None, |[out, into], _| {
+        let gathered = part(into, ForEachRank(each), ty, None, comm, INTO);
+        blocking([part(out, One(sent), out_ty, None, comm, OUT), gathered], None, |[out, into], _| {
             next(out, sent, out_ty, into, each, ty, comm)
         })
     }
     MPI_Allgatherv PMPI_Allgatherv
     (out: u64, sent: c_int, out_ty: Type, into: u64, counts: *const c_int, starts: *const c_int, ty: Type,
      comm: Comm) = next {
-        let gathered = part(into, Parts(counts, starts), ty, None, comm, Changed);
-        blocking([part(out, One(sent), out_ty, None, comm, Sent), gathered], None, |[out, into], _| {
+        let gathered = part(into, Parts(counts, starts), ty, None, comm, INTO);
+        blocking([part(out, One(sent), out_ty, None, comm, OUT), gathered], None, |[out, into], _| {
             next(out, sent, out_ty, into, counts, starts, ty, comm)
         })
     }
     MPI_Alltoall PMPI_Alltoall
     (out: u64, sent: c_int, out_ty: Type, into: u64, each: c_int, ty: Type, comm: Comm) = next {
-        let gathered = part(into, ForEachRank(each), ty, None, comm, Changed);
-        blocking([part(out, ForEachRank(sent), out_ty, None, comm, Sent), gathered], None, |[out, into], _| {
+        let gathered = part(into, ForEachRank(each), ty, None, comm, INTO);
+        blocking([part(out, ForEachRank(sent), out_ty, None, comm, OUT), gathered], None, |[out, into], _| {
             next(out, sent, out_ty, into, each, ty, comm)
         })
     }
     MPI_Alltoallv PMPI_Alltoallv
     (out: u64, out_counts: *const c_int, out_starts: *const c_int, out_ty: Type, into: u64,
      counts: *const c_int, starts: *const c_int, ty: Type, comm: Comm) = next {
-        let scattered = part(out, Parts(out_counts, out_starts), out_ty, None, comm, Sent);
-        blocking([scattered, part(into, Parts(counts, starts), ty, None, comm, Changed)], None, |[out, into], _| {
+        let scattered = part(out, Parts(out_counts, out_starts), out_ty, None, comm, OUT);
+        blocking([scattered, part(into, Parts(counts, starts), ty, None, comm, INTO)], None, |[out, into], _| {
             next(out, out_counts, out_starts, out_ty, into, counts, starts, ty, comm)
         })
     }
