@@ -104,10 +104,10 @@ static inline int __all_sync(unsigned mask, int truth) { return __ballot_sync(ma
     HALOCLINE_BUILTIN(type, Atomic_##builtin##__##mark, type *, type) \
     static inline type name(type *cell, type value) { return __hc_grid_Atomic_##builtin##__##mark(cell, value); }
 #define HALOCLINE_NUMBER(type, mark)                                  \
-    HALOCLINE_SHUFFLE(type, mark, __shfl_sync, None)                  \
-    HALOCLINE_SHUFFLE(type, mark, __shfl_up_sync, Some_Up)            \
-    HALOCLINE_SHUFFLE(type, mark, __shfl_down_sync, Some_Down)        \
-    HALOCLINE_SHUFFLE(type, mark, __shfl_xor_sync, Some_Xor)          \
+    HALOCLINE_SHUFFLE(type, mark, __shfl_sync, Lane)                  \
+    HALOCLINE_SHUFFLE(type, mark, __shfl_up_sync, Up)                 \
+    HALOCLINE_SHUFFLE(type, mark, __shfl_down_sync, Down)             \
+    HALOCLINE_SHUFFLE(type, mark, __shfl_xor_sync, Xor)               \
     HALOCLINE_BUILTIN(type, Sum__##mark, type)                        \
     static inline type __hc_block_sum(type value) { return __hc_grid_Sum__##mark(value); } \
     HALOCLINE_ATOMIC(type, mark, atomicAdd, Some_Add)                 \

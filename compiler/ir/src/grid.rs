@@ -22,8 +22,8 @@ pub enum Builtin {
     Barrier,
     /// What the thread has written so far is seen by others before what it writes next.
     Fence,
-    /// Takes a value, a lane or with a mode a distance, and a width. Gives that lane's value.
-    Shuffle(Option<ShuffleMode>),
+    /// Takes a value, a lane or a distance, and a width. Gives that lane's value.
+    Shuffle(ShuffleMode),
     /// Takes a truth, and gives a bit for each lane of the warp where it holds.
     Ballot,
     /// A barrier that takes a truth, and gives for how many threads of the block it holds.
@@ -43,7 +43,7 @@ impl Builtin {
         use {Builtin::*, ShuffleMode::*, ThreadIndex as At};
         let indices = [At::Thread, At::BlockSize, At::Block, At::GridSize].into_iter();
         (indices.flat_map(|index| (0..3).map(move |axis| Index(index, axis))))
-            .chain([None, Some(Up), Some(Down), Some(Xor)].map(Shuffle))
+            .chain([Lane, Up, Down, Xor].map(Shuffle))
             .chain(
                 [BinOp::Add, BinOp::Min, BinOp::Max, BinOp::And, BinOp::Or, BinOp::Xor]
                     .map(|op| Atomic(Some(op))),

@@ -197,10 +197,10 @@ impl<'a> Lowerer<'a> {
                     .first()
                     .map_or(Ok(ir::Expr::int(Ty::I32, WARP)), |it| self.scalar(it, word))?;
                 let (builtin, first) = match name {
-                    "shfl" => (Builtin::Shuffle(None), 1),
-                    "shfl_up" => (Builtin::Shuffle(Some(ir::ShuffleMode::Up)), 0),
-                    "shfl_down" => (Builtin::Shuffle(Some(ir::ShuffleMode::Down)), 0),
-                    _ => (Builtin::Shuffle(Some(ir::ShuffleMode::Xor)), 0),
+                    "shfl" => (Builtin::Shuffle(ir::ShuffleMode::Lane), 1),
+                    "shfl_up" => (Builtin::Shuffle(ir::ShuffleMode::Up), 0),
+                    "shfl_down" => (Builtin::Shuffle(ir::ShuffleMode::Down), 0),
+                    _ => (Builtin::Shuffle(ir::ShuffleMode::Xor), 0),
                 };
                 let lane = fold(self.scalar(lane, word)? - first);
                 let parts = value.at(self, &[])?.into_iter().map(|part| {

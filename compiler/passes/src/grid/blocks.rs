@@ -405,17 +405,17 @@ impl Phases<'_> {
 }
 
 /// The thread whose value the thread number `own` of `count` gets from a shuffle with these arguments.
-pub fn shuffle_source(mode: Option<ShuffleMode>, own: Expr, args: &[Expr], count: Expr) -> Expr {
+pub fn shuffle_source(mode: ShuffleMode, own: Expr, args: &[Expr], count: Expr) -> Expr {
     let [distance, width] =
         [1, 2].map(|it| args.get(it).cloned().unwrap_or(Expr::i64(WARP)).cast(Ty::I64));
     let start = own.clone() & !(width.clone() - 1);
     let source = match mode {
-        None | Some(ShuffleMode::Lane) => start.clone() + (distance & (width.clone() - 1)),
-        Some(ShuffleMode::Up) => own.clone() - distance,
-        Some(ShuffleMode::Down) => own.clone() + distance,
-        Some(ShuffleMode::Xor) => own.clone() ^ distance,
+        ShuffleMode::Lane => start.clone() + (distance & (width.clone() - 1)),
+        ShuffleMode::Up => own.clone() - distance,
+        ShuffleMode::Down => own.clone() + distance,
+        ShuffleMode::Xor => own.clone() ^ distance,
     };
-    let least = if mode == Some(ShuffleMode::Up) { start.clone() } else { own.clone() & -WARP };
+    let least = if mode == ShuffleMode::Up { start.clone() } else { own.clone() & -WARP };
     let end = (start + width).binary(BinOp::Min, count);
     let exists = source.clone().compare(CmpOp::Ge, least) & source.clone().compare(CmpOp::Lt, end);
     exists.select(source, own)
