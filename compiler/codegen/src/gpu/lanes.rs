@@ -12,14 +12,17 @@ use halocline_ir::{
     Expr, For, Kernel, ShuffleMode, Simt, Stmt, ThreadIndex, Ty, VarId, walk, walk_exprs,
 };
 
-use super::nest::accumulators;
+use super::nest::{Mapping, accumulators};
 use crate::code::{Code, Function, Reg, eq, gt, lt, max, min, rename_vars};
 use crate::convention::NestParams;
-use crate::reduce::flush_block;
+use crate::reduce::{Accumulator, flush_block};
 use crate::specialise::Specialised;
 
 /// Each value that a lane hands to the first takes a shuffle or two in every trip.
 const MAX_HANDED: usize = 3;
+/// With more threads, the lanes' shuffles would take longer than the waits for memory that they save.
+const FILLING_THREADS: u64 = 1 << 15;
+const LEAST_TRIPS: i64 = 64;
 
 /// A kernel's body, cut around its first loop.
 struct Parts<'a> {
@@ -39,7 +42,14 @@ pub fn suit(specialised: &Specialised) -> bool {
         let cell = i64::from(access.ty.bytes());
         !access.strides.contains(&cell) && access.spread.iter().any(|it| it.stride == cell)
     });
-    reads_a_run && cut(&specialised.kernel).is_some()
+    reads_a_run && specialised.extents.len() == 1 && cut(&specialised.kernel).is_some()
+}
+
+/// The lanes for each iteration, if it can be done and one thread for each would leave a GPU idle.
+pub fn to_fill(specialised: &Specialised) -> Option<u32> {
+    let trips = cut(&specialised.kernel)?.counted.count.as_const()?.as_i64();
+    let fits = |lanes: &u32| specialised.cells().saturating_mul((*lanes).into()) <= FILLING_THREADS;
+    [32, 16, 8, 4].into_iter().find(fits).filter(|_| trips >= LEAST_TRIPS)
 }
 
 fn reads(stmts: &[Stmt]) -> HashSet<VarId> {
@@ -55,8 +65,9 @@ fn reads(stmts: &[Stmt]) -> HashSet<VarId> {
 fn cut(kernel: &Kernel) -> Option<Parts<'_>> {
     let at = kernel.body.iter().position(|stmt| matches!(stmt, Stmt::For(_)))?;
     let (before, [Stmt::For(counted), after @ ..]) = kernel.body.split_at(at) else { return None };
+    counted.body.iter().all(|stmt| matches!(stmt, Stmt::Assign(..))).then_some(())?;
     // Every lane of a row runs what comes before the loop.
-    let mut is_pure = kernel.axes.len() == 1;
+    let mut is_pure = (1..=3).contains(&kernel.axes.len());
     walk(before, &mut |stmt| is_pure &= matches!(stmt, Stmt::Assign(..) | Stmt::If { .. }));
     walk_exprs(&kernel.body, &mut |expr| is_pure &= !matches!(expr, Expr::Local(_)));
 
@@ -87,51 +98,87 @@ fn cut(kernel: &Kernel) -> Option<Parts<'_>> {
 }
 
 /// `lanes` share an iteration, and each computes `terms` trips at a time.
-pub fn schedule(kernel: &Kernel, threads: u32, lanes: u32, terms: u32) -> Option<Function> {
+pub fn schedule(kernel: &Kernel, mapping: &Mapping, lanes: u32, terms: u32) -> Option<Function> {
     let parts = cut(kernel)?;
     let mut code = Code::within(kernel.frame.clone());
     let params = NestParams::declare(&mut code, kernel);
     let sums = accumulators(&mut code, kernel);
-    let (index, end) = (code.reg(kernel.axes[0].index), params.end(&mut code, kernel, 0));
-    let of_launch = |what| Expr::Thread(what, 0).cast(Ty::I64);
-    let (thread, rows) = (code.var(of_launch(ThreadIndex::Thread)), i64::from(threads / lanes));
-    let lane = code.var(thread & i64::from(lanes - 1));
-
-    // A shuffle takes the whole warp, so every thread goes round each loop as often as any.
-    let first = code.var(params.starts[0] + of_launch(ThreadIndex::Block) * rows);
-    code.repeat(lt(first, end), |code| {
-        code.set(index, first + (thread >> i64::from(lanes.ilog2())));
-        let count = code.var(Expr::i64(0));
-        code.when(lt(index, end), |code| {
-            code.extend(parts.before);
-            code.set(count, max(parts.counted.count.clone(), 0));
-        });
-        let longest = code.var(count);
-        for step in lanes.ilog2()..5 {
-            let other = shuffled(code, longest, ShuffleMode::Xor, 1 << step);
-            code.set(longest, max(longest, other));
-        }
-        let done = code.var(Expr::i64(0));
-        code.repeat(lt(done, longest), |code| {
-            let handed = parts.compute(code, done + lane, count, lanes, terms);
-            let at_once = i64::from(lanes * terms);
-            let [left, most] = [count, longest]
-                .map(|all| code.var(max(min(all - done, at_once), 0).cast(Ty::I32)));
-            for (round, values) in (0..).step_by(lanes as usize).zip(&handed) {
-                code.when(gt(most, round), |code| parts.fold(code, values, left - round, lanes));
-            }
-            code.set(done, done + at_once);
-        });
-        code.when(lt(index, end) & eq(lane, 0), |code| {
-            code.extend(parts.after);
-            for (reduction, sum) in kernel.reductions.iter().zip(&sums) {
-                sum.add(code, code.frame.read(reduction.var));
-            }
-        });
-        code.set(first, first + of_launch(ThreadIndex::GridSize) * rows);
-    });
-    flush_block(&mut code, &sums, params.results, threads / 32);
+    let nest = Nest { kernel, mapping, parts, params, sums, lanes, terms };
+    nest.level(&mut code, mapping.dims.len() - 1);
+    flush_block(&mut code, &nest.sums, nest.params.results, mapping.threads / 32);
     Some(code.finish(&kernel.name))
+}
+
+struct Nest<'a> {
+    kernel: &'a Kernel,
+    mapping: &'a Mapping,
+    parts: Parts<'a>,
+    params: NestParams,
+    sums: Vec<Accumulator>,
+    lanes: u32,
+    terms: u32,
+}
+
+impl Nest<'_> {
+    /// All the threads of a block have one index along y and z.
+    fn level(&self, code: &mut Code, dim: usize) {
+        let axis = self.mapping.dims[dim];
+        let (index, end) =
+            (code.reg(self.kernel.axes[axis].index), self.params.end(code, self.kernel, axis));
+        if dim == 0 {
+            return self.rows(code, index, [self.params.starts[axis], end]);
+        }
+        let of_launch = |what| Expr::Thread(what, dim as u8).cast(Ty::I64);
+        code.set(index, self.params.starts[axis] + of_launch(ThreadIndex::Block));
+        code.repeat(lt(index, end), |code| {
+            self.level(code, dim - 1);
+            code.set(index, index + of_launch(ThreadIndex::GridSize));
+        });
+    }
+
+    fn rows(&self, code: &mut Code, index: Reg, [start, end]: [Reg; 2]) {
+        let &Nest { kernel, mapping, ref parts, ref sums, lanes, terms, .. } = self;
+        let of_launch = |what| Expr::Thread(what, 0).cast(Ty::I64);
+        let (thread, rows) =
+            (code.var(of_launch(ThreadIndex::Thread)), i64::from(mapping.threads / lanes));
+        let lane = code.var(thread & i64::from(lanes - 1));
+
+        // A shuffle takes the whole warp, so every thread goes round each loop as often as any.
+        let first = code.var(start + of_launch(ThreadIndex::Block) * rows);
+        code.repeat(lt(first, end), |code| {
+            code.set(index, first + (thread >> i64::from(lanes.ilog2())));
+            let count = code.var(Expr::i64(0));
+            code.when(lt(index, end), |code| {
+                code.extend(parts.before);
+                code.set(count, max(parts.counted.count.clone(), 0));
+            });
+            let longest = code.var(count);
+            for step in lanes.ilog2()..5 {
+                let other = shuffled(code, longest, ShuffleMode::Xor, 1 << step);
+                code.set(longest, max(longest, other));
+            }
+            let done = code.var(Expr::i64(0));
+            code.repeat(lt(done, longest), |code| {
+                let handed = parts.compute(code, done + lane, count, lanes, terms);
+                let at_once = i64::from(lanes * terms);
+                let [left, most] = [count, longest]
+                    .map(|all| code.var(max(min(all - done, at_once), 0).cast(Ty::I32)));
+                for (round, values) in (0..).step_by(lanes as usize).zip(&handed) {
+                    code.when(gt(most, round), |code| {
+                        parts.fold(code, values, left - round, lanes)
+                    });
+                }
+                code.set(done, done + at_once);
+            });
+            code.when(lt(index, end) & eq(lane, 0), |code| {
+                code.extend(parts.after);
+                for (reduction, sum) in kernel.reductions.iter().zip(sums) {
+                    sum.add(code, code.frame.read(reduction.var));
+                }
+            });
+            code.set(first, first + of_launch(ThreadIndex::GridSize) * rows);
+        });
+    }
 }
 
 fn shuffled(code: &mut Code, value: Reg, mode: ShuffleMode, lanes: u32) -> Reg {

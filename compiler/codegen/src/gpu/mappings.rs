@@ -15,12 +15,19 @@ const PREFETCHED_CELLS: u64 = 1 << 20;
 /// The lanes that share a row, and the terms that each takes at a time: for the 27 entries of a
 /// box in three dimensions, and for the 5 to 9 of a star.
 const LANES: [(u32, u32); 4] = [(4, 8), (8, 4), (4, 4), (4, 2)];
+/// The terms that a lane takes at a time where the rows are few.
+const FILLING_TERMS: u32 = 6;
 /// A column that lives in registers leaves room for few threads, which small blocks use best.
 const COLUMN_THREADS: u32 = 64;
 /// A long kernel whose columns stay in memory mostly waits for them, so it needs threads more than
 /// it needs the registers that the assembler would take. Two blocks leave each thread 128.
 const LOADS_OF_LONG_COLUMN: i64 = 100;
 const BLOCKS_OF_LONG_COLUMN: u32 = 2;
+/// In blocks of the usual size, so few iterations would leave half of an H100's processors idle. If
+/// each has the weight of so many stencils, a block is one warp.
+const FEW_CELLS: u64 = 1 << 14;
+const LONG_ITERATION: u64 = 16;
+const WARP: u32 = 32;
 const LOADS_AHEAD: [usize; 3] = [48, 24, 96];
 
 /// The mappings worth timing, the likeliest first. `parallel` says which axes may run in any order.
@@ -117,7 +124,7 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
     [with_loops, mappings].concat()
 }
 
-/// The mappings that rework the loop inside an iteration. `plain` has one thread run it as it is.
+/// The mappings for long iterations, some of which rework the loop inside. `plain` has one thread run it as it is.
 fn for_inner_loops(
     specialised: &Specialised,
     plain: &Mapping,
@@ -129,18 +136,29 @@ fn for_inner_loops(
         inner: InnerLoops::OverLanes { lanes, terms },
         ..plain.clone()
     };
-    let unrolled = |ahead| {
+    let block_of = |threads: u32| {
         let extents = plain.dims.iter().map(|&axis| specialised.extents[axis]);
-        let block = Some(Mapping::block_for(extents, COLUMN_THREADS.ilog2(), COLUMN_THREADS));
-        let inner = InnerLoops::Unrolled { ahead };
+        Some(Mapping::block_for(extents, threads.ilog2(), threads))
+    };
+    let is_few_and_long = specialised.cells() <= FEW_CELLS
+        && specialised.weight() >= LONG_ITERATION
+        && plain.reductions == 0;
+    let unrolled = |ahead| {
+        let (block, inner) = (block_of(COLUMN_THREADS), InnerLoops::Unrolled { ahead });
         Mapping { threads: COLUMN_THREADS, block, inner, blocks: 1, ..plain.clone() }
     };
+    let filling = lanes::to_fill(specialised).map(|lanes| over_lanes((lanes, FILLING_TERMS)));
     if lanes::suit(specialised) {
-        LANES.map(over_lanes).into()
+        filling.into_iter().chain(LANES.map(over_lanes)).collect()
     } else if columns::suit(specialised) {
         LOADS_AHEAD.map(unrolled).into()
+    } else if let Some(filling) = filling {
+        vec![filling]
     } else if is_long_column {
         vec![Mapping { blocks: BLOCKS_OF_LONG_COLUMN, ..plain.clone() }]
+    } else if is_few_and_long {
+        let block = block_of(WARP);
+        vec![Mapping { threads: WARP, block, rows: 1, blocks: 1, skew: None, ..plain.clone() }]
     } else {
         Vec::new()
     }

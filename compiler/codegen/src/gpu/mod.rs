@@ -59,7 +59,7 @@ pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<S
     };
     let mut function = match (mapping.inner, mapping.dims.last(), mapping.block) {
         (InnerLoops::OverLanes { lanes, terms }, ..) => {
-            lanes::schedule(&specialised.kernel, mapping.threads, lanes, terms)?
+            lanes::schedule(&specialised.kernel, mapping, lanes, terms)?
         }
         (_, Some(&axis), Some(block)) if mapping.rows > 1 => {
             let spacing = if mapping.dims.len() == 1 { 1 << block[0] } else { 1 };
