@@ -20,6 +20,9 @@ const GRACES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2
 /// On a machine that others keep busy, code must still get built.
 const NICENESS: c_int = 8;
 
+/// The recursion over a kernel is as deep as the user's code. The main thread has as much.
+const STACK_BYTES: usize = 8 << 20;
+
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 /// The builds that exit waits for, by the key that says one took too long, each with how often it has.
 static AWAITED: Mutex<BTreeMap<String, (Arc<Cache>, usize)>> = Mutex::new(BTreeMap::new());
@@ -37,13 +40,14 @@ pub fn in_background(work: impl FnOnce() + Send + 'static) {
         }
     }
     UNDER_WAY.fetch_add(1, Ordering::AcqRel);
-    std::thread::spawn(move || {
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let _until_the_end = Counted;
         let _own = crate::process::InRuntime::enter();
         IN_BACKGROUND.set(true);
         ignore_this_thread();
         work();
     });
+    thread.expect("a thread can be started");
 }
 
 /// Lets the thread that drives a GPU go before this one, and before those that this one starts.

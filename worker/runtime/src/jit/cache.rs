@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
@@ -12,7 +13,12 @@ use sha2::{Digest, Sha256};
 pub struct Cache {
     folder: Option<PathBuf>,
     most_bytes: u64,
+    /// What this process may still write before it looks at the size of the whole again.
+    allowance: AtomicU64,
 }
+
+/// The cache may outgrow its size by this part of it, for each process that is writing to it.
+const SLACK: u64 = 16;
 
 pub fn key(parts: &[&str]) -> String {
     let digest = parts
@@ -53,7 +59,7 @@ impl Cache {
         let usable = |folder: &PathBuf| {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok()
         };
-        Cache { folder: folder.filter(usable), most_bytes }
+        Cache { folder: folder.filter(usable), most_bytes, allowance: AtomicU64::new(0) }
     }
 
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
@@ -65,6 +71,14 @@ impl Cache {
         (*stored == *Sha256::digest(&bytes)).then_some(bytes)
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.folder.as_ref().is_some_and(|folder| folder.join(key).exists())
+    }
+
+    pub fn keeps_anything(&self) -> bool {
+        self.folder.is_some() && self.most_bytes > 0
+    }
+
     pub fn put(&self, key: &str, bytes: &[u8]) {
         let Some(folder) = &self.folder else { return };
         let write = || -> std::io::Result<()> {
@@ -72,6 +86,11 @@ impl Cache {
             file.write_all(bytes)?;
             file.write_all(&Sha256::digest(bytes))?;
             file.persist(folder.join(key))?;
+            let spend = |left: u64| left.checked_sub(bytes.len() as u64 + 1);
+            if self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok() {
+                return Ok(());
+            }
+            self.allowance.store(self.most_bytes / SLACK, Ordering::Relaxed);
             self.prune(folder)
         };
         let _ = write();

@@ -1,5 +1,6 @@
 //! Builds generated code in the background, while the level below it runs.
 
+mod ahead;
 mod background;
 mod cache;
 mod delays;
@@ -148,7 +149,7 @@ impl Jit {
         });
     }
 
-    fn in_background(&self, work: impl FnOnce() + Send + 'static) {
+    pub fn in_background(&self, work: impl FnOnce() + Send + 'static) {
         let gives_way = self.is_patient();
         background::in_background(move || {
             if gives_way {
