@@ -4,13 +4,18 @@ use std::path::Path;
 
 use halocline_c::Clang;
 use halocline_codegen::cpu::debuggable_c;
-use halocline_ir::{Diagnostic, Kernel};
+use halocline_ir::{Diagnostic, Kernel, Sources};
 
 use crate::objects::{read, write};
 
 /// The generic kernels, for any CPU of this architecture.
-pub fn cpu_object(kernels: &[Kernel], folder: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
-    compile(&halocline_codegen::generic_c(kernels), &["-O2"], folder)
+pub fn cpu_object(
+    kernels: &[Kernel],
+    sources: &Sources,
+    folder: &Path,
+) -> Result<Vec<u8>, Vec<Diagnostic>> {
+    let source_bytes = sources.values().map(String::len).sum();
+    compile(&halocline_codegen::generic_c(kernels, source_bytes), &["-O2"], folder)
 }
 
 /// The same, for a debugger.

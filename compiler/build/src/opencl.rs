@@ -60,7 +60,7 @@ fn build_in(
     messages.diagnostics.extend(linked.warnings);
     let kernels = &linked.program.kernels;
     let code = Bundle {
-        cpu_object: kernels::cpu_object(kernels, folder)?,
+        cpu_object: kernels::cpu_object(kernels, &messages.sources, folder)?,
         ptx: kernels.iter().map(halocline_codegen::generic_ptx).collect(),
         program: linked.program,
         ..Bundle::default()

@@ -186,7 +186,8 @@ impl<'a> Compiler<'a> {
         messages: &mut Messages,
     ) -> Result<Option<PathBuf>, Diagnostic> {
         let (is_cxx, flags) = (language != Language::C, self.flags.for_language(language));
-        let Some(mut source) = self.preprocess(path, language, &[], messages)? else {
+        let source = self.clang.while_loading(|| self.preprocess(path, language, &[], messages));
+        let Some(mut source) = source?? else {
             return Ok(None);
         };
         messages.sources.extend(source.sources());

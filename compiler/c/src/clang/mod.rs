@@ -32,7 +32,9 @@ const OLDEST: u32 = 17;
 /// A clang, and the libclang of the same version.
 pub struct Clang {
     program: PathBuf,
-    library: api::Library,
+    /// The files that may be its libclang, and the first of them that loads.
+    libraries: Vec<PathBuf>,
+    library: OnceLock<Result<api::Library, Diagnostic>>,
 }
 
 impl Clang {
@@ -53,11 +55,7 @@ impl Clang {
                     Err(why) => reason = why,
                 }
             }
-            let message = format!("compiling C needs clang {OLDEST} or newer, but {reason}");
-            Err(Diagnostic::error(message).help(
-                "install it with its libclang (`apt install clang-19 libclang1-19`), \
-                 or name one in HALOCLINE_CLANG",
-            ))
+            Err(lacking(&reason))
         };
         FOUND.get_or_init(search).as_ref().map_err(Clone::clone)
     }
@@ -74,14 +72,34 @@ impl Clang {
             })
             .collect();
         libraries.sort();
-        let mut reason = format!("{} has no libclang beside it", real.display());
-        for path in libraries {
-            match api::Library::load(&path) {
-                Ok(library) => return Ok(Clang { program, library }),
-                Err(error) => reason = format!("{} is too old or broken: {error}", path.display()),
-            }
+        if libraries.is_empty() {
+            return Err(format!("{} has no libclang beside it", real.display()));
         }
-        Err(reason)
+        Ok(Clang { program, libraries, library: OnceLock::new() })
+    }
+
+    /// Loading it takes as long as a plain compiler does over a small file, and a link has no use for it.
+    fn library(&self) -> Result<&api::Library, Diagnostic> {
+        let load = || {
+            let mut reason = String::new();
+            for path in &self.libraries {
+                match api::Library::load(path) {
+                    Ok(library) => return Ok(library),
+                    Err(why) => reason = format!("{} is too old or broken: {why}", path.display()),
+                }
+            }
+            Err(lacking(&reason))
+        };
+        self.library.get_or_init(load).as_ref().map_err(Clone::clone)
+    }
+
+    /// Gives what `work` gives, and has libclang loaded meanwhile.
+    pub fn while_loading<T>(&self, work: impl FnOnce() -> T) -> Result<T, Diagnostic> {
+        let result = std::thread::scope(|scope| {
+            scope.spawn(|| self.library().is_ok());
+            work()
+        });
+        self.library().map(|_| result)
     }
 
     pub fn command(&self) -> Command {
@@ -123,7 +141,8 @@ impl Clang {
         flags: &[String],
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<File> {
-        let Some(parsed) = self.library.parse(&source.text, source.is_cxx, flags) else {
+        let library = self.library().map_err(|error| diagnostics.push(error)).ok()?;
+        let Some(parsed) = library.parse(&source.text, source.is_cxx, flags) else {
             diagnostics
                 .push(Diagnostic::error("clang gave up on this file").at(&first_line(source), ""));
             return None;
@@ -161,6 +180,13 @@ impl Clang {
         }
         (!failed).then(|| declarations::import(parsed.root(), source, pragmas))
     }
+}
+
+fn lacking(reason: &str) -> Diagnostic {
+    Diagnostic::error(format!("compiling C needs clang {OLDEST} or newer, but {reason}")).help(
+        "install it with its libclang (`apt install clang-19 libclang1-19`), \
+         or name one in HALOCLINE_CLANG",
+    )
 }
 
 fn first_line(source: &Source) -> Span {

@@ -20,14 +20,19 @@ use crate::specialise::Specialised;
 /// The bytes of C that clang takes about half a second to optimise.
 const LONG_TEXT: usize = 200_000;
 
-/// One file with a function for each kernel, named as the kernel is.
-pub fn generic_c(kernels: &[Kernel]) -> String {
+/// A kernel's C is up to this many times as long as its source, unless calls have multiplied it.
+const USUAL_GROWTH: usize = 16;
+
+/// One file with a function for each kernel, named as the kernel is. So that a build's time grows
+/// with the `source_bytes` of its program, a kernel that is out of all proportion is not optimised.
+pub fn generic_c(kernels: &[Kernel], source_bytes: usize) -> String {
     let mut places = HashSet::new();
     kernels.iter().fold(c::PRELUDE.into(), |file, kernel| {
         let text = c::write(&generic(kernel));
         // A second kernel for one loop is for odd sizes or overlapping arrays, and seldom runs.
-        let is_costly_fallback = !places.insert(&kernel.at) && text.len() > LONG_TEXT;
-        file + if is_costly_fallback { "UNOPTIMISED " } else { "" } + &text + "\n"
+        let is_fallback = !places.insert(&kernel.at);
+        let allowed = if is_fallback { 0 } else { source_bytes.saturating_mul(USUAL_GROWTH) };
+        file + if text.len() > allowed.max(LONG_TEXT) { "UNOPTIMISED " } else { "" } + &text + "\n"
     })
 }
 
