@@ -49,11 +49,16 @@ pub struct Flags {
     pub linker: Vec<String>,
 }
 
-/// As `-gpu=cc80,managed`, `-gpu=mem:unified`, `-ta=tesla:managed` and `-stdpar` do.
-pub fn asks_for_managed_memory(flag: &str) -> bool {
-    is_among(flag, "-stdpar -stdpar=*")
-        || is_among(flag, "-gpu=* -ta=*")
-            && flag.split(['=', ',', ':']).any(|word| matches!(word, "managed" | "unified"))
+/// As `-gpu=cc80,managed`, `-gpu=mem:unified` and `-ta=tesla:managed` do. So does `-stdpar`, unless
+/// `-gpu=mem:separate` or `-gpu=nomanaged` says that the program moves its data itself.
+pub fn ask_for_managed_memory(flags: &[&String]) -> bool {
+    let has_option = |names: &str| {
+        let lists = flags.iter().filter(|flag| is_among(flag, "-gpu=* -ta=*"));
+        lists.flat_map(|flag| flag.split(['=', ',', ':'])).any(|word| is_among(word, names))
+    };
+    has_option("managed unified")
+        || flags.iter().any(|flag| is_among(flag, "-stdpar -stdpar=*"))
+            && !has_option("separate nomanaged")
 }
 
 impl Flags {

@@ -165,8 +165,8 @@ fn build_in(
     let compiles = Vec::from_iter(objects.modules.iter().map(|module| module.compile.clone()));
     let is_checked = request.checks || objects.is_checked();
     stand_ins::add_routines(&mut objects, is_checked, folder)?;
-    let mut all_flags = compiles.iter().flat_map(|it| &it.flags).chain(&request.flags);
-    objects.is_managed = all_flags.any(|flag| flags::asks_for_managed_memory(flag))
+    let all_flags = Vec::from_iter(compiles.iter().flat_map(|it| &it.flags).chain(&request.flags));
+    objects.is_managed = flags::ask_for_managed_memory(&all_flags)
         || objects.modules.iter().any(|module| module.is_managed);
     if !objects.defined.contains("main") {
         return Err(vec![Diagnostic::error("no file defines `main`")]);
@@ -183,10 +183,12 @@ fn build_in(
     report::use_own_notation(&objects.modules, &messages.sources, &mut linked.report);
 
     let kernels = &linked.program.kernels;
-    let (host_object, cpu_object) = std::thread::scope(|scope| {
+    let (host_object, ptx, cpu_object) = std::thread::scope(|scope| {
         let host = scope.spawn(|| objects.link(&entries, &libraries, folder));
-        let cpu = kernels::cpu_object(kernels, folder);
-        (host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), cpu)
+        let write = || Vec::from_iter(kernels.iter().map(halocline_codegen::generic_ptx));
+        let ptx = scope.spawn(move || with_deep_stack(write));
+        let cpu = kernels::cpu_object(kernels, &messages.sources, folder);
+        (joined(host), joined(ptx), cpu)
     });
     let data = serde_json::to_value(&linked.report)
         .map_err(|error| vec![Diagnostic::internal(error.to_string())])?;
@@ -200,7 +202,8 @@ fn build_in(
         recipe: Some(Recipe { compiles, link_flags: request.flags.clone() }),
         host_object,
         cpu_object: cpu_object?,
-        ptx: kernels.iter().map(halocline_codegen::generic_ptx).collect(),
+        ptx: ptx
+            .map_err(|error| vec![Diagnostic::error(format!("cannot start a thread: {error}"))])?,
         report: Report { text: linked.report.to_string(), data },
         uses_mpi: mpi::is_started_by(&objects.undefined),
         fma: request.fma,
@@ -209,6 +212,10 @@ fn build_in(
         program: linked.program,
         sources: Sources::new(),
     })
+}
+
+fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Gives the objects, and the linker's further arguments. It goes on after a bad file.
@@ -222,7 +229,7 @@ fn compile(
     if failed(messages) {
         return Err(Vec::new());
     }
-    // Loading libclang would take longer than gfortran does over a small file.
+    // Compiling Fortran needs no clang.
     let has_c = request.sources.iter().any(|path| language_of(path, request).is_some());
     let compiler = has_c.then(|| stand_ins::compiler(&c, folder)).transpose()?;
     let (mut objects, mut seen) = (Objects::default(), BTreeSet::new());

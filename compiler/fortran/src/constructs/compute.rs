@@ -160,7 +160,8 @@ impl<'a> HostCode<'a, '_> {
         if !facts.stdpar && (!facts.maps_data || facts.updates_data) {
             return Ok(false);
         }
-        self.output.module.is_managed = true;
+        // Under `-stdpar` the link decides, since another flag may ask for separate memories.
+        self.output.module.is_managed |= !facts.stdpar;
         let offload = match self
             .lower(("do concurrent", RegionKind::Parallel), stmt, |it| it.sequence(from_ref(stmt)))
         {
