@@ -68,6 +68,7 @@ cases!(
     narrowing,
     marked_loops,
     subtotals,
+    few_rows,
     large_privates
 );
 

@@ -104,7 +104,7 @@ pub fn loops(
     remarks
 }
 
-fn why_in_order(verdict: &Verdict, is_inside_axis: bool, frame: &Frame) -> String {
+pub fn why_in_order(verdict: &Verdict, is_inside_axis: bool, frame: &Frame) -> String {
     match (&verdict.basis, verdict.ordered_total, verdict.reductions.first()) {
         (Err(why), ..) => why.clone(),
         _ if verdict.is_short => "it is short, and better unrolled".into(),

@@ -6,6 +6,7 @@
 mod analysis;
 mod check_pointers;
 mod contract;
+mod enclose_products;
 mod explain;
 mod flow;
 mod flush_denormals;

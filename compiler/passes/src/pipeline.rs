@@ -8,6 +8,7 @@ use halocline_ir::{
 
 use crate::check_pointers::check_pointers;
 use crate::contract::contract;
+use crate::enclose_products::enclose_products;
 use crate::flush_denormals::flush_denormals;
 use crate::follow_rows::follow_rows;
 use crate::forward_copies::forward_copies;
@@ -128,6 +129,8 @@ pub const PASSES: &[Pass] = &[
         Always(|it| untile(it.construct))),
     pass("privatise", "makes scratch arrays private to the deepest loop that can own them",
         Always(|it| privatise(it.construct, &mut it.notes.remarks))),
+    pass("enclose-products", "makes a floating product one row's, so that it can have subtotals",
+        Always(|it| enclose_products(&mut it.construct.body, &mut it.construct.frame))),
     pass("split", "cuts regions into kernels, and host code that launches them",
         Always(|it| split(it.construct, it.kernels, &mut it.notes.remarks, &mut it.notes.diagnostics))),
     TIDY,

@@ -185,8 +185,8 @@ int main(int count, char **words)
         for (int k = 0; k < 600; k++) // says in order
             sum += rough[j][k];
 #pragma acc loop vector reduction(* : product)
-        for (int k = 0; k < 1050; k++) // says in order
-            product *= 1 + rough[1][k] / (1024 + j);
+        for (int k = 0; k < 1050; k++) // says in parallel
+            product *= wide[j][k] > 4.5 ? 2 : wide[j][k] < -2.7 ? -0.5 : 1;
         out[j] = sum + product;
     }
     SHOW(out);

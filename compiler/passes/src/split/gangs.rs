@@ -8,7 +8,9 @@
 //!
 //! Each pays only for some sizes, so the host chooses when it knows them.
 
-use halocline_ir::{BinOp, CmpOp, Expr, For, HostOp, LoopInfo, Schedule, Stmt, Ty};
+use halocline_ir::{
+    BinOp, CmpOp, Expr, For, HostOp, LoopInfo, ReduceOp, Reduction, Schedule, Stmt, Ty,
+};
 
 use super::nest::{Plan, Planner, resolve};
 use super::phases::Phased;
@@ -165,6 +167,10 @@ impl Splitter<'_> {
         let count_of = |(place, stmt): (usize, &Stmt)| {
             let Stmt::For(inner) = stmt else { return None };
             left_out.iter().find(|it| it.index == inner.index)?;
+            // As a kernel of its own, a floating product would run in order.
+            let is_product =
+                |it: &Reduction| it.op == ReduceOp::Product && self.frame.ty(it.var).is_float();
+            (!self.verdicts[&inner.index].reductions.iter().any(is_product)).then_some(())?;
             let count = resolve(&top.body[..place], self.terms(inner))?;
             let is_steady = flow::reads(&count).is_disjoint(&changed)
                 && roots.read([&count]).is_disjoint(&written);

@@ -11,6 +11,7 @@ mod gangs;
 mod kernel;
 mod lanes;
 mod nest;
+mod overruled;
 mod parallel;
 mod phases;
 mod replay;
@@ -261,6 +262,7 @@ impl Splitter<'_> {
             self.share(&mut body, shared);
         }
         let code = self.body(body, after, &mut Liveness::default(), false)?;
+        self.warn_of_overruled(&region.body);
         let verdicts = std::mem::take(&mut self.verdicts);
         self.remarks.extend(explain::loops(&region.body, &verdicts, &self.axes, self.frame));
         Ok([std::mem::take(&mut self.scratch), code].concat())

@@ -17,7 +17,7 @@ use crate::flow::{self, Vars};
 use crate::report::{Remark, Topic};
 
 /// One thread ends a shorter loop that reduces nothing sooner than a second launch would start.
-const LEAST_ITERATIONS: i64 = 128;
+pub const LEAST_ITERATIONS: i64 = 128;
 
 pub(super) struct Phased {
     pub rows: Rows,

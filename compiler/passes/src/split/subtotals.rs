@@ -153,15 +153,9 @@ impl Splitter<'_> {
     }
 
     fn can_have_subtotals(&self, counted: &For, rows: &Rows) -> bool {
-        let needs_order = |&(var, total): &(VarId, Total)| {
-            matches!(total, Total::Reduced(ReduceOp::Product)) && self.frame.ty(var).is_float()
-        };
         self.is_free_of_order(counted)
             && self.nest_of(counted).last().is_some_and(|it| self.is_promised(it))
-            && {
-                let own = self.own_totals(counted, rows);
-                !own.is_empty() && !own.iter().any(needs_order)
-            }
+            && !self.own_totals(counted, rows).is_empty()
     }
 
     /// Cuts around the first loop that may be worth it. `path` has run before `body`. The first
@@ -244,7 +238,8 @@ impl Splitter<'_> {
             if let Total::Reduced(op @ (ReduceOp::Sum | ReduceOp::Product | ReduceOp::BitXor)) =
                 kind
             {
-                let nothing = if ty.is_float() { Value::float(ty, -0.0) } else { op.identity(ty) };
+                let is_signed = ty.is_float() && op == ReduceOp::Sum;
+                let nothing = if is_signed { Value::float(ty, -0.0) } else { op.identity(ty) };
                 let is_first = lane.clone().compare(CmpOp::Eq, Expr::i64(0));
                 share.push(Stmt::Assign(var, is_first.select(total.clone(), nothing.into())));
             }
