@@ -15,6 +15,7 @@ mod harness;
 mod hosts;
 mod inspecting;
 mod language;
+mod launches;
 mod libraries;
 mod meaning;
 mod opencl;

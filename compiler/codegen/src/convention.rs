@@ -32,15 +32,18 @@ impl NestParams {
 
     /// Where an axis ends, given the indices of the outer ones.
     pub fn end(&self, code: &mut Code, kernel: &Kernel, axis: usize) -> Reg {
-        let count = &kernel.axes[axis].count;
-        let is_index =
-            |node: &Expr| matches!(node, Expr::Var(var, _) if !kernel.params.contains(var));
-        if count.any(&is_index) {
-            code.var(min(self.ends[axis], count.clone()))
+        if follows_outer_axes(kernel, axis) {
+            code.var(min(self.ends[axis], kernel.axes[axis].count.clone()))
         } else {
             self.ends[axis]
         }
     }
+}
+
+/// Whether the count of an axis depends on the indices of others.
+pub(crate) fn follows_outer_axes(kernel: &Kernel, axis: usize) -> bool {
+    let is_index = |node: &Expr| matches!(node, Expr::Var(var, _) if !kernel.params.contains(var));
+    kernel.axes[axis].count.any(&is_index)
 }
 
 /// Runs one iteration, which leaves its terms in the reductions' variables.

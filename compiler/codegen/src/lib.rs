@@ -29,7 +29,10 @@ use specialise::Specialised;
 /// through memory in the smallest steps comes last.
 fn loop_order(specialised: &Specialised, parallel: &[bool]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..parallel.len()).collect();
-    if order.iter().all(|&axis| parallel[axis] && !specialised.is_ragged(axis)) {
+    if order
+        .iter()
+        .all(|&axis| parallel[axis] && !convention::follows_outer_axes(&specialised.kernel, axis))
+    {
         let distance = |axis: usize| -> u64 {
             let steps = specialised.accesses.iter().map(|access| {
                 let weight = if access.writes { 2 } else { 1 };

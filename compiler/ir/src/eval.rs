@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::{BinOp, CmpOp, Expr, Ty, UnOp, Value};
+use crate::{BinOp, CmpOp, Expr, Ty, UnOp, Value, VarId};
 
 impl Value {
     pub fn unary(self, op: UnOp) -> Value {
@@ -97,6 +97,11 @@ impl Value {
 }
 
 impl Expr {
+    /// The value of an expression that needs only variables.
+    pub fn eval_with(&self, var: impl Fn(VarId) -> Option<Value>) -> Option<Value> {
+        self.eval(&|leaf| if let Expr::Var(id, _) = leaf { var(*id) } else { None })
+    }
+
     /// The value, with `leaf` asked for each variable, load, local and thread index.
     /// `None` if it has no answer, or on a division by zero.
     pub fn eval(&self, leaf: &impl Fn(&Expr) -> Option<Value>) -> Option<Value> {

@@ -61,6 +61,11 @@ pub struct Move {
 }
 
 impl Plan {
+    /// That of a rank which has no peers.
+    pub fn alone(whole: IndexBox) -> Plan {
+        Plan { grid: [1; 3], interior: Some(whole.clone()), part: Some(whole), ..Plan::default() }
+    }
+
     /// The iterations in one of its boxes, as boxes of the launch's own loops.
     pub fn iterations(&self, part: &IndexBox) -> Vec<IndexBox> {
         self.fold.as_ref().map_or_else(|| vec![part.clone()], |fold| fold.stretches(part))
@@ -256,11 +261,7 @@ impl Directory {
 
     fn make_plan(&mut self, work: Work, is_noted: bool) -> (Plan, Vec<(usize, Usage)>) {
         if self.ranks == 1 {
-            let part = Some(work.whole());
-            return (
-                Plan { grid: [1; 3], interior: part.clone(), part, ..Plan::default() },
-                Vec::new(),
-            );
+            return (Plan::alone(work.whole()), Vec::new());
         }
         let entries = Vec::from_iter(work.buffers.iter().map(|buffer| &*self.entries[buffer]));
         let (mut layouts, usages) = arrange(work, &entries, &mut self.families, is_noted);

@@ -67,6 +67,31 @@ pub struct Launch {
     pub tables: Few<Option<u64>>,
 }
 
+impl Launch {
+    pub fn is_ranging(&self) -> bool {
+        self.args.iter().any(|arg| matches!(arg, Arg::Ranging(..)))
+    }
+
+    /// Its arguments, as far as code may depend on them.
+    pub fn without_values(&self) -> impl Iterator<Item = Arg> {
+        self.args.iter().map(|&arg| match arg {
+            Arg::Free(_) => Arg::Free(0),
+            Arg::Within(_, ends) => Arg::Within(0, ends),
+            Arg::Ranging(_, most) => Arg::Ranging(0, most),
+            other => other,
+        })
+    }
+
+    /// The bits of its arguments, with offsets for the pointers.
+    pub fn words(&self) -> impl Iterator<Item = u64> {
+        self.args.iter().map(|&arg| match arg {
+            Arg::Fixed(bits) | Arg::Free(bits) => bits,
+            Arg::Within(value, _) | Arg::Ranging(value, _) => value.into(),
+            Arg::Pointer { offset, .. } => offset as u64,
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Arg {
     /// Code may be specialised for these bits.
@@ -74,6 +99,8 @@ pub enum Arg {
     Free(u64),
     /// Code may count on its lying between the two others, or being one of them.
     Within(u32, [u32; 2]),
+    /// Code may count on its lying between zero and the other. It may decide what is read, and counts.
+    Ranging(u32, u32),
     /// `buffer` is an index into the launch's buffers.
     Pointer {
         buffer: usize,

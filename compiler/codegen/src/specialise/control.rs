@@ -1,8 +1,7 @@
 //! The symbolic run of statements: branches, loops, and the places where paths meet.
 
-use std::collections::HashMap;
-
 use halocline_ir::{BinOp, Bounds, Expr, For, ReduceOp, Stmt, Ty, Value, VarId, walk, walk_exprs};
+use rustc_hash::FxHashMap;
 
 use super::affine::{Affine, IndexBox, coalesce, hull, intersect};
 use super::facts::Pieces;
@@ -249,7 +248,7 @@ impl Run<'_> {
 
     fn scoped(&mut self, build: impl FnOnce(&mut Self)) -> Vec<Stmt> {
         let outer = std::mem::take(&mut self.out);
-        self.known.push(HashMap::new());
+        self.known.push(FxHashMap::default());
         build(self);
         self.known.pop();
         std::mem::replace(&mut self.out, outer)

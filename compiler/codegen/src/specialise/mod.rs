@@ -80,6 +80,17 @@ impl Specialised {
         self.extents.iter().map(|&extent| 0..extent).collect()
     }
 
+    /// The iterations of one launch, whose parameters are these, if some that count are not fixed.
+    pub fn domain_of(&self, words: &[u64]) -> IndexBox {
+        let Kernel { params, frame, axes, .. } = &self.kernel;
+        let param = |var: VarId| {
+            let word = words.get(params.iter().position(|&it| it == var)?)?;
+            Some(Value::from_bits(frame.ty(var), *word))
+        };
+        let counts = axes.iter().map(|axis| axis.count.eval_with(param).map(Value::as_i64));
+        counts.zip(&self.extents).map(|(count, &most)| 0..count.unwrap_or(most).max(0)).collect()
+    }
+
     pub fn cells(&self) -> u64 {
         volume(&self.domain())
     }
@@ -96,7 +107,7 @@ impl Specialised {
         is_harmless && self.kernel.frame.locals.is_empty()
     }
 
-    /// Whether the count of an axis depends on the outer ones.
+    /// Whether the count of an axis depends on the outer ones, or on the launch.
     pub fn is_ragged(&self, axis: usize) -> bool {
         self.kernel.axes[axis].count.as_const().is_none()
     }

@@ -1,8 +1,7 @@
 //! Which parameters are worth fixing.
 
-use std::collections::HashSet;
-
 use halocline_ir::{Expr, Kernel, Stmt, Ty, VarId, walk, walk_exprs};
+use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -41,11 +40,11 @@ pub fn roles(kernel: &Kernel) -> Vec<Role> {
 }
 
 /// The variables that an address, a count or a size depends on.
-pub(super) fn shaping_vars(kernel: &Kernel) -> HashSet<VarId> {
+pub(super) fn shaping_vars(kernel: &Kernel) -> FxHashSet<VarId> {
     shaping_but(kernel, false)
 }
 
-fn shaping_but(kernel: &Kernel, skips_stores: bool) -> HashSet<VarId> {
+fn shaping_but(kernel: &Kernel, skips_stores: bool) -> FxHashSet<VarId> {
     let mut roots: Vec<&Expr> = kernel.axes.iter().map(|axis| &axis.count).collect();
     walk(&kernel.body, &mut |stmt| match stmt {
         Stmt::Store { .. } if skips_stores => {}
@@ -63,7 +62,7 @@ fn shaping_but(kernel: &Kernel, skips_stores: bool) -> HashSet<VarId> {
 
 /// The variables whose values flow into `roots`. A float ends the flow: a position that comes
 /// from floating arithmetic is no stencil, whatever is known.
-fn sources<'a>(kernel: &'a Kernel, mut pending: Vec<&'a Expr>) -> HashSet<VarId> {
+fn sources<'a>(kernel: &'a Kernel, mut pending: Vec<&'a Expr>) -> FxHashSet<VarId> {
     let mut definitions = vec![Vec::new(); kernel.frame.vars.len()];
     walk(&kernel.body, &mut |stmt| {
         if let Stmt::Assign(var, value) = stmt {
@@ -74,7 +73,7 @@ fn sources<'a>(kernel: &'a Kernel, mut pending: Vec<&'a Expr>) -> HashSet<VarId>
         let reads = |count: &Expr| count.any(&|node| matches!(node, Expr::Var(v, _) if *v == var));
         kernel.axes.iter().any(|axis| reads(&axis.count))
     };
-    let mut found = HashSet::new();
+    let mut found = FxHashSet::default();
     while let Some(expr) = pending.pop() {
         expr.walk(&mut |node| {
             if let Expr::Var(var, ty) = *node

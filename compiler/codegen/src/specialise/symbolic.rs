@@ -1,11 +1,12 @@
 //! The symbolic run of a kernel: its state, and what expressions evaluate to.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use halocline_ir::{
     Axis, BinOp, Bounds, Expr, Frame, Kernel, Label, Local, Reduction, Stmt, Ty, UnOp, Value,
     VarId, binary_bounds,
 };
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::affine::{Affine, IndexBox, hull};
 use super::control::{Join, Unrolling};
@@ -64,7 +65,7 @@ pub struct Run<'a> {
     pub args: &'a [Arg<'a>],
     /// The buffers that the kernel writes, once that is known.
     pub written: Option<&'a BTreeSet<usize>>,
-    pub shaping: HashSet<VarId>,
+    pub shaping: FxHashSet<VarId>,
     /// Whether the expression in hand decides an address or a count.
     pub in_shape: bool,
     /// The [`scopes::depths`] of the source's variables, and that of the body in hand.
@@ -85,8 +86,8 @@ pub struct Run<'a> {
     /// Whether all of them do.
     pub certain: bool,
     /// What has been computed, by enclosing scope. A load's key carries its buffer's version.
-    pub known: Vec<HashMap<(Expr, u32), Sym>>,
-    pub versions: HashMap<Option<usize>, u32>,
+    pub known: Vec<FxHashMap<(Expr, u32), Sym>>,
+    pub versions: FxHashMap<Option<usize>, u32>,
     pub blocks: Vec<(Label, Label, Join)>,
     pub exits_taken: usize,
     /// How often the unrolled loops around this point repeat it.
@@ -117,8 +118,8 @@ pub fn run(
         env: vec![None; source.frame.vars.len()],
         live: vec![Vec::new()],
         certain: true,
-        known: vec![HashMap::new()],
-        versions: HashMap::new(),
+        known: vec![FxHashMap::default()],
+        versions: FxHashMap::default(),
         blocks: Vec::new(),
         exits_taken: 0,
         copies: 1,
@@ -187,7 +188,7 @@ impl Run<'_> {
     }
 
     fn open_axis(&mut self, axis: &Axis) -> Axis {
-        self.known.push(HashMap::new());
+        self.known.push(FxHashMap::default());
         let count = self.eval(&axis.count);
         self.known.pop();
         self.out.clear();
@@ -454,7 +455,7 @@ impl Run<'_> {
         let mut operands = vec![cond];
         for (arm, region) in [a, b].into_iter().zip(regions) {
             self.live = region;
-            self.known.push(HashMap::new());
+            self.known.push(FxHashMap::default());
             let value = self.eval(arm);
             self.known.pop();
             let (low, high) = self.bounds(&value);

@@ -61,6 +61,8 @@ impl Engine {
     ) -> Result<()> {
         let me = self.comm.rank;
         self.inspections.note_write(buffer);
+        // The host's own memory stays as it is, so many short runs need only one wait.
+        let mut under_way = None;
         for run in runs {
             for (to, whole) in self.directory.upload(buffer, run.clone(), table) {
                 for piece in whole.cut(self.longest_piece(to, &whole)) {
@@ -80,7 +82,12 @@ impl Engine {
                         self.comm.world().send(to, Tag::Data, packed);
                         continue;
                     }
-                    self.copy(Stream::Main, buffer, &whole, piece, packed, false)?;
+                    let started = self.copy(Stream::Main, buffer, &whole, piece, packed, false)?;
+                    if me == 0 && piece.is_one_run() {
+                        under_way = started.or(under_way);
+                    } else {
+                        self.finish_copy(started)?;
+                    }
                     self.profile.rank.uploaded_bytes += piece.bytes();
                     if table {
                         let (copy, start) =
@@ -91,7 +98,7 @@ impl Engine {
                 }
             }
         }
-        Ok(())
+        self.finish_copy(under_way)
     }
 
     /// # Safety
@@ -117,7 +124,8 @@ impl Engine {
                     // SAFETY: as the caller promises.
                     let packed = unsafe { self.packed(&piece, host) }?;
                     if from == me {
-                        self.copy(stream, buffer, &whole, piece, packed, true)?;
+                        let started = self.copy(stream, buffer, &whole, piece, packed, true)?;
+                        self.finish_copy(started)?;
                         self.profile.rank.downloaded_bytes += piece.bytes();
                     } else {
                         self.comm.world().receive_into(from, Tag::Data, packed);
@@ -157,7 +165,11 @@ impl Engine {
         Ok(unsafe { &mut *self.bulk_staging.part(0..piece.bytes() as usize) })
     }
 
-    /// Copies a piece of `whole` out of the device, or into it.
+    fn finish_copy(&self, started: Option<Stream>) -> Result<()> {
+        started.map_or(Ok(()), |stream| self.device.mark(stream)?.wait())
+    }
+
+    /// Copies a piece of `whole` out of the device, or into it. Gives the stream, if that still uses `packed`.
     fn copy(
         &mut self,
         mut stream: Stream,
@@ -166,7 +178,7 @@ impl Engine {
         piece: Piece,
         packed: &mut [u8],
         outwards: bool,
-    ) -> Result<()> {
+    ) -> Result<Option<Stream>> {
         let device = &*self.device;
         if piece.start == whole.start {
             self.memory.hold(device, buffer, &[*whole])?;
@@ -185,10 +197,11 @@ impl Engine {
             return match outwards {
                 true => pump.download(device, stream, packed, start + piece.start),
                 false => pump.upload(device, stream, start + piece.start, packed),
-            };
+            }
+            .map(|()| None);
         }
         let mut copy = |address| {
-            // SAFETY: the copy ends before this function returns.
+            // SAFETY: the caller waits for the copy before it gives up `packed`.
             unsafe {
                 if outwards {
                     device.copy_out(stream, packed, address)
@@ -210,6 +223,6 @@ impl Engine {
                 copy(mailbox).and_then(|()| pack())
             }?;
         }
-        device.mark(stream)?.wait()
+        Ok(Some(stream))
     }
 }

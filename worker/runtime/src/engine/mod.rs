@@ -3,6 +3,7 @@
 mod bulk;
 mod exchange;
 mod extend;
+mod forecast;
 mod inspect;
 mod issue;
 mod loans;
@@ -28,7 +29,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use crate::profile::Trial;
 pub use bulk::HostCopy;
 pub use parcels::{Carrier, Parcel};
-pub use shapes::{Shape, Shaped};
+pub use shapes::{MANY_SHAPES, Shape, Shaped};
 
 use crate::comm::Comm;
 use crate::command::{Command, Launch};
@@ -40,8 +41,8 @@ use crate::transport::Transports;
 use exchange::Links;
 use memory::Memory;
 
-/// Generic PTX is assembled ahead of its use, but not on more threads than this.
-const ASSEMBLED_AHEAD: usize = 8;
+/// Generic PTX is assembled ahead of its use, and that of so many kernels is loaded too.
+const LOADED_AHEAD: usize = 8;
 
 pub struct Engine {
     pub bundle: &'static Bundle,
@@ -157,9 +158,12 @@ impl Engine {
             engine.links.as_ref().map(|links| links.transports.kinds).or(own);
         match (&engine.jit, engine.device.machine()) {
             (Some(jit), Machine::Gpu { .. }) => {
-                let sources = (0..bundle.ptx.len().min(ASSEMBLED_AHEAD))
+                let sources = (0..bundle.ptx.len().min(LOADED_AHEAD))
                     .filter_map(|kernel| engine.generic_source(kernel));
                 sources.for_each(|source| drop(jit.start(source)));
+                let start = || forecast::Forecast::start(jit, &bundle.program.kernels);
+                engine.shapes.forecast = jit.is_patient().then(start);
+                jit.assemble_ahead(engine.generic_ptx.iter().skip(LOADED_AHEAD).flatten().copied());
             }
             (None, _) if engine.options.opt > 0 && engine.comm.rank == 0 => {
                 let note = "no C compiler (clang or gcc) was found, so kernels run unspecialised, as with --opt 0";

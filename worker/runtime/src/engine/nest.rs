@@ -17,7 +17,7 @@ use super::shapes::{Shape, Shaped};
 use super::{Engine, Trial};
 use crate::command::Arg;
 use crate::device::{Call, Code, Device};
-use crate::jit::{Pick, Source, Tuner, holding_up};
+use crate::jit::{Jit, Pick, Source, Tuner, holding_up};
 use crate::profile::record::HindranceKind;
 
 /// Fewer cells than this are not worth waking another thread for.
@@ -26,6 +26,9 @@ const TASKS_PER_THREAD: u64 = 8;
 const MAX_NESTS: usize = 4096;
 const MAX_STRETCHES: u64 = 4;
 const SAMPLES: usize = 3;
+/// The cell updates after which one of a kernel's many shapes gets code of its own. An H100 takes
+/// a millisecond or two for them.
+const WORTH_OWN_CODE: u64 = 1 << 28;
 /// What it takes to start a kernel, and to bring a result back from a GPU.
 const LAUNCH_SECONDS: f64 = 3e-6;
 const RESULT_SECONDS: f64 = 10e-6;
@@ -38,6 +41,8 @@ pub struct Nest {
     /// The least seconds per cell so far, for a fused pass to beat, and the timings at each level.
     best: Arc<Mutex<Option<f64>>>,
     samples: [usize; 2],
+    /// The cell updates of all its launches.
+    work: u64,
 }
 
 impl Nest {
@@ -71,7 +76,10 @@ impl Engine {
                 self.memory.aliases.insert(launch.buffers[buffer], name);
             }
         }
-        let plan = self.plan_launch(shaped, &words)?;
+        let plan = match shaped.domain() {
+            Some(domain) => Arc::new(Plan::alone(domain)),
+            None => self.plan_launch(shaped, &words)?,
+        };
         let cells = plan.cells();
         for (&buffer, _) in launch.buffers.iter().zip(&shape.uses).filter(|it| it.1.written) {
             self.inspections.note_write(buffer);
@@ -185,7 +193,7 @@ impl Engine {
         Some(seconds / cells)
     }
 
-    fn add_nest(&mut self, shape: &Shape) {
+    fn add_nest(&mut self, shape: &Shape) -> &mut Nest {
         let (specialised, target) = (&shape.specialised, self.device.machine());
         self.nests.entry(shape.id).or_insert_with(|| {
             let on_gpu = matches!(target, Machine::Gpu { .. });
@@ -203,34 +211,37 @@ impl Engine {
                 mappings,
                 best: Arc::default(),
                 samples: [0; 2],
+                work: 0,
             }
-        });
+        })
     }
 
     /// Specialised code, if it is wanted and ready. A GPU waits for that of a shape that `is_folded`.
     fn pick(&mut self, shape: &Shape, cells: u64, is_folded: bool) -> Result<Option<Pick>> {
-        self.add_nest(shape);
+        let cells = cells.saturating_mul(shape.weight);
+        let nest = self.add_nest(shape);
+        nest.work = nest.work.saturating_add(cells);
         let (specialised, nest) = (&shape.specialised, &self.nests[&shape.id]);
-        let source = |candidate: usize| {
-            let text = match nest.mappings.get(candidate) {
-                Some(mapping) => {
-                    let generate = || specialised_ptx(specialised, mapping);
-                    self.jit.as_ref()?.memoised(&(shape.digest(), mapping), generate)?
-                }
-                None => holding_up(|| cpu::specialised_c(specialised, &shape.parallel)),
-            };
-            Some(Source::new(&specialised.kernel.name, text))
+        let source = |candidate: usize| match nest.mappings.get(candidate) {
+            Some(mapping) => source_of(self.jit.as_ref()?, shape, mapping),
+            None => {
+                let text = holding_up(|| cpu::specialised_c(specialised, &shape.parallel));
+                Some(Source::new(&specialised.kernel.name, text))
+            }
         };
         let lacks_ptx =
             self.generic_ptx[shape.kernel.index()].is_none() && !self.is_builtin(shape.kernel);
         let no_generic = !nest.mappings.is_empty() && (is_folded || lacks_ptx);
-        let Some(jit) = self.jit.as_ref().filter(|_| self.options.opt > 0 || no_generic) else {
+        let has_had_code = nest.samples[1] > 0;
+        let shares =
+            nest.work < WORTH_OWN_CODE && !has_had_code && self.shapes.is_one_of_many(shape);
+        let is_wanted = no_generic || self.options.opt > 0 && !shares;
+        let Some(jit) = self.jit.as_ref().filter(|_| is_wanted) else {
             return Ok(None);
         };
         self.profile.wait_for_trials(&nest.tuner)?;
         let mut tuner = nest.tuner.lock().expect("no holder panics");
-        let look_early = self.shapes.is_one_of_few(shape);
-        let cells = cells.saturating_mul(shape.weight);
+        let look_early = self.shapes.is_one_of_few(shape) || shape.is_ranging;
         let ready = tuner.is_ready(jit, cells, look_early, no_generic, &source)?;
         let pick = if ready { tuner.pick(jit, &source) } else { None };
         if let Some(failure) = tuner.failure.take() {
@@ -278,7 +289,7 @@ impl Engine {
                 halocline_codegen::generic_ptx(kernel)?
             }
             Machine::Gpu { .. } => self.generic_ptx[number]?.into(),
-            Machine::Cpu { .. } => cpu::generic_c(std::slice::from_ref(kernel)),
+            Machine::Cpu { .. } => cpu::generic_c(std::slice::from_ref(kernel), usize::MAX),
         };
         Some(Source::new(&kernel.name, text))
     }
@@ -353,6 +364,13 @@ impl Engine {
             self.profile.notes.add(&at, note);
         }
     }
+}
+
+/// The PTX of a shape.
+pub fn source_of(jit: &Jit, shape: &Shape, mapping: &Mapping) -> Option<Source> {
+    let generate = || specialised_ptx(&shape.specialised, mapping);
+    let text = jit.memoised(&(shape.digest(), mapping), generate)?;
+    Some(Source::new(&shape.specialised.kernel.name, text))
 }
 
 /// A loop nest with all its parameters.

@@ -9,17 +9,20 @@ use halocline_codegen::fold::Fold;
 use halocline_codegen::inspector::Indirect;
 use halocline_codegen::partition::UNTOUCHED;
 use halocline_codegen::reduce::{Slot, slots};
-use halocline_codegen::specialise::{self, Specialised, TableCell, specialise};
+use halocline_codegen::specialise::{self, IndexBox, Specialised, TableCell, specialise, volume};
 use halocline_ir::{Independence, Kernel, KernelId, Value};
 use halocline_plan::BufferId;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::forecast::{Forecast, Prepared};
 use crate::command::{Arg, Few, Launch};
 
 /// A program whose subscripts change at every launch must not fill the memory with these.
 const MAX_REMEMBERED: usize = 4096;
 /// A kernel with more shapes than this probably never repeats one.
 const FEW_SHAPES: usize = 16;
+/// One with more than this shares code among them. A multigrid solver has two for each level.
+pub const MANY_SHAPES: usize = 32;
 
 /// Launches with one shape run the same code over the same cells of their buffers.
 pub struct Shape {
@@ -40,6 +43,8 @@ pub struct Shape {
     pub bytes_per_cell: u64,
     /// By buffer.
     pub uses: Vec<Use>,
+    /// It serves a range of bounds. Its extents are then the greatest, and its cells only typical.
+    pub is_ranging: bool,
     is_traced: bool,
     indirects: OnceLock<Vec<(Indirect, i128)>>,
     digest: OnceLock<u128>,
@@ -64,6 +69,15 @@ pub struct Shaped {
 }
 
 impl Shaped {
+    /// The iterations of this very launch, if its shape has more.
+    pub fn domain(&self) -> Option<IndexBox> {
+        self.shape.is_ranging.then(|| self.shape.specialised.domain_of(&self.words))
+    }
+
+    pub fn cells(&self) -> u64 {
+        self.domain().map_or(self.shape.cells, |domain| volume(&domain))
+    }
+
     /// The place of each of its buffers among these, to which it adds those that are new.
     pub fn numbers(&self, buffers: &mut Vec<BufferId>) -> impl Iterator<Item = usize> {
         self.launch.buffers.iter().zip(&self.shape.uses).map(|(buffer, used)| {
@@ -82,6 +96,7 @@ type Key = (KernelId, Few<Arg>, Few<Option<u64>>);
 
 #[derive(Default)]
 pub struct Shapes {
+    pub forecast: Option<Arc<Forecast>>,
     by_launch: FxHashMap<Key, (Arc<Shape>, Vec<TableCell>)>,
     /// Launches that differ, in a step number say, often come out alike.
     by_content: FxHashMap<(KernelId, Arc<Specialised>), Arc<Shape>>,
@@ -89,6 +104,8 @@ pub struct Shapes {
     count: usize,
     /// The shapes that each kernel has had.
     counts: FxHashMap<KernelId, usize>,
+    /// The numbers that were filled in for the first of those. Places in arrays do not change code.
+    numbers: FxHashMap<KernelId, FxHashSet<Few<Arg>>>,
 }
 
 impl Shapes {
@@ -97,13 +114,19 @@ impl Shapes {
         self.counts[&shape.kernel] <= FEW_SHAPES
     }
 
+    /// Whether its kernel would need too much code, if each such shape had its own.
+    pub fn is_one_of_many(&self, shape: &Shape) -> bool {
+        !shape.is_ranging && self.numbers[&shape.kernel].len() > MANY_SHAPES
+    }
+
     /// Why a plan is to count on nothing that a launch of this shape does, if so.
     pub fn why_opaque(&self, shape: &Shape) -> Option<&'static str> {
         if !shape.is_traced {
             return Some("it follows a pointer that is not one of its arrays");
         }
         let recurs = shape.launches.load(Ordering::Relaxed) > 1 || self.is_one_of_few(shape);
-        (!recurs).then_some("its bounds or subscripts keep changing from launch to launch")
+        (shape.is_ranging || !recurs)
+            .then_some("its bounds or subscripts keep changing from launch to launch")
     }
 
     /// The shape of a launch whose flat loop has become a nest.
@@ -129,57 +152,82 @@ impl Shapes {
     ) -> Shaped {
         let table =
             |buffer: usize| launch.tables[buffer].and_then(|_| contents(launch.buffers[buffer]));
-        let without_values = launch.args.iter().map(|&arg| match arg {
-            Arg::Free(_) => Arg::Free(0),
-            Arg::Within(_, ends) => Arg::Within(0, ends),
-            other => other,
-        });
-        let key = (launch.kernel, without_values.collect(), launch.tables.clone());
-        if self.by_launch.len() > MAX_REMEMBERED {
-            self.by_launch.clear();
-        }
-        if self.by_content.len() > MAX_REMEMBERED {
-            self.by_content.clear();
-        }
-        let (shape, cells) = self.by_launch.entry(key).or_insert_with(|| {
-            let args = launch.args.iter().zip(&kernel.params).map(|(&arg, &param)| match arg {
-                Arg::Fixed(bits) => {
-                    specialise::Arg::Fixed(Value::from_bits(kernel.frame.ty(param), bits))
-                }
-                Arg::Free(_) => specialise::Arg::Free,
-                Arg::Within(_, [least, most]) => {
-                    specialise::Arg::Within((least.into(), most.into()))
-                }
-                Arg::Pointer { buffer, offset } => {
-                    specialise::Arg::Pointer { buffer, offset, table: table(buffer) }
-                }
-            });
-            let (specialised, cells) = specialise(kernel, &args.collect::<Vec<_>>());
-            let shape = self
-                .by_content
-                .entry((launch.kernel, Arc::new(specialised)))
-                .or_insert_with_key(|key| {
-                    self.count += 1;
-                    *self.counts.entry(launch.kernel).or_default() += 1;
-                    Arc::new(Shape::new(self.count, &launch, key.1.clone()))
-                });
-            (shape.clone(), cells)
-        });
-        let own = launch.args.iter().map(|&arg| match arg {
-            Arg::Fixed(bits) | Arg::Free(bits) => bits,
-            Arg::Within(value, _) => value.into(),
-            Arg::Pointer { offset, .. } => offset as u64,
-        });
+        let key = (launch.kernel, launch.without_values().collect(), launch.tables.clone());
         let read = |cell: &TableCell| {
             table(cell.buffer).and_then(|table| cell.read(table)).map_or(0, Value::bits)
         };
-        let words = own.chain(cells.iter().map(read)).collect();
-        Shaped { shape: shape.clone(), words, launch }
+        let words = |cells: &[TableCell]| launch.words().chain(cells.iter().map(read)).collect();
+        if let Some((shape, cells)) = self.by_launch.get(&key) {
+            return Shaped { shape: shape.clone(), words: words(cells), launch };
+        }
+        let tables = Vec::from_iter((0..launch.buffers.len()).map(table));
+        let forecast = self.forecast.clone();
+        let mut adopt = |prepared| self.adopt(kernel, &launch, &tables, prepared);
+        let (shape, cells) = match forecast {
+            Some(forecast) => forecast.shape(&launch, &tables, adopt),
+            None => adopt(None),
+        };
+        let words = words(&cells);
+        if self.by_launch.len() > MAX_REMEMBERED {
+            self.by_launch.clear();
+        }
+        self.by_launch.insert(key, (shape.clone(), cells));
+        Shaped { shape, words, launch }
+    }
+
+    fn adopt(
+        &mut self,
+        kernel: &Kernel,
+        launch: &Launch,
+        tables: &[Option<&[u8]>],
+        prepared: Option<Prepared>,
+    ) -> (Arc<Shape>, Vec<TableCell>) {
+        let (prepared, (specialised, cells)) = match prepared {
+            Some((shape, cells)) => {
+                let specialised = shape.specialised.clone();
+                (Some(shape), (specialised, cells))
+            }
+            None => (None, specialised_for(kernel, launch, tables)),
+        };
+        if self.by_content.len() > MAX_REMEMBERED {
+            self.by_content.clear();
+        }
+        let shape = self.by_content.entry((launch.kernel, specialised)).or_insert_with_key(|key| {
+            self.count += 1;
+            *self.counts.entry(launch.kernel).or_default() += 1;
+            let numbers = self.numbers.entry(launch.kernel).or_default();
+            if numbers.len() <= MANY_SHAPES {
+                let fixed = launch.args.iter().filter(|it| matches!(it, Arg::Fixed(_)));
+                numbers.insert(fixed.copied().collect());
+            }
+            let shape = prepared.unwrap_or_else(|| Shape::new(0, launch, key.1.clone()));
+            Arc::new(Shape { id: self.count, ..shape })
+        });
+        (shape.clone(), cells)
     }
 }
 
+/// `tables` has the contents of those of the launch's buffers that are tables.
+pub fn specialised_for(
+    kernel: &Kernel,
+    launch: &Launch,
+    tables: &[Option<&[u8]>],
+) -> (Arc<Specialised>, Vec<TableCell>) {
+    let args = launch.args.iter().zip(&kernel.params).map(|(&arg, &param)| match arg {
+        Arg::Fixed(bits) => specialise::Arg::Fixed(Value::from_bits(kernel.frame.ty(param), bits)),
+        Arg::Free(_) => specialise::Arg::Free,
+        Arg::Within(_, [least, most]) => specialise::Arg::Within((least.into(), most.into())),
+        Arg::Ranging(_, most) => specialise::Arg::Within((0, most.into())),
+        Arg::Pointer { buffer, offset } => {
+            specialise::Arg::Pointer { buffer, offset, table: tables[buffer] }
+        }
+    });
+    let (specialised, cells) = specialise(kernel, &args.collect::<Vec<_>>());
+    (Arc::new(specialised), cells)
+}
+
 impl Shape {
-    fn new(id: usize, launch: &Launch, specialised: Arc<Specialised>) -> Shape {
+    pub(super) fn new(id: usize, launch: &Launch, specialised: Arc<Specialised>) -> Shape {
         let Specialised { kernel, accesses, extents, .. } = &*specialised;
         let slots = slots(kernel);
         let mut conflicts = conflicts(accesses, extents.len());
@@ -205,10 +253,13 @@ impl Shape {
                 }
             }
         }
+        let is_ranging = launch.is_ranging();
+        let typical = || volume(&specialised.domain_of(&Vec::from_iter(launch.words()))).max(1);
         Shape {
             id,
             kernel: launch.kernel,
-            cells: specialised.cells(),
+            is_ranging,
+            cells: if is_ranging { typical() } else { specialised.cells() },
             parallel_iterations: counts.fold(1, u64::saturating_mul),
             weight: specialised.weight(),
             bytes_per_cell: specialised.bytes_per_cell(),

@@ -230,6 +230,8 @@ impl Host {
                     self.enter_rows(extent, action)?;
                 } else if action == DataAction::Zero {
                     self.zero(hull.start)?;
+                } else if has_unset {
+                    self.survey(hull.start);
                 }
                 hull.start
             }

@@ -187,6 +187,9 @@ impl Host {
             return Ok(());
         }
         let pages = pages_of(bytes);
+        if need == Need::Write {
+            self.end_surveys(&pages)?;
+        }
         for closed in guards::barred(&pages, Need::Read) {
             if !crate::process::has_threads() {
                 guards::unlock(&closed, Need::Write)?;

@@ -90,14 +90,11 @@ impl Visit<'_> {
     }
 
     pub fn eval(&self, expr: &Expr) -> Result<Value> {
-        let var = |leaf: &Expr| {
-            if let Expr::Var(var, _) = leaf { Some(self.vars[var.index()]) } else { None }
-        };
         let fault = || {
             Diagnostic::error("an integer division by zero")
                 .at(&self.construct.at, "in this region")
         };
-        Ok(expr.eval(&var).ok_or_else(fault)?)
+        Ok(expr.eval_with(|var| Some(self.vars[var.index()])).ok_or_else(fault)?)
     }
 }
 

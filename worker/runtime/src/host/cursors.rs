@@ -71,8 +71,7 @@ impl Host {
         else {
             return Ok(None);
         };
-        let (shaped, backings) =
-            self.shape(visit, id, true, Some((param, Arg::Within(now, ends))))?;
+        let (shaped, backings) = self.shape(visit, id, true, &[(param, Arg::Within(now, ends))])?;
         let suits = !self.lacks_data(&shaped.shape, &backings)
             && self.stays_inside(&shaped.shape, &backings);
         if !suits {
@@ -90,7 +89,7 @@ impl Host {
         now: u32,
     ) -> Result<Option<[u32; 2]>> {
         let (shaped, backings) =
-            self.shape(visit, id, true, Some((param, Arg::Within(now, [now - 1, now]))))?;
+            self.shape(visit, id, true, &[(param, Arg::Within(now, [now - 1, now]))])?;
         let (now, kernel) = (i128::from(now), self.kernels[id.index()]);
         let (mut least, mut most) =
             (0, kernel.frame.ty(kernel.params[param]).int_range().1.min(i32::MAX.into()));

@@ -152,6 +152,7 @@ impl Host {
     /// Ends the kept mappings that share a byte with these. The host gets their values, unless it is
     /// about to free them.
     pub fn evict(&mut self, bytes: &Range<u64>, needs_contents: bool) -> Result<()> {
+        self.end_surveys(bytes)?;
         for start in self.present.kept_in(bytes) {
             let mapping = self.present.at(start);
             let (host, is_field) = (mapping.host.clone(), mapping.is_unrecorded());

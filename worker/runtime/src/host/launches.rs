@@ -15,6 +15,7 @@ use super::copies::host_bytes;
 use super::cursors::Cursor;
 use super::footprints::Footprint;
 use super::kept::{holds, union};
+use super::restless::Unrest;
 use super::tables::MAX_TABLE_BYTES;
 use crate::command::{Arg, Few, Launch};
 use crate::engine::{Shape, Shaped};
@@ -31,13 +32,15 @@ pub struct Params {
     /// or a counter that the host clears at every step would have the kernel specialised each time.
     written: Vec<bool>,
     pub cursor: Cursor,
+    pub unrest: Unrest,
 }
 
 impl Params {
     pub fn of(kernel: &Kernel) -> Params {
         let roles = roles(kernel);
         let (values_seen, written) = (vec![Vec::new(); roles.len()], vec![false; roles.len()]);
-        Params { cursor: Cursor::among(&roles), values_seen, written, roles }
+        let (cursor, unrest) = (Cursor::among(&roles), Unrest::default());
+        Params { cursor, unrest, values_seen, written, roles }
     }
 
     fn scalar(&mut self, param: usize, bits: u64) -> Arg {
@@ -75,12 +78,15 @@ impl Host {
         if let Some(found) = self.with_cursor(visit, id)? {
             return Ok(found);
         }
-        let (probe, backings) = self.shape(visit, id, true, None)?;
+        if let Some(found) = self.with_ranges(visit, id)? {
+            return Ok(found);
+        }
+        let (probe, backings) = self.shape(visit, id, true, &[])?;
         if !self.lacks_data(&probe.shape, &backings) {
             return Ok((probe, backings));
         }
         self.keep_what_is_touched(visit, self.kernels[id.index()], &probe, &backings)?;
-        self.shape(visit, id, false, None)
+        self.shape(visit, id, false, &[])
     }
 
     pub fn launch(&mut self, visit: &mut Visit, id: KernelId) -> Result<()> {
@@ -163,10 +169,14 @@ impl Host {
         backings: &[Backing],
     ) -> Result<()> {
         let (kernel, shape) = (self.kernels[shaped.launch.kernel.index()], &shaped.shape);
-        if shape.cells == 0 {
+        let cells = shaped.cells();
+        if cells == 0 {
             return Ok(());
         }
-        self.trace.launched(kernel, shape.cells);
+        // A kernel that begins or ceases to be restless needs other traces.
+        let has_turned = self.params[shaped.launch.kernel.index()].unrest.see(shaped);
+        self.present.changes += u64::from(has_turned);
+        self.trace.launched(kernel, cells);
         let words = self.queue.launch(shaped)?;
         for (slot, reduction) in shape.slots.iter().zip(&kernel.reductions) {
             let value = &mut visit.vars[reduction.var.index()];
@@ -286,13 +296,13 @@ impl Host {
     }
 
     /// With `probe`, an absent pointer gets a buffer of its own, to learn what it would touch.
-    /// `cursor` is a parameter, and how to pass it.
+    /// `inexact` has parameters whose values the code is not to know, and how to pass each.
     pub fn shape(
         &mut self,
         visit: &Visit,
         id: KernelId,
         probe: bool,
-        cursor: Option<(usize, Arg)>,
+        inexact: &[(usize, Arg)],
     ) -> Result<(Shaped, Few<Backing>)> {
         let (kernel, params) = (self.kernels[id.index()], &mut self.params[id.index()]);
         let mut launch =
@@ -331,7 +341,7 @@ impl Host {
                 .args
                 .push(Arg::Pointer { buffer: number, offset: bits.wrapping_sub(start) as i64 });
         }
-        cursor.into_iter().for_each(|(param, arg)| launch.args[param] = arg);
+        inexact.iter().for_each(|&(param, arg)| launch.args[param] = arg);
         let has_kept = self.present.kept_count > 0;
         // The cells of a table become part of the shape, so they have to be the host's latest.
         for (number, backing) in backings.iter().enumerate().filter(|_| has_kept) {

@@ -24,6 +24,7 @@ mod pointers;
 mod present;
 mod printing;
 mod repeats;
+mod restless;
 mod routines;
 mod rows;
 mod run;
@@ -34,6 +35,7 @@ mod snapshots;
 mod tables;
 mod trace;
 mod unset;
+mod zeros;
 
 use anyhow::Result;
 use halocline_ir::{Kernel, Stmt};
@@ -55,6 +57,7 @@ struct Host {
     present: present::Present,
     shared: shared::Shared,
     footprints: footprints::Footprints,
+    surveys: zeros::Surveys,
     params: Vec<launches::Params>,
     /// By construct.
     traces: Vec<repeats::Traces>,
@@ -85,6 +88,7 @@ impl Host {
             present: present::Present::default(),
             shared: shared::Shared::default(),
             footprints: footprints::Footprints::default(),
+            surveys: zeros::Surveys::default(),
             params: program.kernels.iter().map(launches::Params::of).collect(),
             traces: program.constructs.iter().map(|_| Default::default()).collect(),
             routine_lines: Default::default(),

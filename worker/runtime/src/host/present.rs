@@ -356,6 +356,7 @@ impl Host {
         self.present.changes += 1;
         let mut gone = self.present.by_start.remove(&start);
         if let Some(mapping) = &gone {
+            self.end_surveys(&mapping.host)?;
             self.present.offset_sections.remove(&(mapping.base, start));
             self.present.kept_count -= usize::from(mapping.kept.is_some());
         }

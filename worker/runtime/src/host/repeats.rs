@@ -43,6 +43,8 @@ struct Trace {
     steps: Vec<Step>,
     /// The small mappings whose bytes on the host are noted before it writes them.
     noted: Vec<u64>,
+    /// Whether a launch is of a [restless](super::restless) kernel.
+    has_ranges: bool,
 }
 
 /// Those of one construct.
@@ -106,9 +108,15 @@ impl Tracer {
 }
 
 impl Trace {
-    /// `None` if the visit's way depends on a result of its own.
-    fn of(steps: Vec<Step>, visit: &Visit, start: &[Value], kernels: &[&Kernel]) -> Option<Trace> {
-        let mut matters = vec![false; start.len()];
+    /// The variables at the start that decide a visit's way, or an argument that `is_pinned`.
+    /// `None` if a result of the visit's own does.
+    fn deciding(
+        steps: &[Step],
+        visit: &Visit,
+        kernels: &[&Kernel],
+        is_pinned: fn(&Arg) -> bool,
+    ) -> Option<Vec<bool>> {
+        let mut matters = vec![false; visit.vars.len()];
         let mark = |expr: &Expr, matters: &mut [bool]| {
             expr.walk(&mut |node| {
                 if let Expr::Var(var, _) = node {
@@ -129,12 +137,20 @@ impl Trace {
                     reductions.iter().all(|it| !matters[it.var.index()]).then_some(())?;
                     let fixed = params.iter().zip(&shaped.launch.args);
                     let fixed = fixed.filter(|(param, arg)| {
-                        !matches!(arg, Arg::Free(_)) || visit.construct.frame.ty(**param) == Ty::Ptr
+                        is_pinned(arg) || visit.construct.frame.ty(**param) == Ty::Ptr
                     });
                     fixed.for_each(|(param, _)| matters[param.index()] = true);
                 }
             }
         }
+        Some(matters)
+    }
+
+    fn of(steps: Vec<Step>, visit: &Visit, start: &[Value], kernels: &[&Kernel]) -> Option<Trace> {
+        // The ranges are checked before the first step, when there is no result yet.
+        Trace::deciding(&steps, visit, kernels, |arg| !matches!(arg, Arg::Free(_)))?;
+        let is_pinned = |arg: &Arg| !matches!(arg, Arg::Free(_) | Arg::Ranging(..));
+        let mut matters = Trace::deciding(&steps, visit, kernels, is_pinned)?;
         visit.construct.cells.iter().for_each(|cell| matters[cell.address.index()] = true);
         let given = visit.construct.inputs.iter().filter(|input| matters[input.index()]);
         let is_needed = |step: &Step| !matches!(step, Step::Observe(_));
@@ -146,7 +162,38 @@ impl Trace {
         Some(Trace {
             noted,
             given: given.map(|input| (*input, start[input.index()].bits())).collect(),
+            has_ranges: steps
+                .iter()
+                .any(|it| matches!(it, Step::Launch(it, _) if it.launch.is_ranging())),
             steps: steps.into_iter().filter(is_needed).collect(),
+        })
+    }
+
+    fn suits(&self, visit: &Visit, kernels: &[&Kernel]) -> bool {
+        self.given.iter().all(|(var, bits)| visit.vars[var.index()].bits() == *bits)
+            && (!self.has_ranges || self.stays_in_ranges(visit.vars.clone(), kernels))
+    }
+
+    fn stays_in_ranges(&self, mut vars: Vec<Value>, kernels: &[&Kernel]) -> bool {
+        self.steps.iter().all(|step| match step {
+            Step::Assign(var, value) => value
+                .eval_with(|var| Some(vars[var.index()]))
+                .map(|it| vars[var.index()] = it)
+                .is_some(),
+            Step::Set(var, value) => {
+                vars[var.index()] = *value;
+                true
+            }
+            Step::Launch(shaped, _) => {
+                let params = &kernels[shaped.launch.kernel.index()].params;
+                params.iter().zip(&shaped.launch.args).all(|(param, arg)| match *arg {
+                    Arg::Ranging(_, most) => {
+                        (0..=most.into()).contains(&vars[param.index()].as_i128())
+                    }
+                    _ => true,
+                })
+            }
+            Step::Observe(_) | Step::NoteCells(_) => true,
         })
     }
 }
@@ -160,10 +207,7 @@ impl Host {
             *traces = Traces { state, all: Vec::new() };
             return Ok(false);
         }
-        let suits = |trace: &Trace| {
-            trace.given.iter().all(|(var, bits)| visit.vars[var.index()].bits() == *bits)
-        };
-        let Some(found) = traces.all.iter().position(suits) else {
+        let Some(found) = traces.all.iter().position(|it| it.suits(visit, &self.kernels)) else {
             if traces.all.len() < MAX_TRACES && !self.checks {
                 visit.tracer = Tracer(Some((visit.vars.clone(), Vec::new())));
             }
@@ -188,9 +232,14 @@ impl Host {
                     let params = &self.kernels[shaped.launch.kernel.index()].params;
                     for (word, param) in params.iter().enumerate() {
                         let bits = visit.vars[param.index()].bits();
-                        if matches!(shaped.launch.args[word], Arg::Free(old) if old != bits) {
+                        let arg = match shaped.launch.args[word] {
+                            Arg::Free(_) => Arg::Free(bits),
+                            Arg::Ranging(_, most) => Arg::Ranging(bits as u32, most),
+                            _ => continue,
+                        };
+                        if arg != shaped.launch.args[word] {
                             let own = Arc::make_mut(shaped);
-                            (own.launch.args[word], own.words[word]) = (Arg::Free(bits), bits);
+                            (own.launch.args[word], own.words[word]) = (arg, bits);
                         }
                     }
                     self.issue(visit, shaped, backings)?;

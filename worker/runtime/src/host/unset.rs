@@ -11,10 +11,8 @@ use rangemap::RangeSet;
 use rustc_hash::FxHashSet;
 
 use super::Host;
-use super::copies::host_bytes;
 use super::footprints::{Lattice, accesses};
 use crate::engine::Shape;
-use crate::process::guards::{Need, PAGE, common, pages_of};
 
 const MAX_LATTICES: usize = 256;
 /// Listing shorter runs would take longer than copying them.
@@ -80,26 +78,6 @@ impl Unset {
     }
 }
 
-/// Those of these bytes whose pages the program has ever touched. It need not have memory for the
-/// others, and reading them would make it.
-fn touched(bytes: &Range<u64>) -> RangeSet<u64> {
-    let pages = pages_of(bytes);
-    let mut states = vec![0u8; ((pages.end - pages.start) / *PAGE) as usize];
-    // SAFETY: there is a byte for each page.
-    unsafe {
-        libc::mincore(
-            pages.start as *mut _,
-            (pages.end - pages.start) as usize,
-            states.as_mut_ptr(),
-        )
-    };
-    let starts = (pages.start..pages.end).step_by(*PAGE as usize).zip(states);
-    starts
-        .filter(|it| it.1 & 1 != 0)
-        .map(|(start, _)| common(&(start..start + *PAGE), bytes))
-        .collect()
-}
-
 impl Host {
     /// A launch of this shape is about to write the mapping at `start`.
     pub fn set_by(&mut self, start: u64, shape: &Shape, buffer: usize) -> Result<()> {
@@ -119,21 +97,17 @@ impl Host {
     /// Gives the unset cells the host's values. New device memory holds zeros already.
     pub fn fill(&mut self, start: u64) -> Result<()> {
         let mapping = self.present.at(start);
-        let (host, origin) = (mapping.host.clone(), mapping.origin.clone());
+        let origin = mapping.origin.clone();
         let Some(unset) = mapping.unset.take() else { return Ok(()) };
-        self.expose(&host, Need::Read)?;
-        let touched = touched(&host);
-        let gaps = touched.iter().flat_map(|it| unset.gaps(&(it.start - start..it.end - start)));
-        let is_zero = |bytes: &[u8]| bytes.chunks(256).all(|part| *part == [0; 256][..part.len()]);
-        let has_values = |gap: &Range<u64>| {
-            // SAFETY: the gap is part of a section, and has memory.
-            !is_zero(unsafe { host_bytes(&(start + gap.start..start + gap.end)) })
-        };
-        let runs: Vec<_> = gaps.filter(has_values).collect();
+        let offsets = |bytes: &Range<u64>| bytes.start - start..bytes.end - start;
+        let addresses = |bytes: Range<u64>| start + bytes.start..start + bytes.end;
+        let gaps =
+            |bytes: &Range<u64>| unset.gaps(&offsets(bytes)).into_iter().map(addresses).collect();
+        let runs = Vec::from_iter(self.values_in(start, gaps)?.iter().map(offsets));
         if runs.is_empty() {
             return Ok(());
         }
-        // SAFETY: as above.
+        // SAFETY: the runs are parts of a section, and have memory.
         unsafe { self.exchange(start, &runs, start, Direction::Device, origin.cause()) }
     }
 }

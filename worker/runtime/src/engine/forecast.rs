@@ -1,0 +1,112 @@
+//! Prepares the costly shapes of a program's last run, while its next one is setting itself up.
+//!
+//! A column model's one kernel may take ten times as long to specialise as to run. Its sizes are known
+//! only at its launch, but are seldom other than last time. A wrong forecast costs a spare core's time.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use halocline_codegen::gpu::mappings;
+use halocline_codegen::specialise::TableCell;
+use halocline_ir::Kernel;
+use serde::{Deserialize, Serialize};
+
+use super::nest::source_of;
+use super::shapes::{Shape, specialised_for};
+use crate::command::Launch;
+use crate::jit::{Jit, digest};
+
+/// A shape that takes longer than this to work out is remembered.
+const COSTLY: Duration = Duration::from_millis(10);
+const MAX_SHAPES: usize = 32;
+const MAX_TABLE_BYTES: usize = 1 << 20;
+
+/// All that a shape is made from: a launch, and the contents of its tables.
+#[derive(Clone, Serialize, Deserialize)]
+struct Recipe(Launch, Vec<Option<Vec<u8>>>);
+
+pub type Prepared = (Shape, Vec<TableCell>);
+
+impl Recipe {
+    fn tables(&self) -> Vec<Option<&[u8]>> {
+        self.1.iter().map(Option::as_deref).collect()
+    }
+
+    fn is_for(&self, launch: &Launch, tables: &[Option<&[u8]>]) -> bool {
+        self.0.kernel == launch.kernel
+            && self.0.without_values().eq(launch.without_values())
+            && self.tables() == tables
+    }
+}
+
+pub struct Forecast {
+    jit: Jit,
+    kernels: &'static [Kernel],
+    /// What names the program in the cache.
+    program: OnceLock<u128>,
+    expected: OnceLock<Vec<(Recipe, Mutex<Option<Prepared>>)>>,
+    /// Those of this run.
+    seen: Mutex<Vec<Recipe>>,
+}
+
+impl Forecast {
+    pub fn start(jit: &Jit, kernels: &'static [Kernel]) -> Arc<Forecast> {
+        let (program, expected, seen) = Default::default();
+        let forecast = Arc::new(Forecast { jit: jit.clone(), kernels, program, expected, seen });
+        let own = forecast.clone();
+        jit.in_background(move || own.prepare());
+        forecast
+    }
+
+    fn subject(&self) -> (&'static str, u128) {
+        ("costly shapes", *self.program.get_or_init(|| digest(&self.kernels)))
+    }
+
+    fn prepare(&self) {
+        let recipes: Vec<Recipe> = self.jit.recall(&self.subject()).unwrap_or_default();
+        let expected = || recipes.into_iter().map(|it| (it, Mutex::default())).collect();
+        for (recipe, prepared) in self.expected.get_or_init(expected) {
+            // A launch that comes meanwhile waits for this.
+            let mut prepared = prepared.lock().expect("no holder panics");
+            let kernel = &self.kernels[recipe.0.kernel.index()];
+            let (specialised, cells) = specialised_for(kernel, &recipe.0, &recipe.tables());
+            let shape = Shape::new(0, &recipe.0, specialised);
+            let likeliest = mappings(&shape.specialised, &shape.parallel).remove(0);
+            source_of(&self.jit, &shape, &likeliest).and_then(|it| self.jit.find(&it));
+            *prepared = Some((shape, cells));
+        }
+    }
+
+    fn save(&self) {
+        let subject = self.subject();
+        self.jit.remember(&subject, &*self.seen.lock().expect("no holder panics"));
+    }
+
+    /// Calls `adopt` with the shape of a launch if that is prepared, and else for it to make one.
+    pub fn shape<T>(
+        self: &Arc<Self>,
+        launch: &Launch,
+        tables: &[Option<&[u8]>],
+        adopt: impl FnOnce(Option<Prepared>) -> T,
+    ) -> T {
+        let start = Instant::now();
+        let expected =
+            self.expected.get().into_iter().flatten().find(|it| it.0.is_for(launch, tables));
+        let result = adopt(expected.and_then(|it| it.1.lock().expect("no holder panics").take()));
+        let table_bytes: usize = tables.iter().flatten().map(|it| it.len()).sum();
+        let can_be_kept =
+            launch.kernel.index() < self.kernels.len() && table_bytes <= MAX_TABLE_BYTES;
+        let mut seen = self.seen.lock().expect("no holder panics");
+        if (expected.is_some() || start.elapsed() >= COSTLY)
+            && can_be_kept
+            && seen.len() < MAX_SHAPES
+        {
+            seen.push(Recipe(launch.clone(), tables.iter().map(|it| it.map(Vec::from)).collect()));
+            if expected.is_none() {
+                let own = self.clone();
+                self.jit.before_exit(&("costly shapes", seen.len()), move || own.save());
+            }
+        }
+        result
+    }
+}
