@@ -57,6 +57,10 @@ impl Finder {
     }
 
     pub fn see(&mut self, shaped: &Arc<Shaped>) {
+        // Launches of such a shape differ in their bounds, so no period holds one.
+        if shaped.shape.is_ranging {
+            return *self = Finder::new();
+        }
         let mut hasher = FxHasher::default();
         shaped.shape.id.hash(&mut hasher);
         touched(shaped).for_each(|buffer| buffer.hash(&mut hasher));
