@@ -54,21 +54,25 @@ async function dropEntries(page: Page, folder: string): Promise<void> {
   }, read(folder));
 }
 
+function writeTree(folder: string, files: Record<string, string>): void {
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), text);
+  }
+}
+
 test(
   "a dropped folder becomes the job that the command makes of it",
   IN_FIREFOX,
   async ({ page, service, browserName }) => {
     const folder = join(service.folder, "my model");
-    for (const [name, text] of Object.entries({
+    writeTree(folder, {
       Makefile: "model: main.f90\n\t$(FC) -cpp -DN=7 -o $@ $<\n",
       "main.f90": "include 'sizes.par'\nopen(9, file='out/n')\nprint '(i0)', N * m\nend\n",
       "sizes.par": "integer, parameter :: m = 6\n",
       "old.o": "left over",
       "out/.keep": "",
-    })) {
-      mkdirSync(dirname(join(folder, name)), { recursive: true });
-      writeFileSync(join(folder, name), text);
-    }
+    });
     await page.goto("/#/new");
     await (browserName === "chromium" ? drop : dropEntries)(page, folder);
     await expect(tabs(page)).toHaveText(["Makefile", "main.f90", "sizes.par"]);
@@ -83,6 +87,27 @@ test(
     expect(dropped.at(-1)).toBe("42\n");
   },
 );
+
+test("a dropped folder is built by its CMakeLists.txt", async ({ page, service }) => {
+  const folder = join(service.folder, "with cmake");
+  writeTree(folder, {
+    "CMakeLists.txt":
+      "cmake_minimum_required(VERSION 3.20)\nproject(model C)\nset(N 9)\nconfigure_file(size.h.in size.h)\n" +
+      "add_executable(model src/main.c)\ntarget_include_directories(model PRIVATE ${CMAKE_BINARY_DIR})\n",
+    "size.h.in": "#define N @N@\n",
+    "src/main.c":
+      '#include <stdio.h>\n#include "size.h"\nint main(void) {\n  int sum = 0;\n' +
+      '#pragma acc parallel loop reduction(+ : sum)\n  for (int i = 0; i <= N; i++) sum += i;\n  printf("%d\\n", sum);\n}\n',
+    "src/unused.c": "#error CMake leaves this out\n",
+  });
+  await page.goto("/#/new");
+  await drop(page, folder);
+  await expect(tabs(page)).toHaveText(["CMakeLists.txt", "size.h.in", "src/main.c", "src/unused.c"]);
+  await tabs(page).filter({ hasText: "src/main.c" }).click();
+  await expect(page.locator(".cm-content")).toContainText("runs in parallel");
+  const id = await run(page);
+  expect(await (await service.api(`jobs/${id}/stdout`)).text()).toBe("45\n");
+});
 
 test(
   "a draft loses nothing to a reload, a second tab, an upload or a deleted job",
