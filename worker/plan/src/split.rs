@@ -156,7 +156,7 @@ impl Split {
     ) -> Option<&'a Access> {
         let writes: Vec<usize> =
             work.accesses_to(buffer).filter(|&at| work.accesses[at].writes).collect();
-        let first = &work.accesses[*writes.first().filter(|_| !work.is_pass())?];
+        let first = &work.accesses[*writes.first()?];
         let meet = |a: &[Block], b: &[Block]| a.iter().any(|a| b.iter().any(|b| a.meets(b)));
         let is_shared = |(deal, ranks): (&Deal, usize)| {
             let &Deal::Cut { axis, ref cut } = deal else { return false };

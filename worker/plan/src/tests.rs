@@ -9,7 +9,12 @@ use halocline_codegen::access::{Access, Spread};
 use halocline_codegen::specialise::{IndexBox, intersect, volume};
 use halocline_ir::{Span, Ty};
 
+use crate::families::Partition;
 use crate::grid::{Grid, Ranks};
+use crate::guess::Guess;
+use crate::layout::Layout;
+use crate::shape::Shape;
+use crate::split::Split;
 use crate::{BufferId, Directory, Piece, Plan, Reach, Tap, Topology, Transfer, Unsplit, Work};
 
 const BUFFERS: [BufferId; 2] = [BufferId(0), BufferId(1)];
@@ -292,6 +297,29 @@ fn an_indirect_write_runs_on_one_rank_which_keeps_the_buffer() {
     assert!(matches!(first[0].unsplit, Some(Unsplit::ScatteredWrite { buffer: Some(0), .. })));
     assert!(!phases(&first[0])[0].is_empty());
     assert_eq!(bytes_sent(&second), 0);
+}
+
+/// Seen as rows alone, each rank's cells of the second array lie between the other's.
+#[test]
+fn a_pass_is_not_split_if_the_ranks_would_send_home_each_others_cells() {
+    let (world, shape) = (World::new(&[13, 14, 52], 2, None), [13, 14, 52]);
+    let layout = |[z, y]: [i64; 2], grid| Layout {
+        guess: Guess { shape: Shape::new([1, z, y, 8 * 52]), cell: 8, weight: 1 },
+        partition: Partition { grid: Grid::of(grid), cells: [z, y, 52] },
+    };
+    let work = Work {
+        extents: &shape,
+        parallel: &[true; 3],
+        accesses: &[0, 1].map(|buffer| world.cell(buffer, true, &shape, &[])),
+        buffers: &BUFFERS,
+        reaches: &[Reach::default(); 2],
+        ..Work::default()
+    };
+    let (levels, rows) = (layout([13, 14], [1, 2, 1]), layout([182, 1], [1, 1, 2]));
+    assert_eq!(Split::new(work, &[levels, levels], 2).unsplit, None);
+    let splits = [[levels, rows], [rows, levels]].map(|layouts| Split::new(work, &layouts, 2));
+    let is_safe = |it: &Split| it.cut_axes().all(|axis| axis == 2);
+    assert!(splits.iter().all(is_safe) && splits.iter().any(|it| it.unsplit.is_some()));
 }
 
 #[test]
