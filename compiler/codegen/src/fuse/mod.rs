@@ -248,7 +248,7 @@ fn on_grid(
             Vec::from_iter(kernels.iter().map(|it| rewrite::without_components(it, &strides)));
         let launches: Vec<Launch> = (launches.iter().zip(kernels).zip(&unrolled))
             .map(|((launch, kernel), unrolled)| Launch {
-                specialised: unrolled.as_ref().unwrap_or(kernel),
+                specialised: unrolled.as_deref().unwrap_or(kernel),
                 ..*launch
             })
             .collect();

@@ -107,6 +107,11 @@ impl Tapped {
     }
 }
 
+/// A restriction moves by half a cell of its array for each cell of the grid.
+pub(super) fn restricts(access: &Access) -> bool {
+    access.strides.iter().any(|&stride| 2 * stride == access.ty.bytes().into())
+}
+
 /// Whether taps could make all the launches' accesses to this buffer.
 pub(super) fn can_be_tapped(launches: &[Launch], buffer: usize) -> bool {
     let largest = launches.iter().map(|it| it.specialised.cells()).max().unwrap_or(0);
@@ -114,8 +119,6 @@ pub(super) fn can_be_tapped(launches: &[Launch], buffer: usize) -> bool {
         let is_small = launch.specialised.cells().saturating_mul(SMALL) <= largest;
         let mut own =
             launch.accesses().filter(|it| it.buffer.map(|own| launch.buffers[own]) == Some(buffer));
-        // A restriction moves by half a cell of its array for each cell of the grid.
-        let restricts = |it: &Access| it.strides.iter().any(|&by| 2 * by == it.ty.bytes().into());
         own.all(|access| access.writes && !access.atomic && (is_small || restricts(access)))
     })
 }

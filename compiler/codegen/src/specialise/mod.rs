@@ -9,6 +9,7 @@
 mod affine;
 mod control;
 mod facts;
+mod memo;
 mod memory;
 mod roles;
 mod scopes;
@@ -73,6 +74,7 @@ pub struct Specialised {
     /// The buffer and offset of each parameter that points into one.
     pub pointers: Vec<Option<(usize, i64)>>,
     pub facts: Facts,
+    memo: memo::Memo,
 }
 
 impl Specialised {

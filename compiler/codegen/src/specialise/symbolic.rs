@@ -168,8 +168,8 @@ pub fn run(
     let mut kernel =
         Kernel { name, at, frame: run.frame, params: run.params, axes, reductions, body: run.out };
     tidy::drop_dead_code(&mut kernel);
-    let (accesses, facts, idle_reads) = (run.accesses, run.facts, Vec::new());
-    (Specialised { kernel, extents, accesses, idle_reads, pointers, facts }, run.cells)
+    let (accesses, facts, (idle_reads, memo)) = (run.accesses, run.facts, Default::default());
+    (Specialised { kernel, extents, accesses, idle_reads, pointers, facts, memo }, run.cells)
 }
 
 impl Run<'_> {

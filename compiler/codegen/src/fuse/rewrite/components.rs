@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use crate::fuse::grid::{MAX_COMPONENTS, moving_axes};
-use crate::specialise::{Specialised, widen};
+use crate::fuse::taps::restricts;
+use crate::specialise::Specialised;
 
 /// An axis no longer than this is likelier to count components than to be a dimension of the grid.
 const FEW_COMPONENTS: i64 = 8;
@@ -12,7 +14,12 @@ const FEW_COMPONENTS: i64 = 8;
 /// The least and the greatest stride of a step along the grid. There is one range for each way to
 /// read the `largest` kernel, the likeliest first: its shortest axis may count components.
 pub fn grid_strides(kernels: &[Cow<Specialised>], largest: usize) -> Vec<RangeInclusive<i64>> {
-    let main = &kernels[largest];
+    let axes = |kernel: &Specialised| kernel.extents.iter().filter(|&&extent| extent > 1).count();
+    // A flat loop says nothing of the grid, so the largest nest beside it does.
+    let nests = kernels.iter().filter(|it| axes(&kernels[largest]) == 1 && axes(it) > 1);
+    let nests =
+        nests.filter(|it| 2 * MAX_COMPONENTS as u64 * it.cells() >= kernels[largest].cells());
+    let main = nests.max_by_key(|it| it.cells()).unwrap_or(&kernels[largest]);
     let without = |skipped: Option<usize>| {
         let strides = main.accesses.iter().flat_map(move |access| {
             moving_axes(access).filter(move |&it| Some(it) != skipped).map(|it| access.strides[it])
@@ -20,7 +27,6 @@ pub fn grid_strides(kernels: &[Cow<Specialised>], largest: usize) -> Vec<RangeIn
         let least = strides.clone().filter(|&stride| stride > 0).min().unwrap_or(0);
         least..=strides.max().filter(|_| least > 0).unwrap_or(i64::MAX)
     };
-    let axes = |kernel: &Specialised| kernel.extents.iter().filter(|&&extent| extent > 1).count();
     let counts =
         |&axis: &usize| axes(main) > 2 && (2..=MAX_COMPONENTS).contains(&main.extents[axis]);
     let shortest = (0..main.extents.len()).filter(counts).min_by_key(|&axis| main.extents[axis]);
@@ -46,17 +52,16 @@ pub fn grid_strides(kernels: &[Cow<Specialised>], largest: usize) -> Vec<RangeIn
 pub fn without_components(
     kernel: &Specialised,
     on_grid: &RangeInclusive<i64>,
-) -> Option<Specialised> {
+) -> Option<Arc<Specialised>> {
     let counts_components = |&axis: &usize| {
         let leaves_grid = |stride: i64| stride > 0 && !on_grid.contains(&stride);
         (2..=MAX_COMPONENTS).contains(&kernel.extents[axis])
-            && kernel
-                .accesses
-                .iter()
-                .any(|access| access.writes && leaves_grid(access.strides[axis]))
+            && kernel.accesses.iter().any(|access| {
+                access.writes && !restricts(access) && leaves_grid(access.strides[axis])
+            })
     };
     let is_plain = kernel.kernel.reductions.is_empty()
         && (0..kernel.extents.len()).all(|axis| !kernel.is_ragged(axis));
     let axis = (0..kernel.extents.len()).find(counts_components).filter(|_| is_plain)?;
-    Some(widen(kernel, axis, kernel.extents[axis], 1))
+    Some(kernel.unrolled_along(axis))
 }
