@@ -148,6 +148,15 @@ fn subscripts_that_the_flow_chooses_are_neighbours() {
 }
 
 #[test]
+fn a_flat_loop_over_all_components_joins_the_nests() {
+    let program = crate::fusion::solver("cleared_components");
+    for setting in [simulated(1, 2), cpu(2, 2)] {
+        let profile = profile_with(&program, setting, &[]);
+        assert!(share(&profile, "fused_") > 0.8, "{}{}", profile["kernels"], profile["notes"]);
+    }
+}
+
+#[test]
 fn a_restriction_joins_the_launches_that_make_its_fine_grid() {
     let program = crate::fusion::solver("restriction");
     for (setting, variant) in [(simulated(1, 2), "0"), (simulated(1, 2), "1"), (cpu(1, 2), "0")] {

@@ -74,11 +74,10 @@ impl<'a> Launch<'a> {
         self.specialised.accesses.iter()
     }
 
-    /// Of its regular accesses to one of the sequence's buffers.
-    fn strides_in(&self, buffer: usize) -> impl Iterator<Item = i64> {
-        let is_own = move |it: &&Access| it.buffer.is_some_and(|own| self.buffers[own] == buffer);
-        let regular = self.accesses().filter(is_own).filter(|it| it.spread.is_empty());
-        regular.flat_map(|it| it.strides.iter().copied())
+    /// Those to one of the sequence's buffers whose subscripts follow from the iteration.
+    fn regular_accesses(&self, buffer: usize) -> impl Iterator<Item = &'a Access> + use<'a> {
+        let own = self.buffers.iter().position(|&it| it == buffer);
+        self.accesses().filter(move |it| own.is_some() && it.buffer == own && it.spread.is_empty())
     }
 }
 
@@ -158,14 +157,20 @@ impl Sequence {
         let (launches, largest) = (&launches[..], numbers[largest]);
         let mut kernels = Vec::from_iter(launches.iter().map(|it| Cow::Borrowed(it.specialised)));
         rewrite_each(&mut kernels, &|_, kernel| rewrite::forwards(kernel));
-        // What looks like a flat loop or a chequerboard may be a line or an array of structs.
         let fine_strides = |at: usize, buffer: usize| {
             let is_finer =
                 |it: &&Launch| it.specialised.cells() > 2 * launches[at].specialised.cells();
             let finer = launches.iter().filter(is_finer);
-            finer.flat_map(|it| it.strides_in(launches[at].buffers[buffer])).collect()
+            let accesses = finer.flat_map(|it| it.regular_accesses(launches[at].buffers[buffer]));
+            accesses.flat_map(|it| it.strides.iter().copied()).collect()
         };
-        let rewrites: [&Rewrite; 4] = [
+        let beside = |at: usize, buffer: usize| {
+            let buffer = launches[at].buffers[buffer];
+            (sizes[buffer], launches.iter().flat_map(|it| it.regular_accesses(buffer)).collect())
+        };
+        // What looks like a flat loop or a chequerboard may be a line or an array of structs.
+        let rewrites: [&Rewrite; 5] = [
+            &|at, it| rewrite::over_one_component(it, &|buffer| beside(at, buffer)),
             &|at, it| rewrite::in_rows(it, &|buffer| sizes[launches[at].buffers[buffer]]),
             &|_, kernel| rewrite::over_all_cells(kernel),
             &|_, kernel| rewrite::by_cases(kernel),

@@ -9,7 +9,8 @@ use super::{Node, SMALL_GRID, Target};
 use crate::access::Access;
 use crate::costs::{GPU, Machine};
 use crate::fuse::{
-    Block, Candidate, Form, Fused, Launch, Nest, Obstacle, Sequence, Signature, Stores, shortlist,
+    Block, Candidate, Estimate, Form, Fused, Launch, Nest, Obstacle, Sequence, Signature, Stores,
+    shortlist,
 };
 use crate::gpu::{Mapping, mappings, specialised_ptx};
 use crate::reduce::slots;
@@ -139,15 +140,18 @@ impl Subject {
         estimates.retain(|it| it.fused <= HOPELESS * best.fused || self.is_small());
         // Patches are quick to build and to time, and the model ranks them poorly.
         let count = target.ways << u32::from(matches!(best.candidate.block, Block::Patch { .. }));
-        let mut ways = Vec::from_iter(shortlist(estimates, count).iter().map(|it| it.candidate));
-        if matches!(best.candidate.block, Block::Gpu { columns: 1, warps: 1, .. })
-            && best.operations > HEAVY
-        {
-            let [more, fewer] =
-                HEAVY_REGISTERS.map(|it| Candidate { registers: Some(it), ..best.candidate });
-            ways.splice(..1, [more, fewer]);
-            ways.truncate(target.ways);
+        let narrowest = Block::Gpu { columns: 1, rows: 1, warps: 1 };
+        let mut ways = Vec::new();
+        for Estimate { candidate, operations, .. } in shortlist(estimates, count) {
+            if candidate.block == narrowest && operations > HEAVY {
+                ways.extend(
+                    HEAVY_REGISTERS.map(|it| Candidate { registers: Some(it), ..candidate }),
+                );
+            } else {
+                ways.push(candidate);
+            }
         }
+        ways.truncate(count);
         let ways = ways.into_iter().map(Way::Tiles).collect();
         Ok(match self.nodes.len() {
             // The model cannot tell what a launch alone would gain, so that is left to a timing.

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use crate::access::{Access, hull_of};
 use crate::fuse::grid::{MAX_COMPONENTS, moving_axes};
 use crate::fuse::taps::restricts;
-use crate::specialise::Specialised;
+use crate::specialise::{Specialised, widen};
 
 /// An axis no longer than this is likelier to count components than to be a dimension of the grid.
 const FEW_COMPONENTS: i64 = 8;
@@ -46,6 +47,34 @@ pub fn grid_strides(kernels: &[Cow<Specialised>], largest: usize) -> Vec<RangeIn
         readings.reverse();
     }
     readings
+}
+
+/// Makes a flat loop over all the components of an array into one over the cells of the first.
+/// `beside` gives the bytes of one of its buffers, and the accesses that the other launches make to that.
+pub fn over_one_component<'a>(
+    flat: &Specialised,
+    beside: &dyn Fn(usize) -> (u64, Vec<&'a Access>),
+) -> Option<Specialised> {
+    let &[cells] = &flat.extents[..] else { return None };
+    let count = |access: &Access| {
+        let (bytes, mut others) = beside(access.buffer?);
+        others.retain(|it| moving_axes(it).count() > 1);
+        let fits = |&count: &i64| {
+            let part = i128::from(bytes) / i128::from(count);
+            let hulls = others.iter().map(|it| {
+                let own = it.terms().filter(|term| i128::from(term.stride) != part);
+                hull_of(it.offset, it.ty, own)
+            });
+            cells % count == 0
+                && hulls.clone().all(|it| it.start / part == (it.end - 1) / part)
+                && hulls.into_iter().any(|it| 2 * (it.end - it.start) > part)
+        };
+        let is_whole = cells.checked_mul(access.strides[0]) == bytes.try_into().ok();
+        (2..=MAX_COMPONENTS).rev().filter(|_| is_whole).find(fits)
+    };
+    let count =
+        flat.accesses.iter().find_map(count).filter(|_| flat.kernel.reductions.is_empty())?;
+    Some(widen(flat, 0, count, cells / count))
 }
 
 /// `None` if the kernel has no short loop that moves by another stride than those `on_grid`.

@@ -15,7 +15,7 @@ use halocline_ir::{Expr, Stmt, Value, VarId, walk};
 
 pub use cases::by_cases;
 pub use colours::{over_all_cells, over_fine_cells};
-pub use components::{grid_strides, without_components};
+pub use components::{grid_strides, over_one_component, without_components};
 pub use flat::in_rows;
 pub use forwards::forwards;
 
