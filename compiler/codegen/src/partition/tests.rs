@@ -99,14 +99,15 @@ fn scratch_is_what_a_later_launch_overwrites_whole_and_unread() {
     let step = graph(4096, &[(1, "b = a+"), (2, "c = b+")]);
     let then = |next| followed_by(&step, &graph(4096, next), true);
     check(&then(&[(1, "b = c")]), "[1 2] tiles, buffers [1] not stored ever\n");
-    check(&then(&[(2, "b = c")]), "[1 2] tiles\n");
+    let at_the_edges = "[1 2] tiles, buffers [1] stored only at the edges\n";
+    check(&then(&[(2, "b = c")]), at_the_edges);
     check(&then(&[(2, "d = b"), (1, "b = c")]), "[1 2] tiles\n");
     check(&then(&[(1, "b = c?")]), "[1 2] tiles\n");
     let in_part = |margin| [(3, "b = c"), (margin, "d = b"), (1, "b = c")];
     let [within, beyond] =
         [3, 2].map(|margin| followed_by(&step, &graph(4096, &in_part(margin)), true));
     check(&within, "[1 2] tiles, buffers [1] not stored ever\n");
-    check(&beyond, "[1 2] tiles\n");
+    check(&beyond, at_the_edges);
     check(&Graph { freed: vec![1], ..step }, "[1 2] tiles, buffers [1] not stored ever\n");
 }
 
