@@ -157,6 +157,16 @@ fn a_flat_loop_over_all_components_joins_the_nests() {
 }
 
 #[test]
+fn a_solve_along_a_row_moves_its_cells_as_vectors() {
+    let program = crate::fusion::solver("row_solves");
+    profile_with(&program, simulated(2, 1), &[("HALOCLINE_VARIANT", "0")]);
+    for vector in ["ld.global.v2.f64", "st.global.v2.f64", "st.global.v4.f32"] {
+        assert!(program.generated().iter().any(|code| code.contains(vector)), "{vector}");
+    }
+    program.assemble();
+}
+
+#[test]
 fn a_restriction_joins_the_launches_that_make_its_fine_grid() {
     let program = crate::fusion::solver("restriction");
     for (setting, variant) in [(simulated(1, 2), "0"), (simulated(1, 2), "1"), (cpu(1, 2), "0")] {

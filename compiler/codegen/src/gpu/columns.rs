@@ -61,5 +61,6 @@ pub fn unrolled(specialised: &Specialised, ahead: usize) -> Specialised {
     }
     placed.sort_by_key(|entry| entry.0);
     unrolled.kernel.body = placed.into_iter().map(|entry| entry.1).collect();
+    super::vectors::join(&mut unrolled);
     unrolled
 }

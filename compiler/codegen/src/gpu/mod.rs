@@ -14,6 +14,7 @@ mod ptx;
 mod stores;
 mod stream;
 mod strip;
+mod vectors;
 
 use halocline_ir::Kernel;
 
