@@ -289,7 +289,7 @@ fn overlapped(a: f64, b: f64) -> f64 {
 fn operations(pipeline: &Pipeline, axes: [bool; 3]) -> f64 {
     let (flow, colours) = (&pipeline.core_flow, colours(axes));
     let of = |stage: &FlowStage, colour: Colour| {
-        let Coloured { graph, ids, order } = stage.on_colour(colour, flow.roots(stage));
+        let Coloured { graph, ids, order, .. } = stage.on_colour(colour, flow.roots(stage));
         let terms =
             stage.terms.iter().filter(|term| graph.operand(ids[term.1]).as_const().is_none());
         let terms =

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use halocline_ir::{BinOp, Bounds, Expr, Ty, UnOp, Value, binary_bounds};
 
 use super::graph::{Graph, Node, NodeId};
-use super::{FlowStage, Pipeline, Read};
+use super::{FlowStage, Pipeline, Read, Tap};
 
 /// Whether a cell's z, y and x are odd, as far as that is known.
 pub type Colour = [Option<bool>; 3];
@@ -19,6 +19,8 @@ pub struct Coloured<'a> {
     /// The new number of each of the stage's nodes.
     pub ids: Vec<NodeId>,
     pub order: Vec<NodeId>,
+    /// Those that may store on this colour, with the new numbers.
+    pub taps: Vec<Tap>,
 }
 
 impl Coloured<'_> {
@@ -115,7 +117,7 @@ impl FlowStage {
         constants
     }
 
-    /// `roots` are the nodes that are wanted, by their numbers in the stage.
+    /// `roots` are the nodes that are wanted besides its taps', by their numbers in the stage.
     pub fn on_colour(&self, colour: Colour, roots: impl Iterator<Item = NodeId>) -> Coloured<'_> {
         let (graph, ids) = if self.uses_coordinates() {
             let constants = self.constants(colour);
@@ -124,8 +126,11 @@ impl FlowStage {
         } else {
             (Cow::Borrowed(&self.graph), (0..self.graph.nodes.len()).collect())
         };
-        let order = graph.needed(roots.map(|root| ids[root]));
-        Coloured { graph, ids, order }
+        let mut taps = Vec::from_iter(self.taps.iter().map(|tap| tap.renumbered(&ids)));
+        taps.retain(|tap| graph.operand(tap.is_made) != Expr::bool(false));
+        let tapped = taps.iter().flat_map(|tap| tap.nodes());
+        let order = graph.needed(roots.map(|root| ids[root]).chain(tapped));
+        Coloured { graph, ids, order, taps }
     }
 }
 

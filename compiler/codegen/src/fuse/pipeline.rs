@@ -359,13 +359,13 @@ impl Flow {
         self.is_rereading && self.margin()[Y..] == [(0, 0); 2]
     }
 
-    /// The nodes whose values a stage keeps, reduces or taps.
+    /// The nodes whose values a stage keeps or reduces.
     pub fn roots(&self, stage: &FlowStage) -> impl Iterator<Item = NodeId> {
         let value = |&plane: &usize| match self.planes[plane].origin {
             Origin::Stage { value, .. } => Some(value),
             Origin::Memory => None,
         };
-        stage.planes.iter().filter_map(value).chain(stage.outflow())
+        stage.planes.iter().filter_map(value).chain(stage.terms.iter().map(|term| term.1))
     }
 
     /// The earlier plane that this one is beyond its stage's domain, if that is needed.

@@ -95,7 +95,7 @@ impl Tile<'_> {
         }));
         let mut terms = Vec::from_iter(stage.terms.iter().map(|it| (it.0, form.ids[it.1])));
         terms.retain(|&(slot, term)| !self.sums[slot].ignores(&form.graph.operand(term)));
-        let taps = Vec::from_iter(stage.taps.iter().map(|tap| tap.renumbered(&form.ids)));
+        let taps = form.taps.clone();
         let roots = stores.iter().chain(&terms).map(|root| root.1);
         let order = form.graph.needed(roots.chain(taps.iter().flat_map(|tap| tap.nodes())));
         Work { graph: form.graph.into_owned(), order, stores, terms, taps }

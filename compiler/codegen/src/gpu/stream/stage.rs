@@ -130,11 +130,11 @@ impl Stream<'_> {
             let counts = self.conjunction(counts);
             self.sums[slot].add_if(self.code, Some(counts), term);
         }
-        for tap in &stage.taps {
+        for tap in &form.taps {
             let mut is_own = Vec::from([Z, Y, X].map(|dim| self.owns(dim, at[dim])));
             is_own.extend(self.inside_along(&stage.domain, at));
             let is_own = self.conjunction(is_own);
-            self.code.push(Tap::stmt(tap.nodes().map(|id| values[&form.ids[id]].clone()), is_own));
+            self.code.push(Tap::stmt(tap.nodes().map(|id| values[&id].clone()), is_own));
         }
         made
     }
