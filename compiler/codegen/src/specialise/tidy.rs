@@ -69,13 +69,18 @@ pub fn promote_locals(kernel: &mut Kernel) -> bool {
     !vars.is_empty()
 }
 
-/// Drops the assignments that no store, branch or reduction needs.
+/// Drops the assignments that no store, jump or reduction needs.
 pub fn drop_dead_code(kernel: &mut Kernel) {
     loop {
         let mut definitions = vec![Vec::new(); kernel.frame.vars.len()];
         let mut pending: Vec<&Expr> = Vec::new();
         walk(&kernel.body, &mut |stmt| match stmt {
             Stmt::Assign(var, value) => definitions[var.index()].push(value),
+            // A branch that only assigns is needed only if one of its variables is.
+            Stmt::If { cond, .. } => match only_assigned(stmt) {
+                Some(vars) => vars.into_iter().for_each(|var| definitions[var.index()].push(cond)),
+                None => pending.push(cond),
+            },
             _ => pending.extend(stmt.exprs()),
         });
         let mut needed = vec![false; definitions.len()];
@@ -96,6 +101,19 @@ pub fn drop_dead_code(kernel: &mut Kernel) {
             return;
         }
     }
+}
+
+/// The variables that a branch assigns, unless it does anything else.
+fn only_assigned(branch: &Stmt) -> Option<Vec<VarId>> {
+    let mut vars = Vec::new();
+    for stmt in branch.bodies().into_iter().flatten() {
+        match stmt {
+            Stmt::Assign(var, _) => vars.push(*var),
+            Stmt::If { .. } => vars.extend(only_assigned(stmt)?),
+            _ => return None,
+        }
+    }
+    Some(vars)
 }
 
 /// Returns whether a branch or loop went, since its condition may then be dead too.
