@@ -27,7 +27,15 @@ pub fn is_confirmed() -> bool {
     let ucx = || unsafe { Library::open(Some("libucp.so.0"), RTLD_LAZY | libc::RTLD_NOLOAD) };
     is_claimed()
         && is_on
+        && !lacks_way_within_node(&std::fs::read_to_string("/proc/self/maps").unwrap_or_default())
         && ucx().map_or(true, |ucx| memory_types(&ucx).is_some_and(|it| it & CUDA != 0))
+}
+
+/// Open MPI 4's `vader` crashes on a GPU's address. It carries a node's messages if `ob1` is in use
+/// and `smcuda` is not. Components that are not in use have been unloaded.
+fn lacks_way_within_node(mappings: &str) -> bool {
+    let has = |component: &str| mappings.contains(&format!("/mca_{component}.so"));
+    has("pml_ob1") && has("btl_vader") && !has("btl_smcuda")
 }
 
 /// From `ucs_memory_type_t`.
@@ -57,5 +65,21 @@ fn memory_types(ucx: &Library) -> Option<u64> {
         let status = ucx.get::<Query>("ucp_context_query").ok()?(context, attributes.as_mut_ptr());
         ucx.get::<Release>("ucp_cleanup").ok()?(context);
         (status == 0).then_some(attributes[3])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_vader_by_itself_cannot_take_a_gpus_addresses() {
+        let lacks = |components: &[&str]| {
+            let line = |it| format!("7f00-7f01 r-xp 0 0:0 1 /lib/openmpi/mca_{it}.so\n");
+            lacks_way_within_node(&String::from_iter(components.iter().map(line)))
+        };
+        assert!(lacks(&["pml_ob1", "btl_self", "btl_vader"]));
+        assert!(!lacks(&["pml_ob1", "btl_vader", "btl_smcuda"]));
+        assert!(!lacks(&["pml_ucx", "btl_vader"]) && !lacks(&["pml_ob1", "btl_tcp"]));
     }
 }

@@ -104,7 +104,9 @@ impl Engine {
             (options.ranks, options.grid) = (1, None);
             options.results.take_if(|_| job.rank > 0);
         }
-        let far = job.as_ref().map(|job| Transports::far(switches.transport, options.device, job));
+        let far = job
+            .as_ref()
+            .map(|job| Transports::of_program(switches.transport, options.device, &*device, job));
         let far = far.transpose()?;
         let jit = Jit::new(&*device, switches);
         let links = (comm.ranks > 1)

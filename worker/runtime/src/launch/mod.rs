@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result, bail};
 
 use crate::comm::Comm;
-use crate::config::Options;
+use crate::config::{Options, Switches, TransportKind};
 
 type Hook = Box<dyn Fn() -> Result<()> + Send + Sync>;
 static ON_CONNECTED: OnceLock<Hook> = OnceLock::new();
@@ -99,7 +99,8 @@ pub fn mpirun(ranks: usize, uses_mpi: bool, program: &Path, args: &[OsString]) -
 
     let scratch = std::env::temp_dir().join(format!("ompi.halocline.{}", std::process::id()));
     // Of the ways through shared memory, only `smcuda` copies between GPUs, and not every build has it.
-    let takes_gpus = uses_mpi && crate::comm::claims_cuda();
+    let is_direct = uses_mpi || Switches::from_env()?.transport == Some(TransportKind::Direct);
+    let takes_gpus = is_direct && crate::comm::claims_cuda();
     // Defaults only: what the user or the site has set in the environment wins.
     let defaults = [
         // Shared memory alone. Probing for a fabric takes longer than many runs.

@@ -88,12 +88,20 @@ impl Transports {
         })
     }
 
-    /// Whether MPI is given addresses on the device, or on the host. Every rank calls this, and gets the same.
-    pub fn far(
+    /// For a program's own messages, which all go through MPI. Every rank calls this, and gets the same.
+    pub fn of_program(
         wanted: Option<TransportKind>,
         kind: DeviceKind,
+        device: &dyn Device,
         comm: &Comm,
     ) -> Result<TransportKind> {
+        // As for halos, a copy within one card would have to wait for its process's turn.
+        let takes_turns = !comm.all(kind != DeviceKind::Gpu || !device.is_shared())?;
+        Transports::far(wanted.or(takes_turns.then_some(TransportKind::Staged)), kind, comm)
+    }
+
+    /// Whether MPI is given addresses on the device, or on the host.
+    fn far(wanted: Option<TransportKind>, kind: DeviceKind, comm: &Comm) -> Result<TransportKind> {
         use TransportKind::{Direct, Staged};
         // A user who asks for `direct` may know better than the library's parts say.
         let World { claims_cuda, has_cuda, .. } = *comm.world();
