@@ -16,6 +16,8 @@ use crate::work::{Work, cover};
 /// A sweep across a cut sends all that it touches there and back. That costs as much as touching
 /// it so many times on one rank, as a launch within a plane does.
 const SWEEP: u64 = 32;
+/// A launch that reads so many times the bytes that it writes is better dealt out by what it reads.
+const BOILING: i128 = 4;
 
 /// Also gives what the launch adds to the account of each family, and adds it unless it `is_noted`.
 pub fn arrange(
@@ -106,7 +108,27 @@ pub fn fold(work: Work, layouts: &[Layout]) -> Option<Fold> {
     (steps.len() > 1).then_some(Fold { axis: flat, count: work.extents[flat], shift, steps })
 }
 
+/// The only loop along which ranks could each read their own part, if a launch boils a large array down
+/// to a small one. That is so where lanes share the sum over each level, and the levels are not cut.
+pub fn gathering_loop(work: Work, layouts: &[Layout]) -> Option<usize> {
+    let bytes = |access: &Access| access.hull().end - access.hull().start;
+    let written: i128 = work.accesses.iter().filter(|it| it.writes).map(bytes).sum();
+    work.accesses.iter().filter(|it| !it.writes && !it.spread.is_empty()).find_map(|access| {
+        let layout = &layouts[access.buffer.filter(|it| work.gathered.contains(it))?];
+        let (shape, grid) = (layout.shape(), layout.grid());
+        let is_large = i128::from(shape.extents[0] * shape.pitches[0]) > BOILING * written;
+        let is_followed =
+            |axis: usize| grid.counts[axis] > 1 && leading(work, access, shape, axis).is_some();
+        (is_large && layout.guess.weight > 0 && !(0..3).any(is_followed)).then_some(())?;
+        let unseen =
+            (0..work.extents.len()).filter(|&it| work.parallel[it] && access.strides[it] == 0);
+        unseen
+            .max_by_key(|&it| work.extents[it])
+            .filter(|&it| work.extents[it] >= grid.ranks() as i64)
+    })
+}
+
 /// A number for the homes that a launch follows.
 pub fn dealing(work: Work, layouts: &[Layout]) -> u64 {
-    FxBuildHasher.hash_one(anchor(work, layouts).map(|anchor| anchor.1.homing()))
+    FxBuildHasher.hash_one((anchor(work, layouts).map(|anchor| anchor.1.homing()), work.parallel))
 }

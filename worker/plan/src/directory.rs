@@ -8,7 +8,7 @@ use halocline_codegen::fold::Fold;
 use halocline_codegen::specialise::{IndexBox, around, volume};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::arrange::{arrange, dealing, fold};
+use crate::arrange::{arrange, dealing, fold, gathering_loop};
 use crate::costs::Topology;
 use crate::entry::{Entry, Flows, Transfer, transfers};
 use crate::families::{Families, Usage};
@@ -265,6 +265,9 @@ impl Directory {
         }
         let entries = Vec::from_iter(work.buffers.iter().map(|buffer| &*self.entries[buffer]));
         let (mut layouts, usages) = arrange(work, &entries, &mut self.families, is_noted);
+        let only = gathering_loop(work, &layouts);
+        let only = only.map(|only| Vec::from_iter((0..work.parallel.len()).map(|it| it == only)));
+        let work = Work { parallel: only.as_deref().unwrap_or(work.parallel), ..work };
         let (dealing, fold) = (dealing(work, &layouts), fold(work, &layouts));
 
         // From here on the launch is the nest, and touches what its inspectors have found.

@@ -37,6 +37,8 @@ pub struct Work<'a> {
     pub margins: [i64; 3],
     /// The iterations at which each of a pass's taps stores. Their buffers are not among its own.
     pub taps: &'a [IndexBox],
+    /// The buffers that it reads at subscripts which follow from its indices in no plain way.
+    pub gathered: &'a [usize],
     /// What inspectors have found of accesses whose subscripts do not tell.
     pub found: &'a [Arc<Found>],
     /// For an inspector, the buffers that it reads. It is dealt out as its launch, and touches no others.

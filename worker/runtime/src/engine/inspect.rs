@@ -122,6 +122,9 @@ impl Engine {
         if !self.inspections.is_on || shape.indirects().is_empty() {
             return self.plan(work);
         }
+        let reads = shape.indirects().iter().filter(|it| !it.0.writes);
+        let gathered = Vec::from_iter(reads.map(|it| it.0.buffer));
+        work.gathered = &gathered;
         if self.inspections.findings.len() > MAX_REMEMBERED {
             self.inspections.findings.clear();
         }
@@ -189,17 +192,19 @@ impl Engine {
         if self.inspections.probes.len() > MAX_REMEMBERED {
             self.inspections.probes.clear();
         }
-        let is_wide = |(it, range): &&(Indirect, i128)| {
-            key.1[it.buffer] > LEAST_BYTES && 16 * range > key.1[it.buffer].into()
-        };
-        let wide = shape.indirects().iter().filter(is_wide);
+        let large = shape.indirects().iter().filter(|it| key.1[it.0.buffer] > LEAST_BYTES);
         let mut probes =
-            Vec::from_iter(wide.filter_map(|it| self.probe(shape, it.0, key.1[it.0.buffer])));
+            Vec::from_iter(large.filter_map(|&it| self.probe(shape, it, key.1[it.0.buffer])));
         probes.sort_by_key(|probe| probe.inspector.loads.len());
         self.inspections.probes.entry(key).or_insert(probes.into()).clone()
     }
 
-    fn probe(&mut self, shape: &Shape, indirect: Indirect, bytes: u64) -> Option<Probe> {
+    fn probe(
+        &mut self,
+        shape: &Shape,
+        (indirect, range): (Indirect, i128),
+        bytes: u64,
+    ) -> Option<Probe> {
         let own = shape.specialised.accesses.iter().filter(|it| it.buffer == Some(indirect.buffer));
         let cell = u64::from(own.clone().map(|access| access.ty.bytes()).max()?);
         let mut steps = own.flat_map(|it| it.terms().map(|term| term.stride).chain([it.offset]));
@@ -207,6 +212,8 @@ impl Engine {
         let grain =
             bytes.div_ceil(MAX_MARKS[usize::from(indirect.writes)]).next_power_of_two().max(cell);
         let inspector = shape.specialised.inspector(indirect, bytes, grain)?;
+        // Subscripts that stay in a small part of the buffer are not worth inspecting again and again.
+        (16 * range > bytes.into() || inspector.loads.is_empty()).then_some(())?;
         let (specialised, built) =
             (&inspector.specialised, self.inspections.built.entry(shape.kernel).or_default());
         let digest = digest(&(specialised, indirect, &shape.parallel));
