@@ -134,6 +134,23 @@ fn a_neighbours_memory_that_opens_and_drops_what_is_written_is_not_used() {
 }
 
 #[test]
+fn pages_may_have_64_kib() {
+    let source = std::fs::read_to_string(repository().join("tests/coherence/large_pages.c"));
+    let folder = library("pages.so", &source.unwrap());
+    let path = folder.path().join("pages.so");
+    let environment = [("LD_PRELOAD", path.to_str().unwrap()), ("UCX_MEM_EVENTS", "no")];
+    let asking = Program::from_source(
+        "#include <stdio.h>\n#include <unistd.h>\nint main(void) { printf(\"%d\", getpagesize()); }",
+    );
+    asking.build();
+    assert_eq!(asking.run(cpu(1, 0), &environment).stdout, "65536");
+    check(&built("tests/splitting/line-solves"), cpu(1, 0).on([2, 2, 1]), &environment);
+    for name in ["c-neighbours-in-a-page", "c-unset-cells", "c-local-arrays"] {
+        check(&built(&format!("tests/coherence/{name}")), cpu(1, 0), &environment);
+    }
+}
+
+#[test]
 fn a_broken_driver_is_an_error_and_one_with_no_gpu_is_not() {
     let driver = r#"#include <stdlib.h>
         int cuInit(unsigned flags) { return atoi(getenv("STATUS")); }
