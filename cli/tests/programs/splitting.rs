@@ -47,6 +47,7 @@ programs! {
     columns: 6 * 40 * 36 * 8, simulated(3, 1);
     line_solves: 2 * 30 * 40 * 40 * 8, cpu(1, 0).on([2, 2, 2]);
     listed_places: (6 * 200 + 2 * 40 + 2 * 50) * 8, simulated(3, 3);
+    level_means: (6 * 48 * 64 + 48 * 1024 + 4 * 48) * 8, simulated(3, 1);
     sparse_ring: (4 * 77 + 40) * 8, simulated(3, 3);
     departures: 10 * 160 * 8, simulated(1, 1).on([2, 2, 1]);
 }
@@ -80,6 +81,34 @@ fn probes_and_receivers_join_groups_and_travel_once() {
         }
     }
     ranks_of(&program, cpu(3, 3), &expected);
+}
+
+#[test]
+fn short_lists_of_sources_and_receivers_join_groups() {
+    let program = crate::fusion::solver("listed");
+    let expected = program.expected();
+    ranks_of(&program, cpu(3, 2), &expected);
+    for setting in [simulated(1, 2), simulated(1, 2).on([2, 2, 1])] {
+        ranks_of(&program, setting, &expected);
+        let profile = program.profile();
+        let [lone, _] = lone_launches_and_passes(&profile);
+        assert!(lone < 10, "with {setting}: {}{}", profile["kernels"], profile["notes"]);
+        let sends = profile["sends"].as_array().unwrap().iter();
+        let sends = Vec::from_iter(sends.filter(|it| it["array"] == "traces").cloned());
+        assert!(each(&sends, "bytes").sum::<u64>() <= 2 * 32 * 8 * 4, "with {setting}: {sends:?}");
+    }
+}
+
+#[test]
+fn a_small_array_that_a_group_looks_up_goes_to_each_rank_when_it_changes() {
+    let program = crate::fusion::solver("materials");
+    ranks_of(&program, simulated(1, 3).on([2, 2, 1]), &program.expected());
+    let profile = program.profile();
+    assert!(lone_launches_and_passes(&profile)[0] < 10, "{}", profile["kernels"]);
+    let sends = profile["sends"].as_array().unwrap().iter();
+    let sends = Vec::from_iter(sends.filter(|it| it["array"] == "conductivity").cloned());
+    // It changes three times, and each rank lacks three quarters.
+    assert_eq!(each(&sends, "bytes").sum::<u64>(), 3 * 3 * 3000 * 8);
 }
 
 /// The bytes that 4 ranks send in a whole run, and the largest share that one holds of what a lone rank does.

@@ -7,6 +7,7 @@
 //! No cell is ever lent twice, so the order in which they go home does not matter. Every rank keeps
 //! the same loans.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use halocline_codegen::access::{Access, Spread, may_overlap};
@@ -63,7 +64,7 @@ impl Loan {
         if tap.cells.certain || tap.step <= 0 {
             return now;
         }
-        let room = (bytes as i64 - now.cells().hull().end as i64) / tap.step;
+        let room = (bytes as i64 - now.hull().end as i64) / tap.step;
         let next = Tap { moved: tap.moved + tap.step, ..tap.clone() };
         let later = Loan { first: next, count: room.min(steps - 1) };
         if later.count > 0 && !later.meets(&now) {
@@ -79,8 +80,18 @@ impl Loan {
         Access { buffer: None, offset: cells.offset + moved, spread, ..Access::clone(cells) }
     }
 
+    /// From its first byte to past its last.
+    fn hull(&self) -> Range<i128> {
+        let Tap { cells, moved, step, .. } = &self.first;
+        let hull = cells.hull();
+        hull.start + i128::from(*moved)..hull.end + i128::from(moved + step * (self.count - 1))
+    }
+
     fn meets(&self, other: &Loan) -> bool {
-        may_overlap(&self.cells(), &other.cells())
+        let [own, others] = [self, other].map(Loan::hull);
+        own.start < others.end
+            && others.start < own.end
+            && may_overlap(&self.cells(), &other.cells())
     }
 
     /// How far a tap lies from its first step, if it is the same in all else.
@@ -167,7 +178,7 @@ fn with_taps(mut loans: Vec<Loan>, taps: &[&Tap], bytes: u64) -> Option<(Vec<Loa
 
 /// Ends the loans of the buffer of this entry. Gives the transfers from and to `me`.
 pub fn recall(loans: &[Loan], entry: &mut Entry, me: Rank) -> Vec<Transfer> {
-    for hull in loans.iter().map(|loan| loan.cells().hull()) {
+    for hull in loans.iter().map(Loan::hull) {
         let bytes = hull.start as u64..hull.end as u64;
         entry.write(&entry.layout.shape().blocks_of(bytes.clone()), bytes);
     }

@@ -34,6 +34,8 @@ pub struct Signature {
     pub slots: Vec<Slot>,
     /// Whether it has to be told the size of each floating sum, after its scalars.
     pub foresees: bool,
+    /// The inputs of which it may use any cell: those that it looks up, and those that it taps.
+    pub scattered: Vec<usize>,
     /// The stores that it makes to some of its inputs, each with its launch.
     pub taps: Vec<(usize, Tapped)>,
     /// The cell updates of all its launches.

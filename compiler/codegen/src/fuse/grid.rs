@@ -59,8 +59,8 @@ pub struct Grid {
 /// What may be done to a buffer that is not walked as a grid.
 #[derive(Clone, Copy)]
 pub struct Leeway {
-    /// If no launch writes it, it may be read at any subscript.
-    pub looks_up: bool,
+    /// If no launch writes it, and it has up to so many bytes, it may be read at any subscript.
+    pub looks_up: u64,
     /// If no launch reads it, small ones may write it.
     pub taps: bool,
 }
@@ -89,7 +89,7 @@ impl Grid {
             None => true,
             own => {
                 !access.spread.is_empty()
-                    && (!looks_up || is_written(own))
+                    && (own.is_some_and(|own| sizes[own] > looks_up) || is_written(own))
                     && !own.is_some_and(may_tap)
             }
         };

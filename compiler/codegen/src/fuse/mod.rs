@@ -60,6 +60,8 @@ use grid::Leeway;
 
 /// Twice the widest stencil, for arrays whose borders differ.
 const MAX_OFFSET: i64 = 8;
+/// A rank cannot tell which cells a pass would look up, so it holds all of such an array, up to these bytes.
+const MAX_HELD_WHOLE: u64 = 256 << 10;
 
 /// One launch of a sequence.
 #[derive(Clone, Copy)]
@@ -169,27 +171,27 @@ impl Sequence {
             (sizes[buffer], launches.iter().flat_map(|it| it.regular_accesses(buffer)).collect())
         };
         // What looks like a flat loop or a chequerboard may be a line or an array of structs.
-        let rewrites: [&Rewrite; 5] = [
+        let rewrites: [&Rewrite; 6] = [
             &|at, it| rewrite::over_one_component(it, &|buffer| beside(at, buffer)),
             &|at, it| rewrite::in_rows(it, &|buffer| sizes[launches[at].buffers[buffer]]),
             &|_, kernel| rewrite::over_all_cells(kernel),
             &|_, kernel| rewrite::by_cases(kernel),
             &|at, it| rewrite::over_fine_cells(it, &|buffer| fine_strides(at, buffer)),
+            &|_, kernel| rewrite::has_few_places(all).then(|| rewrite::place_by_place(kernel))?,
         ];
         let on_grid = |kernels: &[_], looks_up| {
             on_grid(launches, kernels, largest, sizes, Leeway { looks_up, taps: may_tap })
         };
-        let mut found = on_grid(&kernels, false);
+        let mut found = on_grid(&kernels, 0);
         for rewrite in rewrites {
             if found.is_err() && rewrite_each(&mut kernels, rewrite) {
-                found = on_grid(&kernels, false);
+                found = on_grid(&kernels, 0);
             }
         }
-        // A rank cannot tell which cells of another's it would look up.
         let is_indirect =
             |it: &Cow<Specialised>| it.accesses.iter().any(|it| !it.spread.is_empty());
-        if found.is_err() && ranks == 1 && kernels.iter().any(is_indirect) {
-            found = on_grid(&kernels, true);
+        if found.is_err() && kernels.iter().any(is_indirect) {
+            found = on_grid(&kernels, if ranks == 1 { u64::MAX } else { MAX_HELD_WHOLE });
         }
         let (grid, stages) = found?;
         let (launches, stages) =

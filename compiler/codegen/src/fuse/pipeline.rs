@@ -3,6 +3,8 @@
 //! A plane is a field as it is after some stage. On the stage's domain it is the stage's value.
 //! Elsewhere it is still the *same field's* earlier plane, so each buffer keeps its own border.
 
+use std::collections::BTreeSet;
+
 use halocline_ir::{Expr, Ty, Value};
 
 use super::graph::{Gather, Graph, Node, NodeId};
@@ -447,6 +449,9 @@ impl Pipeline {
     }
 
     fn find_inputs_and_core(&mut self) {
+        let base = |(_, node): (_, &Node)| if let Node::Base(it) = node { Some(*it) } else { None };
+        self.signature.scattered =
+            BTreeSet::from_iter(self.leaves().filter_map(base)).into_iter().collect();
         let gathered = self.leaves().filter_map(|(_, node)| match node {
             Node::Gather(Gather { buffer, .. }) | Node::Base(buffer) => Some(*buffer),
             _ => None,

@@ -148,11 +148,14 @@ pub(super) fn check(taps: &[(usize, Tapped)], sizes: &[u64], ranks: usize) -> Re
 }
 
 fn first_that_meets(all: &[Access]) -> Option<&Access> {
-    let meets = |a: &Access, b: &Access| {
-        let [first, second] = [a, b].map(Access::hull);
-        first.start < second.end && second.start < first.end && may_overlap(a, b)
-    };
-    (0..all.len()).find(|&at| all[..at].iter().any(|it| meets(it, &all[at]))).map(|at| &all[at])
+    // A deep pass over a list of receivers has hundreds, and this is asked before each.
+    let mut sorted = Vec::from_iter(all.iter().map(|it| (it.buffer, it.hull(), it)));
+    sorted.sort_by_key(|it| (it.0, it.1.start));
+    sorted.iter().enumerate().find_map(|(at, (buffer, hull, access))| {
+        let mut near =
+            sorted[at + 1..].iter().take_while(|it| it.0 == *buffer && it.1.start < hull.end);
+        near.find(|it| may_overlap(access, it.2)).map(|it| it.2)
+    })
 }
 
 impl Signature {

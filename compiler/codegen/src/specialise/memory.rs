@@ -13,6 +13,8 @@ use crate::code::lt;
 const MAX_TABLE_CELLS: usize = 128;
 /// Of a table of neighbours: the interior, and clamped cells as far as a reach of 4.
 const MAX_RUNS: usize = 5;
+/// A kernel with so few iterations may have a place of its own for each, as a list of sources does.
+pub const MAX_LISTED: i64 = 32;
 
 /// Where an address points.
 #[derive(Clone, Copy)]
@@ -131,18 +133,23 @@ impl<'a> Run<'a> {
             Some(TableCell { buffer, offset: bytes.try_into().ok()?, ty }.read(table)?.as_i64())
         };
         let middle = all[axis].start.midpoint(all[axis].end);
-        let slope = entry(middle)?.wrapping_sub(entry(middle - 1)?);
-        let mut runs: Pieces = Vec::new();
-        for at in all[axis].clone() {
-            let constant = entry(at)?.wrapping_sub(slope.wrapping_mul(at));
-            if runs.last().is_none_or(|run| run.1.constant != constant) {
-                (runs.len() < MAX_RUNS).then_some(())?;
-                let mut part = all.clone();
-                part[axis].start = at;
-                runs.push((part, Affine::of(index).times(slope).shifted(constant)));
+        let runs_with = |slope: i64, most: usize| {
+            let mut runs: Pieces = Vec::new();
+            for at in all[axis].clone() {
+                let constant = entry(at)?.wrapping_sub(slope.wrapping_mul(at));
+                if runs.last().is_none_or(|run| run.1.constant != constant) {
+                    (runs.len() < most).then_some(())?;
+                    let mut part = all.clone();
+                    part[axis].start = at;
+                    runs.push((part, Affine::of(index).times(slope).shifted(constant)));
+                }
+                runs.last_mut()?.0[axis].end = at + 1;
             }
-            runs.last_mut()?.0[axis].end = at + 1;
-        }
+            Some(runs)
+        };
+        let is_list = matches!(&all[..], [only] if only.end <= MAX_LISTED);
+        let runs = runs_with(entry(middle)?.wrapping_sub(entry(middle - 1)?), MAX_RUNS)
+            .or_else(|| is_list.then(|| runs_with(0, usize::MAX))?)?;
         let position = self.frame.read(index);
         let mut value = self.operand(&Sym::Int(ty, runs.last()?.1.clone()));
         for (part, form) in runs.iter().rev().skip(1) {

@@ -25,6 +25,7 @@ use halocline_ir::{Bounds, Expr, Kernel, Stmt, Ty, Value, VarId, walk};
 pub use affine::{Affine, IndexBox, around, coalesce, contains, hull, intersect, shifted, volume};
 use control::Unrolling;
 pub use facts::Facts;
+pub(crate) use memory::MAX_LISTED;
 pub use roles::{Role, roles};
 pub(crate) use tidy::drop_dead_code;
 pub(crate) use widen::{copy_into, inputs, widen};

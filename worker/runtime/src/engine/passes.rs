@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use halocline_codegen::Machine;
-use halocline_codegen::access::Access;
+use halocline_codegen::access::{Access, Spread};
 use halocline_codegen::fuse::{
     Capacity, Footprint, Form, Fused, GRAIN, Nest, Signature, Tapped, Tile, Tiles, Tiling,
     pass_words,
 };
 use halocline_codegen::gpu::Geometry;
 use halocline_codegen::specialise::{IndexBox, intersect, shifted};
-use halocline_ir::Span;
+use halocline_ir::{Span, Ty};
 use halocline_plan::{Reach, Takers, Tap, Work};
 use rustc_hash::FxHashMap;
 
@@ -56,12 +56,12 @@ struct Outline {
 
 impl Outline {
     fn of(Fused { signature, form, .. }: &Fused) -> Outline {
-        let Signature { inputs, outputs, in_place, taps, .. } = signature;
+        let Signature { inputs, outputs, in_place, scattered, taps, .. } = signature;
+        let is_tapped = |input| taps.iter().any(|tap| tap.1.cells.buffer == Some(input));
         let (mut outline, mut numbers) = (Outline::default(), Vec::new());
         for (place, &input) in inputs.iter().enumerate() {
             numbers.push(outline.buffers.len());
-            let is_tapped = taps.iter().any(|tap| tap.1.cells.buffer == Some(input));
-            outline.buffers.extend((!is_tapped).then_some(place));
+            outline.buffers.extend((!is_tapped(input)).then_some(place));
         }
         for (place, output) in (inputs.len()..).zip(outputs) {
             let input = inputs.iter().position(|input| input == output && in_place.contains(input));
@@ -95,6 +95,12 @@ impl Outline {
                 .accesses
                 .push(counted_from(origin, access(footprint, numbers[footprint.buffer])));
             outline.reaches.push(Reach { offsets: footprint.reach, periods });
+        }
+        for (place, &input) in inputs.iter().enumerate() {
+            if scattered.contains(&input) && !is_tapped(input) {
+                outline.accesses.push(any_cell(numbers[place], &outline.extents));
+                outline.reaches.push(Reach::default());
+            }
         }
         for (_, Tapped { cells, .. }) in taps {
             let place = inputs.iter().position(|&input| cells.buffer == Some(input));
@@ -313,6 +319,14 @@ fn access(footprint: &Footprint, buffer: usize) -> Access {
         spread: Vec::new(),
         at: Span::default(),
     }
+}
+
+/// A read that each iteration may make anywhere in a buffer.
+fn any_cell(buffer: usize, extents: &[i64]) -> Access {
+    let cells = extents.iter().map(|&extent| 0..extent).collect();
+    let (strides, reach) = Default::default();
+    let first = Footprint { buffer, writes: false, ty: Ty::U8, offset: 0, strides, cells, reach };
+    Access { spread: vec![Spread::over(1, &(0..i64::MAX))], ..access(&first, buffer) }
 }
 
 /// An access by the cells of the grid, as one by the planner's iterations.

@@ -8,6 +8,7 @@ mod colours;
 mod components;
 mod flat;
 mod forwards;
+mod listed;
 
 use std::collections::HashMap;
 
@@ -18,6 +19,7 @@ pub use colours::{over_all_cells, over_fine_cells};
 pub use components::{grid_strides, over_one_component, without_components};
 pub use flat::in_rows;
 pub use forwards::forwards;
+pub use listed::{has_few_places, place_by_place};
 
 /// The variables of a specialised body that follow from those that are `given`.
 fn values(body: &[Stmt], given: &[(VarId, Value)]) -> HashMap<VarId, Value> {
