@@ -113,10 +113,9 @@ pub fn why_in_order(verdict: &Verdict, is_inside_axis: bool, frame: &Frame) -> S
             frame.name(var)
         ),
         (_, _, Some(total)) if is_inside_axis => {
-            format!(
-                "it reduces into `{}` within one iteration of an outer loop",
-                frame.name(total.var)
-            )
+            let name = frame.name(total.var);
+            let total = if name.is_empty() { "a total".into() } else { format!("`{name}`") };
+            format!("it reduces into {total} within one iteration of an outer loop")
         }
         _ if is_inside_axis => {
             "it shares values with the rest of the outer loop's iteration".into()

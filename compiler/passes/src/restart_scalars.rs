@@ -106,22 +106,23 @@ fn is_own(counted: &For, var: VarId, frame: &Frame) -> bool {
     );
     let (sets, first) = (uses.iter().take_while(|it| it.is_fresh).count(), &uses[0]);
     let (setters, rest) = uses.split_at(sets);
-    let per_iteration = following_index(counted);
-    let is_uniform = |it: &Use| {
+    let is_uniform = |it: &Use, heeds_counts| {
+        let per_iteration = following_index(counted, heeds_counts);
         it.guards
             .iter()
             .all(|(cond, _)| !cond.reads_memory() && flow::reads(cond).is_disjoint(&per_iteration))
     };
 
     // `if (k > 1) flux = …last…; last = …` in a column, or `if (k == 1) last = 0` before it.
+    // The columns may differ in length, as an ocean's do.
     let is_of_inner_loop = first.in_loop.is_some()
         && uses.iter().all(|it| it.in_loop == first.in_loop)
         && !first.guards.is_empty()
-        && is_uniform(first)
+        && (is_named || is_uniform(first, false))
         && uses.iter().any(|it| it.is_fresh);
     // The arms of an `else if` chain or a `switch` that has no default, or a mode that is fixed.
     let is_chosen =
-        sets > 1 || sets == 1 && is_uniform(first) && rest.iter().all(|it| !it.is_fresh);
+        sets > 1 || sets == 1 && is_uniform(first, true) && rest.iter().all(|it| !it.is_fresh);
     // `if (c) w = …; …; if (c) … = w`
     let is_covered = |read: &Use| {
         let holds_there = |(cond, value): &(&Expr, bool)| {
@@ -155,7 +156,8 @@ fn lacks_only_defaults(body: &[Stmt], var: VarId, frame: &Frame) -> bool {
 }
 
 /// The variables whose values may differ between two iterations of the loop, or of a marked one in it.
-fn following_index(counted: &For) -> flow::Vars {
+/// Unless it `heeds_counts`, it compares the same trip of each inner loop.
+fn following_index(counted: &For, heeds_counts: bool) -> flow::Vars {
     let (mut varying, mut steered) = (flow::carried(&counted.body), flow::Vars::new());
     let marked = flow::loops(&counted.body)
         .into_iter()
@@ -164,7 +166,8 @@ fn following_index(counted: &For) -> flow::Vars {
     loop {
         walk(&counted.body, &mut |stmt| {
             let varies = |it: &&Expr| it.reads_memory() || !flow::reads(it).is_disjoint(&varying);
-            if stmt.exprs().iter().any(varies) {
+            let steers = heeds_counts || !matches!(stmt, Stmt::For(_));
+            if steers && stmt.exprs().iter().any(varies) {
                 steered.extend(flow::assigned(from_ref(stmt)));
             }
         });

@@ -5,6 +5,19 @@ enum { LONG = 1500, MANY = 1 << 14 };
 
 static double factors[LONG], wide[6][LONG], cube[150][5][7], sums[5][7], out[MANY];
 
+#pragma omp declare target
+static void reverse(int count, double *row)
+{
+    double copy[count];
+#pragma omp parallel for
+    for (int k = 0; k < count; k++) // says in parallel
+        copy[k] = row[count - 1 - k];
+#pragma omp parallel for
+    for (int k = 0; k < count; k++) // says in parallel
+        row[k] += 2 * copy[k];
+}
+#pragma omp end declare target
+
 int main(int count, char **words)
 {
     int length = LONG - count;
@@ -58,6 +71,54 @@ int main(int count, char **words)
             negative += total > 65;
         }
     SHOW(sums);
+
+    /* Private arrays move to device memory, whichever loop of the nest has them. */
+    double line[150];
+#pragma acc parallel loop gang collapse(2) private(line)
+    for (int j = 1; j < 5; j++)
+        for (int i = 0; i < 7 - count; i += 2) {
+#pragma acc loop vector
+            for (int k = 0; k < 150; k++) // says in parallel
+                line[k] = cube[k][j][i] * j;
+#pragma acc loop vector
+            for (int k = 1; k < 150; k++) // says in parallel
+                cube[k][j][i] = line[k] - line[k - 1];
+        }
+#pragma acc parallel loop gang
+    for (int j = 0; j < 5; j++) {
+#pragma acc loop worker private(line)
+        for (int i = 0; i < 7; i++) {
+#pragma acc loop vector
+            for (int k = 0; k < 150; k++) // says in parallel
+                line[k] = cube[k][j][i] + i;
+#pragma acc loop vector
+            for (int k = 0; k < 150; k++) // says in parallel
+                cube[k][j][i] = line[149 - k];
+        }
+        out[j] = j;
+    }
+#pragma omp target teams distribute map(wide)
+    for (int j = 0; j < 3; j++)
+        reverse(length, wide[j]);
+    SHOW(cube);
+
+    /* A scalar passes down columns of different lengths. */
+    double above;
+#pragma acc parallel loop
+    for (int i = 0; i < N; i++) // says in parallel
+        for (int j = 0; j < order[i] % M; j++) {
+            if (j > 0)
+                b[j][i] = a[j][i] - above;
+            above = a[j][i];
+        }
+#pragma acc parallel loop private(above)
+    for (int i = 0; i < N; i++) // says in parallel
+        for (int j = order[i] % 5; j < M; j++) {
+            if (j > order[i] % 5)
+                c[j][i] = a[j][i] + above;
+            above = a[j][i];
+        }
+    SHOW(b), SHOW(c);
 
     /* The rows differ in how often they repeat it, so the host cannot do that for them. */
 #pragma acc parallel loop gang

@@ -1,6 +1,5 @@
 //! Loops, and what directives say of their schedule.
 
-use halocline_directives::Dialect;
 use halocline_ir::{self as ir, Diagnostic, For, LoopInfo, Privates, Schedule, Severity, Ty};
 
 use super::counted::{Parts, recognise};
@@ -63,15 +62,7 @@ impl<'a> Lowerer<'a> {
         } else {
             Schedule::Auto
         };
-        let schedule = match looping.schedule.unwrap_or(promised) {
-            // OpenMP shares a routine's loop among the threads of whichever region calls it.
-            Schedule::Independent
-                if self.region.is_none() && directive.dialect == Dialect::OpenMp =>
-            {
-                Schedule::Auto
-            }
-            schedule => schedule,
-        };
+        let schedule = looping.schedule.unwrap_or(promised);
         let mut nest = vec![outermost.id];
         for found in 1..depth {
             let Some((stmt, inner)) = inner_loop(&repeated.body) else {

@@ -9,9 +9,10 @@
 //! Each pays only for some sizes, so the host chooses when it knows them.
 
 use halocline_ir::{
-    BinOp, CmpOp, Expr, For, HostOp, LoopInfo, ReduceOp, Reduction, Schedule, Stmt, Ty,
+    BinOp, CmpOp, Expr, For, HostOp, LocalId, LoopInfo, ReduceOp, Reduction, Schedule, Stmt, Ty,
 };
 
+use super::lanes::within;
 use super::nest::{Plan, Planner, resolve};
 use super::phases::Phased;
 use super::workspace::padded;
@@ -65,8 +66,10 @@ impl Splitter<'_> {
         // The first way whose condition holds runs.
         let (mut choices, mut last) = (Vec::new(), None);
         for (cond, scratch, better) in ways.into_iter().flatten().filter(|it| !fails(&it.0)) {
-            for local in top.info.privates.locals.iter().filter(|_| !scratch.is_empty()) {
-                let name = &self.frame.locals[local.index()].name;
+            for stmt in &scratch {
+                let Stmt::Host(op) = stmt else { continue };
+                let HostOp::Scratch { pointer, .. } = **op else { continue };
+                let name = self.frame.name(pointer);
                 let text = format!(
                     "each iteration has its `{name}` in device memory, so that its inner loops are parallel too"
                 );
@@ -110,27 +113,72 @@ impl Splitter<'_> {
 
     /// Gives when it pays, the allocations, and the loop that uses them.
     fn with_arrays_spread(&mut self, top: &For) -> Option<(Expr, Vec<Stmt>, For)> {
-        let mut wider = top.clone();
-        let (locals, count) = (std::mem::take(&mut wider.info.privates.locals), &top.count);
-        let (mut scratch, mut total) = (Vec::new(), Expr::i64(0));
-        for id in locals {
+        let (mut wider, mut all) = (top.clone(), Vec::new());
+        let varying = &flow::assigned(&top.body) | &Vars::from([top.index]);
+        let count = within(top.count.clone(), ENOUGH_THREADS);
+        let owners = Owners { count, number: self.frame.read(top.index) };
+        self.take_locals(&mut wider, (&[], &varying), owners, &mut all);
+
+        let (mut scratch, mut total, mut most) = (Vec::new(), Expr::i64(0), Expr::i64(0));
+        for (id, Owners { count, number }) in all {
             let local = self.frame.locals[id.index()].clone();
             let (pointer, each) = (self.frame.new_var(local.name, Ty::Ptr), padded(&local.bytes));
-            let own = self.frame.read(pointer).offset(self.frame.read(top.index) * each.clone());
+            let own = self.frame.read(pointer).offset(number * each.clone());
             flow::rewrite_exprs(&mut wider.body, &mut |node| {
                 if *node == Expr::Local(id) {
                     *node = own.clone();
                 }
             });
-            let bytes = each * count.clone().binary(BinOp::Max, Expr::i64(1));
-            total = total + bytes.clone();
+            let bytes = each * count.clone();
+            (total, most) = (total + bytes.clone(), most.binary(BinOp::Max, count));
             scratch.push(Stmt::host(HostOp::Scratch { pointer, bytes, at: top.info.at.clone() }));
         }
-        let pays = count.clone().compare(CmpOp::Lt, Expr::i64(ENOUGH_THREADS))
+        let pays = most.compare(CmpOp::Lt, Expr::i64(ENOUGH_THREADS))
             & total.compare(CmpOp::Le, Expr::i64(MOST_BYTES));
-        let is_promised = top.info.schedule == Schedule::Independent;
-        (is_promised && !scratch.is_empty()).then_some((pays, scratch, wider))
+        (!scratch.is_empty()).then_some((pays, scratch, wider))
     }
+
+    /// Takes the private arrays from the outermost marked loops that have some, and other marked
+    /// loops inside. `before` has run before `level`, and the host knows none of `varying`.
+    fn take_locals(
+        &self,
+        level: &mut For,
+        (before, varying): (&[Stmt], &Vars),
+        owners: Owners,
+        all: &mut Vec<(LocalId, Owners)>,
+    ) {
+        if level.info.schedule != Schedule::Independent || self.marked_loops(&level.body).is_empty()
+        {
+            return;
+        }
+        let locals = std::mem::take(&mut level.info.privates.locals);
+        if !locals.is_empty() {
+            return all.extend(locals.into_iter().map(|id| (id, owners.clone())));
+        }
+        let is_known = |it: &Expr| !it.may_trap() && flow::reads(it).is_disjoint(varying);
+        for place in 0..level.body.len() {
+            let (earlier, [Stmt::For(inner), ..]) = level.body.split_at_mut(place) else {
+                continue;
+            };
+            let before = [before, earlier].concat();
+            let Some(own) = resolve(&before, inner.count.clone()).filter(is_known) else {
+                continue;
+            };
+            let count = owners.count.clone() * within(own.clone(), ENOUGH_THREADS);
+            let number = owners.number.clone() * own + self.frame.read(inner.index);
+            let owners = Owners { count: within(count, ENOUGH_THREADS), number };
+            self.take_locals(inner, (&before, varying), owners, all);
+        }
+    }
+}
+
+/// The iterations that each have a private array of their own.
+#[derive(Clone)]
+struct Owners {
+    /// At least one, and too many to pay if it has been clipped.
+    count: Expr,
+    /// That of the iteration in hand.
+    number: Expr,
 }
 
 enum Better {

@@ -74,6 +74,6 @@ fn deal_nest(nest: &mut Nest, ragged: &Vars, frame: &mut Frame) -> Option<Expr> 
     Some(pays)
 }
 
-fn within(count: Expr, most: i64) -> Expr {
+pub fn within(count: Expr, most: i64) -> Expr {
     count.binary(BinOp::Max, Expr::i64(1)).binary(BinOp::Min, Expr::i64(most))
 }
