@@ -105,6 +105,7 @@ program control
     steps(j) = steps(j) * 10 + i
 10  if (trim(scheme) /= 'upwind' .or. j > 50) steps(j) = 0
     steps(j) = steps(j) + len_trim(scheme) * index(scheme, 'wind') + len(scheme(2:4)) * iachar(scheme(1:1))
+    if (scheme(1:2) // 'hill' == 'uphill') steps(j) = steps(j) + len(trim(scheme) // '!')
     if (j < 0) error stop 'a negative row'
   end do rows
   print *, b, steps

@@ -18,6 +18,9 @@ impl<'a> Lowerer<'a> {
         let is_literal = |it: &Expr| matches!(it.kind, ExprKind::Number(_, None));
         match &text.kind {
             ExprKind::Text => return Some(program.text(text.at).into()),
+            ExprKind::Binary(Operator::Concatenate, a, b) => {
+                return Some(format!("({}//{})", self.hosts_text(a)?, self.hosts_text(b)?));
+            }
             ExprKind::Apply(base, args) => {
                 return match (base.name(), &args[..]) {
                     (_, [range @ Expr { kind: ExprKind::Range(_), .. }])

@@ -119,7 +119,9 @@ impl<'a> Lowerer<'a> {
             BaseType::DoubleComplex => (Type::Complex(Ty::F32), defaults.double()),
             BaseType::Derived(name) | BaseType::Class(name) => return self.record(name, used_at),
             BaseType::Character => {
-                return Err(self.unsupported(used_at, "characters on the device"));
+                let help = "a region may compare texts, and pass on those that the host knows; \
+                            for one that an iteration picks, pass its number";
+                return Err(self.unsupported(used_at, "characters on the device").help(help));
             }
             BaseType::Procedure => {
                 return Err(self.unsupported(used_at, "a procedure pointer on the device"));
