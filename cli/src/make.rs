@@ -32,7 +32,9 @@ pub fn quoted(word: &str) -> Result<String> {
 /// goes to CMake. With `in_copy`, the current folder stays as it is.
 pub fn build(makefile: &Path, flags: &[String], in_copy: bool) -> Result<Bundle> {
     let scratch = tempfile::Builder::new().prefix("halocline-").tempdir()?;
-    let [commands, linked, copy] = ["bin", "linked", "copy"].map(|name| scratch.path().join(name));
+    // The dashboard knows the name of the copy, and takes it off the paths in the report.
+    let [commands, linked, copy] =
+        ["bin", "linked", "submitted"].map(|name| scratch.path().join(name));
     fs::create_dir(&commands)?;
     fs::write(&linked, "")?;
     let mut makefile = std::path::absolute(makefile)?;

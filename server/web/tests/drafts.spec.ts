@@ -104,7 +104,7 @@ test("a dropped folder is built by its CMakeLists.txt", async ({ page, service }
   await drop(page, folder);
   await expect(tabs(page)).toHaveText(["CMakeLists.txt", "size.h.in", "src/main.c", "src/unused.c"]);
   await tabs(page).filter({ hasText: "src/main.c" }).click();
-  await expect(page.locator(".cm-content")).toContainText("runs in parallel");
+  await expect(page.locator(".cm-line", { hasText: "sum += i" }).getByText("PTX")).toBeVisible();
   const id = await run(page);
   expect(await (await service.api(`jobs/${id}/stdout`)).text()).toBe("45\n");
 });

@@ -28,8 +28,12 @@ export interface Findings {
   ptx: string;
 }
 
+/** `halocline build --in-copy` builds a project in such a folder, and CMake gives the compiler whole paths. */
+const COPY = /^\/.*\/halocline-\w+\/submitted\//;
+
 /** The compiler names a file by the path that reached it. */
-function submittedName(path: string): string {
+function submittedName(given: string): string {
+  const path = given.replace(COPY, "");
   return decodeURIComponent(
     new URL(path.split("/").map(encodeURIComponent).join("/"), "file:///job/").pathname,
   ).replace(/^\/job\//, "");
