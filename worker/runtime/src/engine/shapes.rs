@@ -21,6 +21,8 @@ use crate::command::{Arg, Few, Launch};
 const MAX_REMEMBERED: usize = 4096;
 /// A kernel with more shapes than this probably never repeats one.
 const FEW_SHAPES: usize = 16;
+/// Any other shape must have come so often before a group is built around it.
+const RECURRING: u8 = 4;
 /// One with more than this shares code among them. A multigrid solver has two for each level.
 pub const MANY_SHAPES: usize = 32;
 
@@ -124,7 +126,8 @@ impl Shapes {
         if !shape.is_traced {
             return Some("it follows a pointer that is not one of its arrays");
         }
-        let recurs = shape.launches.load(Ordering::Relaxed) > 1 || self.is_one_of_few(shape);
+        let recurs =
+            shape.launches.load(Ordering::Relaxed) >= RECURRING || self.is_one_of_few(shape);
         (shape.is_ranging || !recurs)
             .then_some("its bounds or subscripts keep changing from launch to launch")
     }
