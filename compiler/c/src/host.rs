@@ -78,6 +78,8 @@ pub struct Edits {
     changes: Vec<(Range<usize>, String)>,
     /// By the start and end of the probe.
     directives: BTreeMap<(usize, usize), Replacement>,
+    /// By the start and end of the name.
+    device_addresses: BTreeMap<(usize, usize), String>,
     appended: String,
     pub getters: String,
 }
@@ -85,6 +87,11 @@ pub struct Edits {
 impl Edits {
     pub fn replace(&mut self, range: Range<usize>, text: String) {
         self.changes.push((range, text));
+    }
+
+    /// Puts a device address in the place of an array's name. An inner directive's replaces an outer's.
+    pub fn show(&mut self, name: &Range<usize>, address: String) {
+        self.device_addresses.insert((name.start, name.end), address);
     }
 
     /// Says whether this is the directive's first instance.
@@ -145,6 +152,8 @@ impl Edits {
     pub fn apply(mut self, text: &[u8], is_cxx: bool, module: &str) -> Vec<u8> {
         self.changes
             .extend(self.directives.iter().map(|(probe, it)| (probe.0..probe.1, it.text())));
+        self.changes
+            .extend(self.device_addresses.into_iter().map(|(name, it)| (name.0..name.1, it)));
         self.changes.sort_by_key(|(range, _)| (range.start, range.end));
         let prelude =
             if is_cxx { format!("extern \"C\" {{\n{PRELUDE}}}\n") } else { PRELUDE.into() };

@@ -27,6 +27,10 @@ pub struct Site<'a> {
     pub enclosing: &'a [&'a Placed],
 }
 
+fn region_name(pragma: &Pragma) -> String {
+    format!("__hc_region{}", pragma.line)
+}
+
 impl<'a> Site<'a> {
     fn pragma(&self) -> &'a Pragma {
         &self.cx.pragmas[self.placed.pragma]
@@ -54,8 +58,8 @@ impl<'a> Site<'a> {
                     Vec::new(),
                     output,
                 );
-                region = Some((self.region_name(), lowerer.captures.len() + 1));
-                host::scoped(&self.region_name(), enter, exit, &words(&lowerer))
+                region = Some((region_name(self.pragma()), lowerer.captures.len() + 1));
+                host::scoped(&region_name(self.pragma()), enter, exit, &words(&lowerer))
             }
             _ if let Some(queue) = &directive.default_queue => {
                 format!("{{__hc_acc_set_queue({});}}", pragma.text(queue))
@@ -98,10 +102,6 @@ impl<'a> Site<'a> {
         vec![ir::Stmt::host(HostOp::Async { queue: lowerer.frame.read(var) })]
     }
 
-    fn region_name(&self) -> String {
-        format!("__hc_region{}", self.pragma().line)
-    }
-
     /// A C expression for whether the directive takes effect.
     fn condition(&self) -> String {
         let pragma = self.pragma();
@@ -134,10 +134,15 @@ impl<'a> Site<'a> {
                 Type::Pointer(_) => name.to_string(),
                 _ => format!("&({name})"),
             };
-            let chosen = format!(
-                "({}->__u?(__typeof__({address}))__hc_device({address}):({address}))",
-                self.region_name()
-            );
+            // A directive around this one may name the same array, as when both dialects are written.
+            let around = self.enclosing.iter().map(|placed| &self.cx.pragmas[placed.pragma]);
+            let shows_it = |it: &&Pragma| {
+                it.directive.use_device.iter().any(|other| it.text(&other.base) == name)
+            };
+            let tests = around.filter(shows_it).chain([pragma]).map(|it| region_name(it) + "->__u");
+            let is_shown = Vec::from_iter(tests).join("||");
+            let chosen =
+                format!("({is_shown}?(__typeof__({address}))__hc_device({address}):({address}))");
             let shown = if operand.ty.is_pointer() { chosen } else { format!("(*{chosen})") };
             let mut pending = vec![Node::Stmt(body)];
             while let Some(node) = pending.pop() {
@@ -153,7 +158,7 @@ impl<'a> Site<'a> {
                             && squeezed(&source.code(&expr.range)).trim_matches(['(', ')'])
                                 == squeezed(name) =>
                     {
-                        output.edits.replace(expr.range.clone(), shown.clone());
+                        output.edits.show(&expr.range, shown.clone());
                     }
                     _ => pending.extend(node.children()),
                 }
