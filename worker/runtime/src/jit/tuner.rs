@@ -199,11 +199,12 @@ impl Tuner {
                 || entry.has_lost
                 || entry.build.as_ref().is_some_and(|build| matches!(build.get(), Some(Err(_))))
         };
-        // One that is far slower than the level below must not run for long before that is known.
+        // One that is far slower than the level below must not run for long before both times are known.
         let is_unknown = |entry: &Candidate| entry.started > 0 && entry.times.is_empty();
         let is_in_doubt =
             self.rival.is_some() && self.best().is_some_and(|it| is_unknown(&self.candidates[it]));
         self.watched().is_some_and(|it| it.started > it.times.len())
+            || (self.patience == Patience::Watchful && self.lacks_rival())
             || (!self.has_chosen() && (is_in_doubt || self.candidates.iter().all(is_over)))
     }
 
@@ -325,10 +326,7 @@ impl Tuner {
         let is_built =
             |&it: &usize| self.candidates[it].build.as_ref().is_some_and(|it| it.get().is_some());
         let candidate = self.best().filter(is_built).or(self.remaining.clone().next())?;
-        let time = Some(self.candidates[candidate].time()).filter(|time| time.is_finite());
-        if !self.has_chosen()
-            && time.zip(self.rival).is_some_and(|(own, rival)| own > CLEARLY_SLOWER * rival)
-        {
+        if self.is_clearly_slower(candidate) {
             return None;
         }
         Some(Pick {
@@ -336,6 +334,18 @@ impl Tuner {
             code: self.candidates[candidate].build.as_ref()?.get()?.ok()?.clone(),
             trial: false,
         })
+    }
+
+    /// Whether the level below is well ahead of all that has been timed so far.
+    pub fn is_losing(&self) -> bool {
+        self.best().is_some_and(|it| self.is_clearly_slower(it))
+    }
+
+    fn is_clearly_slower(&self, candidate: usize) -> bool {
+        let own = self.candidates[candidate].time();
+        !self.has_chosen()
+            && own.is_finite()
+            && self.rival.is_some_and(|rival| own > CLEARLY_SLOWER * rival)
     }
 
     fn best(&self) -> Option<usize> {
@@ -430,6 +440,25 @@ mod tests {
     #[test]
     fn slow_code_ends_the_patience_after_two_launches() {
         assert!(after([0.08, 0.078]).has_outlasted_patience());
+    }
+
+    #[test]
+    fn watched_code_waits_for_the_time_of_the_level_below() {
+        let mut tuner = after([0.08, 0.078]);
+        tuner.phase = Phase::Tuning;
+        assert!(tuner.awaits_times());
+        tuner.compare_with(Some(1e-11));
+        assert!(!tuner.awaits_times());
+    }
+
+    #[test]
+    fn code_is_losing_until_one_candidate_keeps_up() {
+        let mut tuner = after([0.08, 0.078]);
+        assert!(!tuner.is_losing());
+        tuner.compare_with(Some(1e-11));
+        assert!(tuner.is_losing());
+        tuner.record(1, 1e-11, 1e9);
+        assert!(!tuner.is_losing());
     }
 
     #[test]

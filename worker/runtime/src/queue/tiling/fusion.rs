@@ -288,6 +288,11 @@ impl Fusion {
 
     /// The code for a pass of `cells` cell updates, if it is ready.
     pub fn pick(&mut self, cx: &mut Context, goal: Goal, cells: u64) -> Result<Option<Ready>> {
+        // The shorter passes are not timed against the launches, so the deep pass speaks for them.
+        let is_losing = |deep: &Choice| deep.tuner.lock().expect("no holder panics").is_losing();
+        if goal != Goal::Deep && self.choices.get(&Goal::Deep).is_some_and(is_losing) {
+            return Ok(None);
+        }
         let is_ready = self.is_ready(cx, goal, cells)?;
         cx.engine.profile.wait_for_trials(&self.choices[&goal].tuner)?;
         let pick =
