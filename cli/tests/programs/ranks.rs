@@ -138,7 +138,12 @@ fn pages_may_have_64_kib() {
     let source = std::fs::read_to_string(repository().join("tests/coherence/large_pages.c"));
     let folder = library("pages.so", &source.unwrap());
     let path = folder.path().join("pages.so");
-    let environment = [("LD_PRELOAD", path.to_str().unwrap()), ("UCX_MEM_EVENTS", "no")];
+    // UCX's mapped files count on the kernel to back a whole page, which only a real one does.
+    let environment = [
+        ("LD_PRELOAD", path.to_str().unwrap()),
+        ("UCX_MEM_EVENTS", "no"),
+        ("UCX_TLS", "self,sysv"),
+    ];
     let asking = Program::from_source(
         "#include <stdio.h>\n#include <unistd.h>\nint main(void) { printf(\"%d\", getpagesize()); }",
     );
