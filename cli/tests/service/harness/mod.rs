@@ -21,11 +21,13 @@ pub const GATED: &str = include_str!("gated.c");
 /// Goes on from `restart.txt`, and saves on a signal.
 pub const RESTARTS: &str = include_str!("restarts.c");
 
+/// It only keeps a broken test from hanging.
+const PATIENCE: Duration = Duration::from_secs(240);
+
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// The deadline only keeps a broken test from hanging.
 #[track_caller]
 pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
@@ -33,7 +35,7 @@ pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = probe() {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(240), "gave up waiting for {what}");
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
         std::thread::sleep(
             (start.elapsed() / 20).clamp(Duration::from_millis(2), Duration::from_millis(50)),
         );

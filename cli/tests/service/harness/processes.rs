@@ -4,13 +4,19 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 #[track_caller]
 pub fn stdout_of(command: &mut Command) -> String {
-    let Output { status, stdout, stderr } = command.output().unwrap();
+    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let (done, result) = mpsc::channel();
+    std::thread::spawn(move || done.send(child.and_then(Child::wait_with_output)).ok());
+    let output = result.recv_timeout(super::PATIENCE);
+    let Output { status, stdout, stderr } =
+        output.unwrap_or_else(|_| panic!("{command:?} hangs")).unwrap();
     let stdout = String::from_utf8_lossy(&stdout).into_owned();
     assert!(
         status.success(),
