@@ -84,6 +84,12 @@ fn stdpar_with_separate_memory_leaves_the_copies_to_the_program() {
     }
 }
 
+#[test]
+fn an_output_in_a_file_keeps_the_cells_that_are_on_the_disk_alone() {
+    let (program, expected) = built(include_str!("../../../tests/launches/mapped_output.c"));
+    assert_eq!(program.fault(cpu(1, 0), &expected), None);
+}
+
 /// From the second turn on, the data clause looks through the array before the host is done with it.
 #[test]
 fn a_survey_of_an_output_misses_no_later_write() {

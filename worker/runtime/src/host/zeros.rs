@@ -17,8 +17,8 @@ use super::Host;
 use super::copies::host_bytes;
 use super::kept::length;
 use crate::command::Origin;
-use crate::process::blocks;
-use crate::process::guards::{self, Need, PAGE, common, pages_of};
+use crate::process::guards::{self, Need, PAGE, common};
+use crate::process::{blank, blocks};
 
 /// What one thread looks at in one go.
 const PIECE: u64 = 1 << 18;
@@ -39,20 +39,12 @@ fn subject(Origin { name, at }: &Origin) -> String {
     format!("survey {name} at {at}")
 }
 
-/// Those of these bytes whose pages the program has ever touched. It need not have memory for the
-/// others, and reading them would make it.
-fn touched(bytes: &Range<u64>) -> Vec<Range<u64>> {
-    let pages = pages_of(bytes);
-    let mut states = vec![0u8; (length(&pages) / *PAGE) as usize];
-    // SAFETY: there is a byte for each page.
-    unsafe { libc::mincore(pages.start as *mut _, length(&pages) as usize, states.as_mut_ptr()) };
-    let mut end = pages.start;
-    let runs = states.chunk_by(|a, b| a & 1 == b & 1).filter_map(|run| {
-        let start = end;
-        end += run.len() as u64 * *PAGE;
-        (run[0] & 1 != 0).then(|| common(&(start..end), bytes))
-    });
-    runs.collect()
+/// Leaves the blank pages out of these bytes, if there are enough bytes to repay the asking.
+fn touched(mut bytes: RangeSet<u64>) -> RangeSet<u64> {
+    if bytes.iter().map(length).sum::<u64>() >= PIECE {
+        blank::among(&bytes).into_iter().for_each(|pages| bytes.remove(pages));
+    }
+    bytes
 }
 
 /// Leaves out of these runs, which the host may read, most of what is zero.
@@ -96,7 +88,7 @@ impl Host {
         guards::watch(&pages);
         // A message may be on its way into some of them.
         let mut values = RangeSet::from_iter(guards::unbarred(&pages, Need::Write));
-        values.extend(with_values(touched(&pages).into_iter()));
+        values.extend(with_values(touched(RangeSet::from_iter([pages.clone()])).into_iter()));
         self.surveys.watched.insert(pages.start, (pages.end, values));
     }
 
@@ -125,7 +117,7 @@ impl Host {
         for (&first, (end, values)) in self.surveys.watched.range(host.clone()) {
             values.gaps(&(first..*end)).for_each(|zeros| doubtful.remove(zeros));
         }
-        let runs = Vec::from_iter(doubtful.iter().flat_map(touched).flat_map(|it| wanted(&it)));
+        let runs = Vec::from_iter(touched(doubtful).iter().flat_map(wanted));
         let is_long = runs.iter().map(length).sum::<u64>() >= LARGE;
         let values = with_values(runs.into_iter());
         if let Some(known @ false) = self.surveys.has_delayed.get_mut(&subject).filter(|_| is_long)

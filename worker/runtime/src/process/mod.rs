@@ -33,6 +33,7 @@ macro_rules! interpose {
     )*};
 }
 
+pub mod blank;
 pub mod blocks;
 mod calls;
 pub mod floats;
