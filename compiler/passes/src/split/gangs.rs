@@ -143,7 +143,7 @@ impl Splitter<'_> {
     fn take_locals(
         &self,
         level: &mut For,
-        (before, varying): (&[Stmt], &Vars),
+        (before, varying): (&[&[Stmt]], &Vars),
         owners: Owners,
         all: &mut Vec<(LocalId, Owners)>,
     ) {
@@ -160,10 +160,9 @@ impl Splitter<'_> {
             let (earlier, [Stmt::For(inner), ..]) = level.body.split_at_mut(place) else {
                 continue;
             };
-            let before = [before, earlier].concat();
-            let Some(own) = resolve(&before, inner.count.clone()).filter(is_known) else {
-                continue;
-            };
+            let before = [before, &[earlier]].concat();
+            let own = before.iter().try_rfold(inner.count.clone(), |own, part| resolve(part, own));
+            let Some(own) = own.filter(is_known) else { continue };
             let count = owners.count.clone() * within(own.clone(), ENOUGH_THREADS);
             let number = owners.number.clone() * own + self.frame.read(inner.index);
             let owners = Owners { count: within(count, ENOUGH_THREADS), number };
