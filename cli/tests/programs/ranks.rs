@@ -234,6 +234,24 @@ fn a_rank_that_stalls_is_named() {
 }
 
 #[test]
+fn mpi_cannot_hold_a_job_at_its_start_or_its_end() {
+    let program = built("examples/life");
+    for (call, words, printed) in [
+        ("MPI_Comm_dup", "have not reached each other for 5 s", String::new()),
+        ("MPI_Finalize", "`MPI_Finalize` has not returned for 5 s", program.expected()),
+    ] {
+        let source = format!("#include <unistd.h>\nvoid {call}(void) {{ for (;;) pause(); }}");
+        let folder = library("stuck.so", &source);
+        let path = folder.path().join("stuck.so");
+        let environment =
+            [("LD_PRELOAD", path.to_str().unwrap()), ("HALOCLINE_STALL_SECONDS", "5")];
+        let outcome = program.run(cpu(2, 0), &environment);
+        outcome.assert_fails(1, &[words]);
+        assert_eq!(outcome.stdout, printed);
+    }
+}
+
+#[test]
 fn an_array_that_stays_on_the_device_may_exceed_the_hosts_memory() {
     let program = Program::from_source(
         r#"#include <stdio.h>

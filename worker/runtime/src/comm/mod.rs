@@ -22,6 +22,8 @@ pub struct Comm {
     /// With one rank, MPI is never started.
     world: Option<&'static World>,
     pulse: Option<Pulse>,
+    /// For `MPI_Finalize`. A program with its own MPI may write its files from there, so it has no limit.
+    last_patience: Option<Duration>,
     /// What is on its way up the tree, where it may not be taken for a while.
     rising: RefCell<Vec<(Request, Vec<u8>)>>,
     pub rank: Rank,
@@ -81,6 +83,7 @@ impl Comm {
         let alone = Comm {
             world: None,
             pulse: None,
+            last_patience: patience.filter(|_| !shared),
             rising: RefCell::default(),
             rank: 0,
             ranks,
@@ -92,7 +95,10 @@ impl Comm {
             return Ok(alone);
         }
         let world = World::start(ranks, shared)?;
-        let (rank, (nodes, host)) = (world.rank, world.nodes());
+        let rank = world.rank;
+        let overdue = "the ranks have started, but have not reached each other";
+        let help = "check MPI's choice of network, and any firewall between the nodes";
+        let (nodes, host) = pulse::within(patience, (overdue, help), || world.meet())?;
         let on = |node: Rank| (0..ranks).filter(|&rank| nodes[rank] == node).collect::<Vec<_>>();
         let neighbours = on(nodes[rank]);
         Ok(Comm {
@@ -121,10 +127,16 @@ impl Comm {
         }
     }
 
-    pub fn stop(&mut self) {
+    pub fn stop(&mut self) -> Result<()> {
+        let Some(world) = self.world else { return Ok(()) };
+        self.all_gather(())?;
         poll(|| self.rising.get_mut().iter_mut().all(|sent| sent.0.is_done()).then_some(()));
         self.pulse.take().into_iter().for_each(Pulse::stop);
-        self.world.take().into_iter().for_each(World::stop);
+        self.world = None;
+        let overdue = "the program has finished, but `MPI_Finalize` has not returned";
+        let help =
+            "its output is complete, and the fault is MPI's: MPICH 4.0 has one over UCX's TCP";
+        pulse::within(self.last_patience, (overdue, help), || world.stop())
     }
 
     /// A lone rank has none.

@@ -1,11 +1,13 @@
 //! Tells a rank that has stalled from one that is merely busy.
 //!
-//! A thread of each rank beats to the next rank in a ring, and listens to the one before.
+//! A thread of each rank beats to the next rank in a ring, and listens to the one before. Before the
+//! first beat and after the last, the calls that wait for other ranks have a deadline instead.
 
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use anyhow::Result;
 use halocline_ir::Diagnostic;
 use halocline_plan::Rank;
 
@@ -18,6 +20,28 @@ const LAST_BEAT: Duration = Duration::from_micros(200);
 pub struct Pulse {
     stop: Sender<()>,
     thread: JoinHandle<()>,
+}
+
+/// Makes a call on another thread. If that takes longer than `patience`, the error says `overdue`.
+pub fn within<T: Send + 'static>(
+    patience: Option<Duration>,
+    (overdue, help): (&str, &str),
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    let Some(patience) = patience else { return Ok(call()) };
+    let (done, result) = channel();
+    std::thread::spawn(move || {
+        let _own = crate::process::InRuntime::enter();
+        done.send(call()).ok()
+    });
+    let mut beats = 0..patience.div_duration_f64(BEAT) as u64;
+    let value = beats.find_map(|_| result.recv_timeout(BEAT).ok());
+    Ok(value.ok_or_else(|| stalled(overdue, patience, help))?)
+}
+
+fn stalled(what: &str, patience: Duration, help: &str) -> Diagnostic {
+    Diagnostic::error(format!("{what} for {} s", patience.as_secs()))
+        .help(format!("{help}; HALOCLINE_STALL_SECONDS sets this wait"))
 }
 
 impl Pulse {
@@ -51,12 +75,9 @@ impl Pulse {
                     (silence, listening) = (Duration::ZERO, beat == [1]);
                 }
                 if listening && silence > patience {
-                    let message = format!(
-                        "rank {previous}, on {host}, has not answered for {} s",
-                        patience.as_secs()
-                    );
-                    let help = "it has stalled, or its node or link has failed; HALOCLINE_STALL_SECONDS sets this wait";
-                    crate::crash::fail(Diagnostic::error(message).help(help).into());
+                    let what = format!("rank {previous}, on {host}, has not answered");
+                    let help = "it has stalled, or its node or link has failed";
+                    crate::crash::fail(stalled(&what, patience, help).into());
                 }
             }
         });

@@ -29,7 +29,8 @@ pub fn library_version() -> String {
 
 pub struct World {
     pub rank: Rank,
-    /// A copy of `MPI_COMM_WORLD`, which a program may use itself. `None` once MPI has ended.
+    /// Once the ranks have met, a copy of `MPI_COMM_WORLD`, which a program may use itself. `None`
+    /// once MPI has ended.
     mpi: Mutex<Option<(SimpleCommunicator, Universe)>>,
     prepare: OnceLock<Box<dyn Fn() + Send + Sync>>,
     /// Whether the library says that it takes addresses in a GPU's memory, and whether its parts agree.
@@ -72,7 +73,7 @@ impl World {
         let (universe, threading) =
             mpi::initialize_with_threading(needed).context("MPI is already running")?;
         ensure!(threading >= needed, "this MPI library does not support threads");
-        let world = universe.world().duplicate();
+        let world = universe.world();
         ensure!(
             world.size() as usize == ranks,
             "{ranks} ranks were started, but this one sees {}: the launcher does not belong to the MPI library",
@@ -109,8 +110,10 @@ impl World {
         call(&self.turn().as_ref().expect("nothing is sent after the end").0)
     }
 
-    /// The first rank of each rank's node, and the name of the node of the rank before this one.
-    pub fn nodes(&'static self) -> (Vec<Rank>, String) {
+    /// Sends the first messages. Gives the first rank of each rank's node, and the name of the node
+    /// of the rank before this one.
+    pub fn meet(&'static self) -> (Vec<Rank>, String) {
+        self.turn().iter_mut().for_each(|(world, _)| *world = world.duplicate());
         let firsts = self.with(|world| {
             let node = world.split_shared(world.rank());
             let (mut local, mut firsts) =

@@ -319,7 +319,7 @@ impl Engine {
                     &self.options,
                     roofline,
                 );
-                comm.stop();
+                comm.stop()?;
                 written?;
             }
         }
