@@ -55,6 +55,8 @@ impl Closings {
 #[cfg(test)]
 mod tests {
     use std::fs::{self, File};
+    use std::thread::sleep;
+    use std::time::Duration;
 
     use super::*;
 
@@ -69,7 +71,10 @@ mod tests {
         fs::write(job.path().join("state/v.partial"), "v").unwrap();
         assert!(!closings.have_come(&globs));
         drop(open);
-        assert!(closings.have_come(&globs) && !closings.have_come(&globs));
+        // A child that another test has forked holds the file too, until it starts its program.
+        let mut tries = (0..6000).inspect(|_| sleep(Duration::from_millis(10)));
+        assert!(tries.any(|_| closings.have_come(&globs)));
+        assert!(!closings.have_come(&globs));
         fs::rename(job.path().join("state/v.partial"), job.path().join("state/v.nc")).unwrap();
         assert!(closings.have_come(&globs));
     }
