@@ -61,6 +61,7 @@ programs! {
     control: language("control.f90"), 0;
     numbers: language("numbers.f90"), 1;
     components: language("components.f90"), 2;
+    texts: language("texts.f90"), 3;
     old_style: language("old_style.f"), 0;
 }
 

@@ -70,10 +70,7 @@ impl<'a> Lowerer<'a> {
         b: &'a Expr,
         at: At,
     ) -> Lowered<Operand<'a>> {
-        if let Some(truth) = self.compare_texts(op, [a, b]) {
-            return Ok(Operand::number(truth));
-        }
-        if let Some(truth) = self.compare_picked_text(op, [a, b])? {
+        if let Some(truth) = self.compare_texts(op, [a, b])? {
             return Ok(Operand::number(truth));
         }
         let a = self.expr(a)?;

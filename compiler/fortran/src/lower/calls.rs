@@ -37,8 +37,8 @@ pub fn keyworded(arg: &Expr) -> (Option<&str>, &Expr) {
 impl<'a> Lowerer<'a> {
     /// What a dummy or an associate name stands for, fixed as it is now.
     pub(super) fn actual(&mut self, expr: &'a Expr) -> Lowered<Place<'a>> {
-        if let Some(code) = self.hosts_text(expr) {
-            return Ok(Place::new(self.logical(), Root::Text(code), Vec::new()));
+        if let Some(text) = self.text(expr)? {
+            return Ok(Place::new(self.logical(), Root::Text(text), Vec::new()));
         }
         let outer = std::mem::replace(&mut self.pins, true);
         let place = self.operand_place(expr);

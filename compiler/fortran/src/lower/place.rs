@@ -31,8 +31,8 @@ pub enum Root<'a> {
     Value(Operand<'a>),
     /// A record that stays on the host, which supplies each component that is used.
     Host,
-    /// A text of the host's, by its code. The place's type means nothing.
-    Text(String),
+    /// The place's type means nothing.
+    Text(super::texts::Text),
     /// An optional argument that the call leaves out.
     Absent,
 }

@@ -104,11 +104,8 @@ impl<'a> Lowerer<'a> {
     fn select_case(&mut self, selector: &'a Expr, arms: &'a [Arm]) -> Lowered {
         let mut arms: Vec<&Arm> = arms.iter().collect();
         arms.sort_by_key(|arm| arm.tests.is_empty());
-        if self.hosts_text(selector).is_some() {
-            return self.branches(arms, &|this, case| {
-                let truth = this.compare_texts(&Operator::Compare(CmpOp::Eq), [selector, case]);
-                truth.ok_or_else(|| this.unsupported(case.at, "this kind of text on the device"))
-            });
+        if let Some(text) = self.text(selector)? {
+            return self.branches(arms, &|this, case| this.is_case(text.clone(), case));
         }
         let value = self.expr(selector)?;
         let (ty, value) = (value.ty, value.number_at(self, &[])?);

@@ -11,39 +11,88 @@ use crate::ast::*;
 /// The host compares each letter or element that the device may pick, and there may be this many.
 const MOST_CHOICES: i64 = 256;
 
+/// A text of the host's, or one of several that the device picks from, as `names(i)` is.
+#[derive(Clone)]
+pub struct Text {
+    /// The host's code for each.
+    choices: Vec<String>,
+    /// Which it is, counted from 0.
+    index: ir::Expr,
+    /// Fortran allows that of a variable, an element and a literal.
+    has_substrings: bool,
+}
+
+impl Text {
+    fn only(code: &str) -> Text {
+        Text { choices: vec![code.into()], index: ir::Expr::i64(0), has_substrings: true }
+    }
+
+    fn map(self, code: impl Fn(&String) -> String) -> Text {
+        Text { choices: self.choices.iter().map(code).collect(), has_substrings: false, ..self }
+    }
+
+    /// The code of both, with `between` them. There is none if that leaves too many choices.
+    fn join(self, between: &str, other: Text) -> Option<Text> {
+        let (ours, theirs) = (&self.choices, &other.choices);
+        ((ours.len() * theirs.len()) as i64 <= MOST_CHOICES).then_some(())?;
+        let pairs =
+            ours.iter().flat_map(|a| theirs.iter().map(move |b| format!("{a}{between}{b}")));
+        let index = fold(fold(self.index * theirs.len() as i64) + other.index);
+        Some(Text { choices: pairs.collect(), index, has_substrings: false })
+    }
+}
+
 impl<'a> Lowerer<'a> {
-    /// The host's code for a text: a literal, a variable, or a dummy that stands for one.
-    pub(super) fn hosts_text(&self, text: &'a Expr) -> Option<String> {
+    /// Gives nothing unless the host has the text, or all that it may be.
+    pub(super) fn text(&mut self, text: &'a Expr) -> Lowered<Option<Text>> {
         let program = self.program;
         let is_literal = |it: &Expr| matches!(it.kind, ExprKind::Number(_, None));
-        match &text.kind {
-            ExprKind::Text => return Some(program.text(text.at).into()),
+        Ok(match &text.kind {
+            ExprKind::Text => Some(Text::only(program.text(text.at))),
             ExprKind::Binary(Operator::Concatenate, a, b) => {
-                return Some(format!("({}//{})", self.hosts_text(a)?, self.hosts_text(b)?));
+                self.joined([&**a, b], "//")?.map(|both| both.map(|it| format!("({it})")))
             }
-            ExprKind::Apply(base, args) => {
-                return match (base.name(), &args[..]) {
-                    (_, [range @ Expr { kind: ExprKind::Range(_), .. }])
-                        if range.children().into_iter().all(is_literal) =>
-                    {
-                        let whole = self.hosts_text(base).filter(|it| !it.ends_with(')'))?;
-                        Some(format!("{whole}({})", program.text(range.at)))
-                    }
-                    (Some(name @ ("trim" | "adjustl")), [inner])
-                        if program.find(self.scope, name).is_none() =>
-                    {
-                        Some(format!("{name}({})", self.hosts_text(inner)?))
-                    }
-                    _ => None,
-                };
-            }
-            _ => {}
+            ExprKind::Apply(base, args) => match (base.name(), &args[..]) {
+                (_, [range @ Expr { kind: ExprKind::Range(_), .. }])
+                    if range.children().into_iter().all(is_literal) =>
+                {
+                    let whole = self.text(base)?.filter(|it| it.has_substrings);
+                    whole.map(|it| it.map(|it| format!("{it}({})", program.text(range.at))))
+                }
+                (Some(name @ ("trim" | "adjustl")), [inner])
+                    if program.find(self.scope, name).is_none() =>
+                {
+                    self.text(inner)?.map(|it| it.map(|it| format!("{name}({it})")))
+                }
+                _ => self.picked_text(text)?,
+            },
+            _ => self.named_text(text),
+        })
+    }
+
+    fn joined(
+        &mut self,
+        texts: impl IntoIterator<Item = &'a Expr>,
+        between: &str,
+    ) -> Lowered<Option<Text>> {
+        let mut all: Option<Text> = None;
+        for text in texts {
+            let Some(next) = self.text(text)? else { return Ok(None) };
+            let Some(before) = all.replace(next.clone()) else { continue };
+            let what = format!("more than {MOST_CHOICES} combinations of texts, on the device");
+            all = Some(before.join(between, next).ok_or_else(|| self.unsupported(text.at, what))?);
         }
+        Ok(all)
+    }
+
+    /// A variable, or a dummy that stands for a text.
+    fn named_text(&self, text: &'a Expr) -> Option<Text> {
+        let program = self.program;
         let entity = text.name().map(|name| program.entity(self.scope, name));
-        if let Some(Place { root: Root::Text(code), .. }) =
+        if let Some(Place { root: Root::Text(known), .. }) =
             entity.and_then(|it| self.places.get(&it.key()))
         {
-            return Some(code.clone());
+            return Some(known.clone());
         }
         let (code, root) = (program.text(text.at), text.root()?);
         let is_text = |it: &Symbol| {
@@ -52,18 +101,36 @@ impl<'a> Lowerer<'a> {
         let is_in_reach =
             program.entity(self.site, root).key() == program.entity(self.scope, root).key();
         let declared = program.declaration(self.scope, text);
-        (is_in_reach && !code.contains('(') && declared.is_some_and(is_text)).then(|| code.into())
+        (is_in_reach && !code.contains('(') && declared.is_some_and(is_text))
+            .then(|| Text::only(code))
+    }
+
+    /// Has the host work out each choice, which is the code of a number or a truth.
+    fn answer(&mut self, question: Text, ty: Type, word: Ty) -> Lowered<ir::Expr> {
+        let mut answers = Vec::new();
+        for code in question.choices {
+            let var = self.word(&code, word, code.clone(), &[]);
+            answers.push(vec![self.frame.read(var)]);
+        }
+        Operand::list(ty, answers).number_at(self, &[question.index])
     }
 
     pub(super) fn compare_texts(
         &mut self,
         op: &Operator,
-        [a, b]: [&'a Expr; 2],
-    ) -> Option<ir::Expr> {
-        let Operator::Compare(_) = op else { return None };
-        let code = format!("{}{}{}", self.hosts_text(a)?, op.name(), self.hosts_text(b)?);
-        let var = self.word(&code, Ty::Bool, code.clone(), &[]);
-        Some(self.frame.read(var))
+        sides: [&'a Expr; 2],
+    ) -> Lowered<Option<ir::Expr>> {
+        let Operator::Compare(_) = op else { return Ok(None) };
+        let question = self.joined(sides, &op.name())?;
+        question.map(|it| self.answer(it, self.logical(), Ty::Bool)).transpose()
+    }
+
+    /// Whether the selector of a `select case` has this value.
+    pub(super) fn is_case(&mut self, selector: Text, case: &'a Expr) -> Lowered<ir::Expr> {
+        match self.text(case)?.and_then(|it| selector.join("==", it)) {
+            Some(question) => self.answer(question, self.logical(), Ty::Bool),
+            None => Err(self.unsupported(case.at, "this kind of text on the device")),
+        }
     }
 
     /// The intrinsics that make a number of texts, as `len_trim` does.
@@ -75,43 +142,19 @@ impl<'a> Lowerer<'a> {
         {
             return Ok(None);
         }
-        let texts: Option<Vec<String>> = args.iter().map(|it| self.hosts_text(it)).collect();
-        let Some(texts) = texts else {
+        let Some(texts) = self.joined(args, ",")? else {
             let what = format!(
-                "`{name}` of anything but whole texts and constant substrings, on the device"
+                "`{name}` of anything but whole texts, single letters and constant substrings, on the device"
             );
             return Err(self.unsupported(request.at, what));
         };
-        let (code, ty) = (format!("{name}({})", texts.join(",")), self.default_integer());
-        let var = self.word(&code, ty, code.clone(), &[]);
-        Ok(Some(Operand::scalar(Type::Integer(ty), vec![self.frame.read(var)])))
+        let ty = self.default_integer();
+        let answer = self.answer(texts.map(|it| format!("{name}({it})")), Type::Integer(ty), ty)?;
+        Ok(Some(Operand::scalar(Type::Integer(ty), vec![answer])))
     }
 
-    /// As in `code(i:i) == 'x'` and `names(i) == name`.
-    pub(super) fn compare_picked_text(
-        &mut self,
-        op: &Operator,
-        sides: [&'a Expr; 2],
-    ) -> Lowered<Option<ir::Expr>> {
-        for (picked, other) in [(0, 1), (1, 0)] {
-            if let (Operator::Compare(_), Some(other)) = (op, self.hosts_text(sides[other]))
-                && let Some((choices, index)) = self.choices(sides[picked])?
-            {
-                let mut answers = Vec::new();
-                for choice in choices {
-                    let [a, b] = if picked == 0 { [&choice, &other] } else { [&other, &choice] };
-                    let code = format!("{a}{}{b}", op.name());
-                    let var = self.word(&code, Ty::Bool, code.clone(), &[]);
-                    answers.push(vec![self.frame.read(var)]);
-                }
-                return Operand::list(self.logical(), answers).number_at(self, &[index]).map(Some);
-            }
-        }
-        Ok(None)
-    }
-
-    /// The host's code for each text that this may be, and which it is, counted from 0.
-    fn choices(&mut self, text: &'a Expr) -> Lowered<Option<(Vec<String>, ir::Expr)>> {
+    /// As `code(i:i)` and `names(i)` are.
+    fn picked_text(&mut self, text: &'a Expr) -> Lowered<Option<Text>> {
         let program = self.program;
         let ExprKind::Apply(base, args) = &text.kind else { return Ok(None) };
         let (Some(name), [subscript]) = (base.name(), &args[..]) else { return Ok(None) };
@@ -147,6 +190,9 @@ impl<'a> Lowerer<'a> {
         }
         let code =
             |at| if is_letter { format!("{name}({at}:{at})") } else { format!("{name}({at})") };
-        Ok(Some(((first..first + count).map(code).collect(), fold(self.index(index)? - first))))
+        // A dummy keeps standing for this one, whatever becomes of the subscript.
+        let index = fold(self.index(index)? - first);
+        let (choices, index) = ((first..first + count).map(code).collect(), self.temporary(index));
+        Ok(Some(Text { choices, index, has_substrings: !is_letter }))
     }
 }
