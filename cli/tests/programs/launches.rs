@@ -85,6 +85,14 @@ fn stdpar_with_separate_memory_leaves_the_copies_to_the_program() {
 }
 
 #[test]
+fn formulas_and_repeated_calls_give_the_serial_answer() {
+    let (program, expected) = built(include_str!("../../../tests/launches/repeated_calls.c"));
+    for setting in [cpu(1, 0), cpu(2, 3), simulated(1, 0)] {
+        assert_eq!(program.fault(setting, &expected), None);
+    }
+}
+
+#[test]
 fn an_output_in_a_file_keeps_the_cells_that_are_on_the_disk_alone() {
     let (program, expected) = built(include_str!("../../../tests/launches/mapped_output.c"));
     assert_eq!(program.fault(cpu(1, 0), &expected), None);

@@ -42,9 +42,9 @@ pub use program::{
     Program, ReduceOp, Reduction, Routine, Unit, Var, VarId,
 };
 pub use stmt::{
-    AtomicOp, Counter, DataAction, Dim, Direction, For, HostOp, LOG_WORDS, LoopInfo, PrintSite,
-    Privates, Region, RegionKind, ScalarDeed, Schedule, Section, ShuffleMode, Simt, Stmt, walk,
-    walk_exprs, walk_mut,
+    AtomicOp, Counter, DataAction, Dim, Direction, FORMULA, For, HostOp, LOG_WORDS, LoopInfo,
+    PrintSite, Privates, Region, RegionKind, ScalarDeed, Schedule, Section, ShuffleMode, Simt,
+    Stmt, walk, walk_exprs, walk_mut,
 };
 pub use validate::{validate, validate_kernel, validate_listing};
 pub use value::{Ty, Value};

@@ -1,6 +1,7 @@
 //! Statements.
 
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 use crate::{Expr, KernelId, Label, LocalId, ReduceOp, Reduction, Space, Span, Ty, VarId};
 
@@ -225,6 +226,9 @@ pub enum ScalarDeed {
     Use,
 }
 
+/// How the symbol of a formula begins: a routine that only computes a number from numbers.
+pub const FORMULA: &str = "formula:";
+
 pub const LOG_WORDS: u64 = 1 << 20;
 
 /// A `printf` in a region. Each record of it holds the number of the site, the iteration of each
@@ -371,18 +375,21 @@ pub enum ShuffleMode {
     Lane,
 }
 
+/// Every walk asks each statement for such lists, so they must not cost an allocation.
+type Few<T> = SmallVec<[T; 3]>;
+
 /// One body for `exprs` and `exprs_mut`, which differ only in how they borrow.
 macro_rules! own_exprs {
     ($stmt:expr, $($mut:tt)?) => {
         match $stmt {
             Stmt::Assign(_, value)
             | Stmt::If { cond: value, .. }
-            | Stmt::Simt(Simt::Prefetch(value)) => vec![value],
+            | Stmt::Simt(Simt::Prefetch(value)) => smallvec![value],
             Stmt::Atomic { op: AtomicOp::CompareExchange(expected), addr, value, .. } => {
-                vec![addr, expected, value]
+                smallvec![addr, expected, value]
             }
-            Stmt::Store { addr, value, .. } | Stmt::Atomic { addr, value, .. } => vec![addr, value],
-            Stmt::For(counted) => vec![&$($mut)? counted.count],
+            Stmt::Store { addr, value, .. } | Stmt::Atomic { addr, value, .. } => smallvec![addr, value],
+            Stmt::For(counted) => smallvec![&$($mut)? counted.count],
             Stmt::Call { args, .. } => args.into_iter().collect(),
             Stmt::Host(op) => match &$($mut)? **op {
                 HostOp::Enter { section, .. }
@@ -397,14 +404,14 @@ macro_rules! own_exprs {
                 HostOp::Scratch { bytes: only, .. } | HostOp::Rows { table: only, .. }
                 | HostOp::Fetch { address: only, .. } | HostOp::Async { queue: only }
                 | HostOp::Rename { address: only, .. }
-                | HostOp::Print { log: only, .. } => vec![only],
+                | HostOp::Print { log: only, .. } => smallvec![only],
                 HostOp::Apart { pointers: [a, b], .. }
                 | HostOp::Combine { address: a, value: b, .. }
-                | HostOp::Watch { address: a, value: b, .. } => vec![a, b],
-                HostOp::Wait | HostOp::Launch(_) | HostOp::Log { .. } | HostOp::FlushModes { .. } => vec![],
+                | HostOp::Watch { address: a, value: b, .. } => smallvec![a, b],
+                HostOp::Wait | HostOp::Launch(_) | HostOp::Log { .. } | HostOp::FlushModes { .. } => smallvec![],
             },
             Stmt::Simt(Simt::Shuffle { value, .. } | Simt::LoadVector { addr: value, .. }) => {
-                vec![value]
+                smallvec![value]
             }
             Stmt::Simt(Simt::StoreVector { addr, values, .. }) => {
                 std::iter::once(addr).chain(values).collect()
@@ -413,7 +420,7 @@ macro_rules! own_exprs {
             | Stmt::Block { .. }
             | Stmt::Exit(_)
             | Stmt::Region(_)
-            | Stmt::Simt(Simt::Barrier) => vec![],
+            | Stmt::Simt(Simt::Barrier) => smallvec![],
         }
     };
 }
@@ -421,11 +428,11 @@ macro_rules! own_exprs {
 macro_rules! own_bodies {
     ($stmt:expr, $($mut:tt)?) => {
         match $stmt {
-            Stmt::If { then, otherwise, .. } => vec![then, otherwise],
-            Stmt::For(counted) => vec![&$($mut)? counted.body],
-            Stmt::Loop { body, .. } | Stmt::Block { body, .. } => vec![body],
-            Stmt::Region(region) => vec![&$($mut)? region.body],
-            _ => vec![],
+            Stmt::If { then, otherwise, .. } => smallvec![then, otherwise],
+            Stmt::For(counted) => smallvec![&$($mut)? counted.body],
+            Stmt::Loop { body, .. } | Stmt::Block { body, .. } => smallvec![body],
+            Stmt::Region(region) => smallvec![&$($mut)? region.body],
+            _ => smallvec![],
         }
     };
 }
@@ -443,18 +450,25 @@ impl Stmt {
         Stmt::Host(Box::new(op))
     }
 
-    /// The symbol of the routine that it calls. Printing is no routine.
+    /// The symbol of the routine that it calls. Printing is no routine, nor is a formula.
     pub fn routine(&self) -> Option<&str> {
         match self {
             Stmt::Call { symbol, .. }
                 if PrintSite::format_of(symbol).is_none()
                     && crate::Builtin::of(symbol).is_none()
-                    && crate::Marker::of(self).is_none() =>
+                    && crate::Marker::of(self).is_none()
+                    && self.formula().is_none() =>
             {
                 Some(symbol)
             }
             _ => None,
         }
+    }
+
+    /// The symbol of the formula that it calls.
+    pub fn formula(&self) -> Option<&str> {
+        let Stmt::Call { symbol, .. } = self else { return None };
+        symbol.starts_with(FORMULA).then_some(symbol)
     }
 
     /// Where the source has it. An assignment or a branch has a place only through what it loads.
@@ -475,19 +489,19 @@ impl Stmt {
     }
 
     /// The expressions of this statement, without those of the statements inside it.
-    pub fn exprs(&self) -> Vec<&Expr> {
+    pub fn exprs(&self) -> Few<&Expr> {
         own_exprs!(self,)
     }
 
-    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+    pub fn exprs_mut(&mut self) -> Few<&mut Expr> {
         own_exprs!(self, mut)
     }
 
-    pub fn bodies(&self) -> Vec<&Vec<Stmt>> {
+    pub fn bodies(&self) -> Few<&Vec<Stmt>> {
         own_bodies!(self,)
     }
 
-    pub fn bodies_mut(&mut self) -> Vec<&mut Vec<Stmt>> {
+    pub fn bodies_mut(&mut self) -> Few<&mut Vec<Stmt>> {
         own_bodies!(self, mut)
     }
 

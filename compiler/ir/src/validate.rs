@@ -34,7 +34,7 @@ pub fn validate(program: &Program) -> Checked {
 /// Checks a program between two passes.
 pub fn validate_listing(listing: &Listing) -> Checked {
     listing.routines.iter().try_for_each(check_routine)?;
-    listing.kernels.iter().try_for_each(|kernel| check_kernel(kernel, Place::Kernel))?;
+    listing.kernels.iter().try_for_each(|kernel| check_kernel(kernel, Place::Cut))?;
     let check = |construct| check_construct(construct, Place::Source, &listing.kernels);
     listing.constructs.iter().try_for_each(check)
 }
@@ -53,6 +53,8 @@ enum Place {
     Region,
     /// A construct after the passes.
     Host,
+    /// A kernel between the passes.
+    Cut,
     Kernel,
     Scheduled,
 }
@@ -208,6 +210,7 @@ impl<'a> Checker<'a> {
     fn head(&self, stmt: &Stmt) -> Checked {
         let allowed = match stmt {
             Stmt::Store { .. } | Stmt::Atomic { .. } => self.place != Place::Host,
+            Stmt::Call { .. } if self.place == Place::Cut => stmt.formula().is_some(),
             Stmt::Call { .. } => matches!(self.place, Place::Source | Place::Region),
             Stmt::Region(_) => self.place == Place::Source,
             Stmt::Host(_) => matches!(self.place, Place::Source | Place::Host),

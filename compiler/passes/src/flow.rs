@@ -96,7 +96,11 @@ pub fn replace_regions<E>(
 
 /// Has `body` use the variable `to` wherever it uses `from`, which is no loop's index.
 pub fn rename(body: &mut [Stmt], from: VarId, to: VarId) {
-    let rename = |var: &mut VarId| *var = if *var == from { to } else { *var };
+    rename_all(body, &|var| *var = if *var == from { to } else { *var });
+}
+
+/// Has `rename` see each mention of a variable, other than the place where a loop names its index.
+pub fn rename_all(body: &mut [Stmt], rename: &impl Fn(&mut VarId)) {
     rewrite_exprs(body, &mut |node| {
         if let Expr::Var(var, _) = node {
             rename(var);

@@ -8,7 +8,8 @@
 use std::collections::BTreeMap;
 
 use halocline_ir::{
-    Construct, Diagnostic, Expr, Frame, LocalId, Routine, Span, Stmt, VarId, walk, walk_mut,
+    Construct, Diagnostic, Expr, FORMULA, Frame, LocalId, Routine, Span, Stmt, VarId, walk,
+    walk_mut,
 };
 
 use crate::flow::{self, Liveness};
@@ -23,14 +24,18 @@ const OWN_HEADERS: &str = "<halocline>/include/";
 pub type Routines<'a> = BTreeMap<&'a str, &'a Routine>;
 
 pub fn inline(construct: &mut Construct, routines: &Routines) -> Result<(), Diagnostic> {
-    let frame = &mut construct.frame;
-    let mut inliner = Inliner { frame, routines, calls: Vec::new(), growth: 0 };
-    inliner.body(&mut construct.body, &mut Vec::new())
+    let Construct { frame, body, .. } = construct;
+    Inliner::new(frame, routines, Stmt::routine).expand(body)?;
+    // Undoing an explicit kernel's tuning takes a look into every value.
+    let is_explicit = flow::any_stmt(body, &|stmt| crate::grid::builtin(stmt).is_some());
+    if is_explicit { Inliner::new(frame, routines, Stmt::formula).expand(body) } else { Ok(()) }
 }
 
-struct Inliner<'a> {
+pub struct Inliner<'a> {
     frame: &'a mut Frame,
     routines: &'a Routines<'a>,
+    /// Picks the calls to expand.
+    picks: fn(&Stmt) -> Option<&str>,
     /// The calls being expanded, outermost first.
     calls: Vec<(&'a Routine, Span)>,
     growth: usize,
@@ -51,10 +56,22 @@ fn place_at(body: &mut [Stmt], call: &Span) {
 }
 
 impl<'a> Inliner<'a> {
+    pub fn new(
+        frame: &'a mut Frame,
+        routines: &'a Routines<'a>,
+        picks: fn(&Stmt) -> Option<&str>,
+    ) -> Self {
+        Inliner { frame, routines, picks, calls: Vec::new(), growth: 0 }
+    }
+
+    pub fn expand(mut self, body: &mut Vec<Stmt>) -> Result<(), Diagnostic> {
+        self.body(body, &mut Vec::new())
+    }
+
     /// `private` collects the arrays of the routines called, outside any loop of `body`.
     fn body(&mut self, body: &mut Vec<Stmt>, private: &mut Vec<LocalId>) -> Result<(), Diagnostic> {
         for mut stmt in std::mem::take(body) {
-            if stmt.routine().is_some()
+            if (self.picks)(&stmt).is_some()
                 && let Stmt::Call { symbol, args, result, at } = stmt
             {
                 let routine = self.callee(&symbol, &args, result, &at)?;
@@ -112,10 +129,7 @@ impl<'a> Inliner<'a> {
                 .at(&routine.at, "defined here, with other types")
                 .help("declare it in a header that both files include"));
         }
-        self.growth += routine.frame.vars.len();
-        walk(&routine.body, &mut |stmt| {
-            self.growth += 1 + stmt.exprs().into_iter().map(flow::size).sum::<usize>();
-        });
+        self.growth += self.size(routine);
         if self.growth > MOST_GROWTH || self.calls.len() >= DEEPEST_CALLS {
             return Err(located(Diagnostic::unsupported(format!(
                 "the routines of one region may add up to {MOST_GROWTH} operations, \
@@ -124,6 +138,17 @@ impl<'a> Inliner<'a> {
             .help("each call is expanded in place: put repeated calls in a loop"));
         }
         Ok(routine)
+    }
+
+    /// Its formulas count as if they were expanded already.
+    fn size(&self, routine: &Routine) -> usize {
+        let mut size = routine.frame.vars.len();
+        walk(&routine.body, &mut |stmt| {
+            let formula = stmt.formula().filter(|_| !routine.symbol.starts_with(FORMULA));
+            size += formula.and_then(|it| self.routines.get(it)).map_or(1, |it| self.size(it));
+            size += stmt.exprs().into_iter().map(flow::size).sum::<usize>();
+        });
+        size
     }
 
     fn copy(

@@ -11,6 +11,7 @@ mod explain;
 mod flow;
 mod flush_denormals;
 mod follow_rows;
+mod formulas;
 mod forward_copies;
 mod gather_updates;
 mod grid;

@@ -13,8 +13,12 @@ use halocline_ir::{
 
 use crate::flow;
 
+fn is_print(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Call { .. }) && stmt.formula().is_none()
+}
+
 fn prints(body: &[Stmt]) -> bool {
-    flow::any_stmt(body, &|stmt| matches!(stmt, Stmt::Call { .. }))
+    flow::any_stmt(body, &is_print)
 }
 
 /// Needs every call of a routine to be inlined.
@@ -47,11 +51,11 @@ impl Logger<'_> {
     fn body(&mut self, body: &mut Vec<Stmt>) {
         for mut stmt in std::mem::take(body) {
             let outer = self.loops.len();
+            if is_print(&stmt) {
+                body.extend(self.record(stmt));
+                continue;
+            }
             match &mut stmt {
-                Stmt::Call { .. } => {
-                    body.extend(self.record(stmt));
-                    continue;
-                }
                 Stmt::For(counted) => self.loops.push((self.sites.len(), counted.index)),
                 Stmt::Loop { body: inner, .. } if prints(inner) => {
                     let passes = self.frame.new_var("", Ty::I64);

@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use halocline_ir::{
-    Construct, Diagnostic, Kernel, Listing, Program, Unit, validate, validate_listing,
+    Construct, Diagnostic, FORMULA, Kernel, Listing, Program, Stmt, Unit, validate,
+    validate_listing,
 };
 
 use crate::check_pointers::check_pointers;
@@ -11,6 +12,7 @@ use crate::contract::contract;
 use crate::enclose_products::enclose_products;
 use crate::flush_denormals::flush_denormals;
 use crate::follow_rows::follow_rows;
+use crate::formulas::{expand_formulas, make_formulas};
 use crate::forward_copies::forward_copies;
 use crate::gather_updates::gather_updates;
 use crate::grid::unfold_grids;
@@ -48,13 +50,15 @@ enum Run {
     Fallible(fn(&mut Job) -> Result<(), Diagnostic>),
     /// On each kernel.
     Kernels(fn(&mut Kernel)),
+    /// On the whole program.
+    Whole(fn(&mut Listing) -> Result<(), Diagnostic>),
 }
 
 const fn pass(name: &'static str, summary: &'static str, run: Run) -> Pass {
     Pass { name, summary, run }
 }
 
-use Run::{Always, Fallible, Kernels};
+use Run::{Always, Fallible, Kernels, Whole};
 
 const INPUT: Pass = pass("input", "changes nothing: what the front ends made", Always(|_| ()));
 const TIDY: Pass = pass(
@@ -79,7 +83,9 @@ const FLUSH: Pass = pass(
 #[rustfmt::skip]
 pub const PASSES: &[Pass] = &[
     INPUT,
-    pass("inline", "expands every call of a routine",
+    pass("make-formulas", "simplifies each mathematical function once, and keeps it a call",
+        Whole(|it| { make_formulas(it); Ok(()) })),
+    pass("inline", "expands every other call of a routine",
         Fallible(|it| inline(it.construct, it.routines))),
     // Before threads are cut into phases, which hides where their pointers lead.
     pass("plain-atomics", "turns atomic updates of private arrays into loads and stores",
@@ -95,7 +101,6 @@ pub const PASSES: &[Pass] = &[
     TIDY,
     pass("scalarise", "turns private memory at fixed places into variables",
         Always(|it| _ = scalarise(it.construct))),
-    // Early, because about half of an inlined mathematical function is such copies.
     pass("forward-copies", "reads a floating value where it is, and not from a nameless copy",
         Always(|it| forward_copies(&mut it.construct.body, &it.construct.frame))),
     // Before the first pruning, which cannot see what a size reads.
@@ -135,6 +140,8 @@ pub const PASSES: &[Pass] = &[
         Always(|it| split(it.construct, it.kernels, &mut it.notes.remarks, &mut it.notes.diagnostics))),
     TIDY,
     PRUNE,
+    pass("expand-formulas", "expands the calls of formulas",
+        Whole(expand_formulas)),
     // Last, because the search for reductions knows sums as sums.
     CONTRACT,
     FLUSH,
@@ -213,7 +220,8 @@ pub fn run(
     let mut notes: Vec<Notes> = listing.constructs.iter().map(start).collect();
     let mut dumped = String::new();
     for pass in passes {
-        pass.apply(listing, &mut notes);
+        pass.apply(listing, &mut notes).map_err(|fault| vec![fault])?;
+        drop_idle_routines(listing);
         if dump_after.iter().any(|name| name == pass.name || name == "all") {
             dump(listing, pass, dump_after == ["all"], &mut dumped);
         }
@@ -241,11 +249,17 @@ pub fn run(
 }
 
 impl Pass {
-    fn apply(self, listing: &mut Listing, notes: &mut [Notes]) {
-        let Listing { routines, constructs, kernels } = listing;
-        if let Kernels(run) = self.run {
-            return kernels.iter_mut().for_each(run);
+    fn apply(self, listing: &mut Listing, notes: &mut [Notes]) -> Result<(), Diagnostic> {
+        match self.run {
+            Kernels(run) => listing.kernels.iter_mut().for_each(run),
+            Whole(run) => return run(listing),
+            Always(_) | Fallible(_) => self.on_constructs(listing, notes),
         }
+        Ok(())
+    }
+
+    fn on_constructs(self, listing: &mut Listing, notes: &mut [Notes]) {
+        let Listing { routines, constructs, kernels } = listing;
         let by_symbol: Routines = routines.iter().map(|it| (&it.symbol[..], it)).collect();
         for (construct, notes) in constructs.iter_mut().zip(notes) {
             let mut job = Job { construct, routines: &by_symbol, kernels, notes };
@@ -255,18 +269,25 @@ impl Pass {
                     let fault = run(&mut job).err();
                     job.notes.diagnostics.extend(fault);
                 }
-                Kernels(_) => {}
+                Kernels(_) | Whole(_) => {}
             }
             // The later passes still look for faults in the other constructs.
             if job.notes.diagnostics.iter().any(Diagnostic::is_fatal) {
                 job.construct.body.clear();
             }
         }
-        let is_called =
-            |it: &Construct| crate::flow::any_stmt(&it.body, &|it| it.routine().is_some());
-        if !routines.is_empty() && !constructs.iter().any(is_called) {
-            routines.clear();
-        }
+    }
+}
+
+/// Keeps the dumps short, once the calls are gone.
+fn drop_idle_routines(Listing { routines, constructs, kernels }: &mut Listing) {
+    let bodies = || constructs.iter().map(|it| &it.body).chain(kernels.iter().map(|it| &it.body));
+    let calls = |picks: fn(&Stmt) -> Option<&str>| {
+        bodies().any(|body| crate::flow::any_stmt(body, &|it| picks(it).is_some()))
+    };
+    if !routines.is_empty() && !calls(Stmt::routine) {
+        let has_formulas = calls(Stmt::formula);
+        routines.retain(|it| has_formulas && it.symbol.starts_with(FORMULA));
     }
 }
 
@@ -285,7 +306,7 @@ fn broken(maker: &str, why: String) -> Vec<Diagnostic> {
 
 #[cfg(test)]
 mod tests {
-    use halocline_ir::{Expr, Stmt, VarId};
+    use halocline_ir::{Expr, VarId};
 
     use super::*;
 

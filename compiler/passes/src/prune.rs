@@ -21,11 +21,20 @@ pub fn prune(body: &mut Vec<Stmt>, wanted: &Vars, kernels: &[Kernel]) {
     loop {
         let before = count(body);
         let useful = useful(body, wanted, &liveness);
-        flow::retain(body, &|stmt| !matches!(stmt, Stmt::Assign(var, _) if !useful.contains(var)));
+        flow::retain(body, &|stmt| computed(stmt).is_none_or(|var| useful.contains(&var)));
         drop_dead(body, wanted.clone(), &mut liveness);
         if count(body) == before {
             return;
         }
+    }
+}
+
+/// The variable that a statement sets, if it does nothing else.
+fn computed(stmt: &Stmt) -> Option<VarId> {
+    match stmt {
+        Stmt::Assign(var, _) => Some(*var),
+        Stmt::Call { result, .. } => stmt.formula().and(*result),
+        _ => None,
     }
 }
 
@@ -34,9 +43,9 @@ pub fn prune(body: &mut Vec<Stmt>, wanted: &Vars, kernels: &[Kernel]) {
 fn useful(body: &[Stmt], wanted: &Vars, liveness: &Liveness) -> Vars {
     let mut sources: BTreeMap<VarId, Vars> = BTreeMap::new();
     let mut pending: Vec<VarId> = wanted.iter().copied().collect();
-    walk(body, &mut |stmt| match stmt {
-        Stmt::Assign(var, value) => sources.entry(*var).or_default().extend(flow::reads(value)),
-        _ => pending.extend(liveness.own_reads(stmt)),
+    walk(body, &mut |stmt| match computed(stmt) {
+        Some(var) => sources.entry(var).or_default().extend(liveness.own_reads(stmt)),
+        None => pending.extend(liveness.own_reads(stmt)),
     });
     let mut useful = Vars::new();
     while let Some(var) = pending.pop() {
@@ -67,7 +76,8 @@ fn drop_dead(body: &mut Vec<Stmt>, mut live: Vars, liveness: &mut Liveness) {
 
 fn is_idle(stmt: &Stmt, live: &Vars) -> bool {
     let matters = |stmt: &Stmt| match stmt {
-        Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Call { .. } | Stmt::Host(_) => true,
+        Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Host(_) => true,
+        Stmt::Call { .. } if stmt.formula().is_none() => true,
         // The serial build never gets past an endless loop.
         Stmt::Loop { body, .. } => flow::free_exits(body).is_empty(),
         _ => stmt.assigned().iter().any(|var| live.contains(var)),

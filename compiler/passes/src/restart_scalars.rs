@@ -53,7 +53,7 @@ fn restart(counted: &mut For, assignment: Stmt, var: VarId) {
 fn pass_on(body: &mut Vec<Stmt>, own: VarId, var: VarId, initial: &Expr) {
     for mut stmt in std::mem::take(body) {
         stmt.bodies_mut().into_iter().for_each(|inner| pass_on(inner, own, var, initial));
-        let sets = stmt.assigned() == [own] && stmt.exprs() != [initial];
+        let sets = stmt.assigned() == [own] && stmt.exprs()[..] != [initial];
         body.push(stmt);
         body.extend(sets.then(|| Stmt::Assign(var, Expr::Var(own, initial.ty()))));
     }

@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use halocline_ir::{
-    AtomicOp, BinOp, CmpOp, Expr, Frame, Label, Schedule, Simt, Span, Stmt, Ty, UnOp, Value, VarId,
-    walk, walk_exprs, walk_mut,
+    AtomicOp, BinOp, CmpOp, Expr, Label, Schedule, Simt, Span, Stmt, Ty, UnOp, Value, walk,
+    walk_exprs,
 };
 
-use crate::code::{Function, quoted_file, rename_vars};
+use super::parts::{Call, Parts};
+use crate::code::{Function, quoted_file};
 
 /// What every file of generated C starts with.
 pub const PRELUDE: &str = include_str!("prelude.h");
@@ -20,22 +21,29 @@ const PIECE_OF_RUN: usize = 32;
 
 /// `void NAME(const u64 *words)`.
 pub fn write(function: &Function) -> String {
-    write_from(function, None, "")
+    let mut parts = Parts::default();
+    let text = write_from(function, &mut parts, None, "");
+    parts.text + &text
 }
 
 /// With `at`, the function's own place, each line is marked with its place in the user's files.
-/// `more` is code that follows the declarations.
-pub(super) fn write_from(function: &Function, at: Option<Span>, more: &str) -> String {
-    let (mut body, mut parts) = (function.body.clone(), Parts::default());
-    let calls = parts.take_from(&mut body, function);
-    let (mut vars, mut locals) = (BTreeSet::new(), BTreeSet::new());
+/// `more` is code that follows the declarations. The text of `parts` has to come before this.
+pub(super) fn write_from(
+    function: &Function,
+    parts: &mut Parts,
+    at: Option<Span>,
+    more: &str,
+) -> String {
+    let (body, calls) = parts.take_from(function);
+    let mut vars = BTreeSet::from_iter(calls.values().flat_map(|it| it.vars.clone()));
+    let mut locals = BTreeSet::from_iter(calls.values().flat_map(|it| it.locals.clone()));
     walk(&body, &mut |stmt| vars.extend(stmt.assigned()));
     walk_exprs(&body, &mut |expr| match expr {
         Expr::Var(var, _) => drop(vars.insert(*var)),
         Expr::Local(local) => drop(locals.insert(*local)),
         _ => {}
     });
-    let mut writer = Writer { text: parts.text, calls, at, ..Writer::default() };
+    let mut writer = Writer { calls, at, ..Writer::default() };
     writer.open(format!("void {}(const u64 *words)", function.name));
     for (word, param) in function.params.iter().enumerate() {
         vars.remove(param);
@@ -58,6 +66,13 @@ pub(super) fn write_from(function: &Function, at: Option<Span>, more: &str) -> S
     more.lines().for_each(|line| writer.line(line.into()));
     writer.body(&body);
     writer.close();
+    writer.text
+}
+
+/// The statements of a function's body.
+pub(super) fn statements(body: &[Stmt]) -> String {
+    let mut writer = Writer { depth: 1, ..Writer::default() };
+    writer.body(body);
     writer.text
 }
 
@@ -86,68 +101,9 @@ struct Writer {
     /// The C label after each open block; a body may be scheduled more than once.
     blocks: HashMap<u32, u32>,
     /// What stands for each block that has become a function.
-    calls: HashMap<Label, String>,
+    calls: HashMap<Label, Call>,
     /// The last place that a statement had, if lines are marked.
     at: Option<Span>,
-}
-
-/// The functions that blocks have become. A compiler takes far longer over one long function.
-#[derive(Default)]
-struct Parts {
-    text: String,
-    numbers: HashMap<String, usize>,
-}
-
-impl Parts {
-    /// Empties the blocks that are to be apart, and gives the call for each.
-    fn take_from(&mut self, body: &mut [Stmt], function: &Function) -> HashMap<Label, String> {
-        let mut calls = HashMap::new();
-        walk_mut(body, &mut |stmt| {
-            if let Stmt::Block { label, body } = stmt
-                && let Some(&(_, first_own)) = function.apart.iter().find(|apart| apart.0 == *label)
-            {
-                calls.insert(*label, self.call(std::mem::take(body), first_own, &function.frame));
-            }
-        });
-        calls
-    }
-
-    fn call(&mut self, mut body: Vec<Stmt>, first_own: VarId, frame: &Frame) -> String {
-        let (mut vars, mut numbers, mut assigned) =
-            (Vec::new(), HashMap::new(), BTreeSet::<VarId>::new());
-        walk(&body, &mut |stmt| assigned.extend(stmt.assigned()));
-        rename_vars(&mut body, &mut |var| {
-            *var = *numbers.entry(*var).or_insert_with(|| {
-                vars.push(*var);
-                VarId(vars.len() as u32 - 1)
-            });
-        });
-        let (mut writer, mut params, mut args, mut results) =
-            (Writer { depth: 1, ..Writer::default() }, vec![], vec![], vec![]);
-        for (number, var) in vars.into_iter().enumerate() {
-            let ty = name(frame.ty(var));
-            if var >= first_own {
-                writer.line(format!("{ty} v{number};"));
-            } else if assigned.contains(&var) {
-                params.push(format!("{ty} *to{number}"));
-                args.push(format!("&v{}", var.0));
-                writer.line(format!("{ty} v{number} = *to{number};"));
-                results.push(format!("*to{number} = v{number};"));
-            } else {
-                params.push(format!("{ty} v{number}"));
-                args.push(format!("v{}", var.0));
-            }
-        }
-        writer.body(&body);
-        results.into_iter().for_each(|line| writer.line(line));
-        let (text, count) =
-            (format!("({}) {{\n{}}}\n", params.join(", "), writer.text), self.numbers.len());
-        let number = self.numbers.entry(text).or_insert_with_key(|text| {
-            self.text += &format!("static __attribute__((noinline)) void part{count}{text}");
-            count
-        });
-        format!("part{number}({});", args.join(", "))
-    }
 }
 
 impl Writer {
@@ -237,7 +193,7 @@ impl Writer {
             }
             Stmt::Loop { body, .. } => self.nested("for (;;)".into(), body),
             Stmt::Block { label, .. } if self.calls.contains_key(label) => {
-                self.line(self.calls[label].clone())
+                self.line(self.calls[label].text.clone())
             }
             Stmt::Block { label, body } => {
                 self.labels += 1;

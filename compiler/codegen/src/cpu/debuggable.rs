@@ -89,5 +89,6 @@ fn function(kernel: &Kernel) -> String {
             let _ = writeln!(after, "#undef v{}", var.0);
         }
     }
-    before + &c::write_from(&super::generic(kernel), Some(kernel.at.clone()), &arrays) + &after
+    let (function, at) = (super::generic(kernel), Some(kernel.at.clone()));
+    before + &c::write_from(&function, &mut Default::default(), at, &arrays) + &after
 }

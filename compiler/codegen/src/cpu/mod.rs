@@ -3,6 +3,7 @@
 mod c;
 mod debuggable;
 mod nest;
+mod parts;
 mod rings;
 mod shallow;
 mod tiles;
@@ -12,6 +13,7 @@ use std::collections::HashSet;
 use halocline_ir::Kernel;
 
 pub use self::debuggable::debuggable_c;
+use self::parts::Parts;
 pub(crate) use self::rings::cached_bytes;
 use crate::code::Function;
 use crate::fuse::{Pipeline, Tiling, X};
@@ -26,14 +28,18 @@ const USUAL_GROWTH: usize = 16;
 /// One file with a function for each kernel, named as the kernel is. So that a build's time grows
 /// with the `source_bytes` of its program, a kernel that is out of all proportion is not optimised.
 pub fn generic_c(kernels: &[Kernel], source_bytes: usize) -> String {
-    let mut places = HashSet::new();
-    kernels.iter().fold(c::PRELUDE.into(), |file, kernel| {
-        let text = c::write(&generic(kernel));
+    let functions = Vec::from_iter(kernels.iter().map(generic));
+    let (mut parts, mut places) = (Parts::for_repeats_in(&functions), HashSet::new());
+    let texts = kernels.iter().zip(&functions).map(|(kernel, function)| {
+        let text = c::write_from(function, &mut parts, None, "");
         // A second kernel for one loop is for odd sizes or overlapping arrays, and seldom runs.
         let is_fallback = !places.insert(&kernel.at);
         let allowed = if is_fallback { 0 } else { source_bytes.saturating_mul(USUAL_GROWTH) };
-        file + if text.len() > allowed.max(LONG_TEXT) { "UNOPTIMISED " } else { "" } + &text + "\n"
-    })
+        let manner = if text.len() > allowed.max(LONG_TEXT) { "UNOPTIMISED " } else { "" };
+        format!("{manner}{text}\n")
+    });
+    let texts = String::from_iter(texts);
+    [c::PRELUDE, &parts.text, &texts].concat()
 }
 
 fn generic(kernel: &Kernel) -> Function {

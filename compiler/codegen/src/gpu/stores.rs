@@ -115,9 +115,8 @@ impl Run<'_> {
             })
         };
         let uses_var = |expr: &Expr| expr.any(&|it| matches!(it, Expr::Var(v, _) if *v == var));
-        let mut operands = self.waiting.iter().flat_map(|store| store.1.exprs());
-        if value.any(&sees_a_store) || operands.any(uses_var) {
-            drop(operands);
+        let operands = || self.waiting.iter().flat_map(|store| store.1.exprs());
+        if value.any(&sees_a_store) || operands().any(uses_var) {
             self.flush();
         }
         self.known.retain(|known| !uses_var(&known.1));

@@ -143,6 +143,7 @@ enum Key {
 #[derive(PartialEq, Eq, Hash)]
 enum Operation {
     Choice,
+    Formula(String),
     Const(Value),
     Unary(UnOp, Ty),
     Binary(BinOp, Ty),
@@ -184,6 +185,12 @@ impl<'a> Walker<'a> {
                 let is_atomic = matches!(stmt, Stmt::Atomic { .. });
                 self.access(addr, value.ty(), Some(stored), is_atomic, at);
                 self.forget(from_ref(stmt));
+            }
+            Stmt::Call { symbol, args, result: Some(var), .. } if stmt.formula().is_some() => {
+                let args = args.iter().map(|arg| self.value(arg)).collect();
+                let value =
+                    self.opaque(Operation::Formula(symbol.clone()), args, self.frame.ty(*var));
+                self.assign(*var, value);
             }
             Stmt::If { cond, then, otherwise } => self.branch(cond, [then, otherwise]),
             Stmt::For(counted) => self.counted(counted),

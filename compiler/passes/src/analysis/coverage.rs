@@ -1,5 +1,6 @@
 //! Proves that a loop uses an array as scratch space: each iteration reads only what it wrote.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use halocline_ir::VarId;
@@ -23,31 +24,32 @@ pub fn reads_only_own_writes(
         return false;
     }
     let uses: Vec<&Access> = found.within(index).iter().filter(|each| each.base == base).collect();
+    let known = vec![OnceCell::new(); uses.len()];
+    let cells_of = |at: usize| known[at].get_or_init(|| cells(found, index, uses[at])).as_ref();
     uses.iter().enumerate().filter(|(_, each)| each.stored.is_none()).all(|(position, read)| {
-        let earlier = uses[..position].iter().filter(|write| {
+        let earlier = uses[..position].iter().enumerate().filter(|(_, write)| {
             write.stored.is_some()
                 && write.bytes == read.bytes
                 && read.guards.starts_with(&write.guards)
         });
-        if earlier
-            .clone()
-            .any(|write| write.offset == read.offset && read.loops.starts_with(&write.loops))
-        {
-            return true;
-        }
         // A write in a loop that the read is not in has run for all of that loop's iterations.
         let inner = |access: &Access| access.loops.get(facts.depth + 1).copied();
-        let finished =
-            earlier.filter(|write| inner(write).is_none() || inner(write) != inner(read));
-        let written: BTreeSet<i128> =
-            finished.filter_map(|write| cells(found, index, write)).flatten().collect();
-        match (cells(found, index, read), bytes) {
-            (Some(needed), _) => needed.is_subset(&written),
-            (None, Some(bytes)) => {
-                (0..bytes).step_by(read.bytes as usize).all(|at| written.contains(&at))
-            }
+        let finished = earlier
+            .clone()
+            .filter(|(_, write)| inner(write).is_none() || inner(write) != inner(read));
+        let mut written = finished.filter_map(|(at, _)| cells_of(at)).flatten();
+        let mut seen = BTreeSet::new();
+        let is_written = |cell: i128| {
+            seen.contains(&cell) || written.any(|&next| seen.insert(next) && next == cell)
+        };
+        let is_covered = match (cells_of(position), bytes) {
+            (Some(needed), _) => needed.iter().copied().all(is_written),
+            (None, Some(bytes)) => (0..bytes).step_by(read.bytes as usize).all(is_written),
             (None, None) => false,
-        }
+        };
+        let is_same =
+            |write: &Access| write.offset == read.offset && read.loops.starts_with(&write.loops);
+        is_covered || earlier.clone().any(|(_, write)| is_same(write))
     })
 }
 

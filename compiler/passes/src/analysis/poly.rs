@@ -30,20 +30,28 @@ impl From<Atom> for Poly {
 impl Poly {
     fn term(atoms: Product, factor: i128) -> Poly {
         let mut poly = Poly::default();
-        poly.add_term(atoms, factor);
+        poly.add_term(&atoms, factor);
         poly
     }
 
-    fn add_term(&mut self, mut atoms: Product, factor: i128) {
-        atoms.sort();
-        let (place, earlier) = match self.0.binary_search_by(|term| term.0.cmp(&atoms)) {
-            Ok(place) => (place, self.0.remove(place).1),
-            Err(place) => (place, 0),
-        };
-        let sum = earlier.saturating_add(factor);
-        if sum != 0 {
-            self.0.insert(place, (atoms, sum.max(-i128::MAX)));
+    /// The atoms must be in order.
+    fn add_term(&mut self, atoms: &[Atom], factor: i128) {
+        let place = self.0.binary_search_by(|term| term.0[..].cmp(atoms));
+        let sum = place.map_or(0, |at| self.0[at].1).saturating_add(factor).max(-i128::MAX);
+        match (place, sum) {
+            (Ok(at), 0) => _ = self.0.remove(at),
+            (Ok(at), _) => self.0[at].1 = sum,
+            (Err(_), 0) => {}
+            (Err(at), _) => self.0.insert(at, (Product::from_slice(atoms), sum)),
         }
+    }
+
+    /// This, and `sign` times `other`.
+    fn plus(&self, sign: i128, other: &Poly) -> Poly {
+        let mut sum = Poly(Vec::with_capacity(self.0.len() + other.0.len()));
+        sum.0.extend(self.terms().map(|(atoms, factor)| (Product::from_slice(atoms), factor)));
+        other.terms().for_each(|(atoms, factor)| sum.add_term(atoms, sign * factor));
+        sum
     }
 
     pub fn terms(&self) -> impl Iterator<Item = (&[Atom], i128)> {
@@ -77,9 +85,9 @@ impl Poly {
     pub fn split(&self, atom: Atom) -> (Poly, Poly) {
         let (mut with, mut without) = (Poly::default(), Poly::default());
         for (atoms, factor) in self.terms() {
-            match remove(atoms, &[atom]) {
-                Some(others) => with.add_term(others, factor),
-                None => without.add_term(Product::from_slice(atoms), factor),
+            match atoms.contains(&atom).then(|| remove(atoms, &[atom])).flatten() {
+                Some(others) => with.add_term(&others, factor),
+                None => without.0.push((Product::from_slice(atoms), factor)),
             }
         }
         (with, without)
@@ -135,9 +143,7 @@ fn remove(atoms: &[Atom], factors: &[Atom]) -> Option<Product> {
 impl Add for &Poly {
     type Output = Poly;
     fn add(self, other: &Poly) -> Poly {
-        let mut sum = self.clone();
-        other.terms().for_each(|(atoms, factor)| sum.add_term(Product::from_slice(atoms), factor));
-        sum
+        self.plus(1, other)
     }
 }
 
@@ -151,7 +157,7 @@ impl Neg for &Poly {
 impl Sub for &Poly {
     type Output = Poly;
     fn sub(self, other: &Poly) -> Poly {
-        self + &-other
+        self.plus(-1, other)
     }
 }
 
@@ -161,7 +167,10 @@ impl Mul for &Poly {
         let mut product = Poly::default();
         for (a, x) in self.terms() {
             for (b, y) in other.terms() {
-                product.add_term(a.iter().chain(b).copied().collect(), x.saturating_mul(y));
+                let mut atoms = Product::from_slice(a);
+                atoms.extend_from_slice(b);
+                atoms.sort_unstable();
+                product.add_term(&atoms, x.saturating_mul(y));
             }
         }
         product

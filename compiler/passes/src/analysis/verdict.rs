@@ -251,7 +251,13 @@ impl<'a> Judge<'a> {
             };
             std::cmp::Reverse((kind, other.stored.is_none()))
         };
-        judged.filter(|(dependence, ..)| *dependence != Dependence::Absent).min_by_key(rank)
+        let mut found = judged.filter(|(dependence, ..)| *dependence != Dependence::Absent);
+        let (worst, mut lesser) = (std::cmp::Reverse((Dependence::Proven(0), true)), Vec::new());
+        let is_worst = |it: &_| {
+            lesser.push(*it);
+            rank(it) == worst
+        };
+        found.find(is_worst).or_else(|| lesser.into_iter().min_by_key(rank))
     }
 
     /// Whether an iteration reads the cell of `write` before it writes it, as `a[0] += 1` does.

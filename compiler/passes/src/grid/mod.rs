@@ -62,7 +62,7 @@ struct Level {
     schedule: Schedule,
 }
 
-fn builtin(stmt: &Stmt) -> Option<Builtin> {
+pub fn builtin(stmt: &Stmt) -> Option<Builtin> {
     if let Stmt::Call { symbol, .. } = stmt { Builtin::of(symbol) } else { None }
 }
 
