@@ -3,51 +3,18 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-use halocline_bundle::{Module, SMALLEST_GUARDED_BYTES};
+use halocline_bundle::Module;
 use halocline_c::Clang;
 use halocline_ir::Diagnostic;
 use object::{Object, ObjectSection};
 
 use crate::objects::{Objects, read, write};
 use crate::resolve::Entry;
+use crate::support::ABI;
 
-/// The functions of the program that loads the host object.
-pub const ABI: &str = include_str!("../support/abi.h");
-
-const SUPPORT: &str = concat!(
-    include_str!("../support/start.c"),
-    include_str!("../support/clocks.c"),
-    include_str!("../support/threads.c"),
-    include_str!("../support/watch.c"),
-    include_str!("../support/allocators.c"),
-);
-
-/// These take long to compile, so only a program that calls a routine with the prefix gets them.
-const LIBRARIES: [(&str, &str); 2] =
-    [("acc_", include_str!("../support/openacc.c")), ("omp_", include_str!("../support/openmp.c"))];
-
-/// Each has a wrapper in `clocks.c`.
-const CLOCKS: &[&str] = &[
-    "clock",
-    "clock_gettime",
-    "ftime",
-    "getrusage",
-    "gettimeofday",
-    "time",
-    "times",
-    "timespec_get",
-    "_ZNSt6chrono3_V212steady_clock3nowEv",
-    "_ZNSt6chrono3_V212system_clock3nowEv",
-];
-
-/// Each has a wrapper in `watch.c`, for `--check`.
-const WATCHED: &str = "fread fwrite memcpy memmove memset free _ZdaPv _ZdaPvm _ZdlPv _ZdlPvm";
-
-/// Each has a wrapper in `allocators.c`.
-const ALLOCATORS: &str = "aligned_alloc calloc malloc memalign posix_memalign realloc valloc _Znam _Znwm \
-    _ZnamRKSt9nothrow_t _ZnwmRKSt9nothrow_t _ZnamSt11align_val_t _ZnwmSt11align_val_t";
+const CXX_SYMBOLS: &str = "_Z __cxa_ __gxx_";
 
 /// Each is linked if the objects lack a symbol with one of these prefixes. The sanitizers' are
 /// GCC's, which serve the code of both compilers.
@@ -55,9 +22,16 @@ const LANGUAGE_LIBRARIES: [(&str, &str); 5] = [
     ("__asan_", "-lasan"),
     ("__ubsan_", "-lubsan"),
     ("__kmpc_", halocline_c::OPENMP),
-    ("_Z __cxa_ __gxx_", "-lstdc++"),
+    (CXX_SYMBOLS, "-lstdc++"),
     ("__atomic_", "-latomic"),
 ];
+
+/// Links a shared object through gcc, which starts in a tenth of clang's time.
+pub fn plain_linker() -> Command {
+    let mut command = Command::new("gcc");
+    command.env("LC_ALL", "C").stdin(Stdio::null()).args(["-shared", "-Wl,--no-as-needed"]);
+    command
+}
 
 impl Objects {
     /// The host program. `libraries` are the linker's further arguments.
@@ -67,64 +41,37 @@ impl Objects {
         libraries: &[String],
         folder: &Path,
     ) -> Result<Vec<u8>, Vec<Diagnostic>> {
-        let (support, output) = (folder.join("support.c"), folder.join("host.so"));
-        let mut command = Clang::find().map_err(|error| vec![error])?.command();
+        let (mut command, output) = (self.linker()?, folder.join("host.so"));
         // Without -Bsymbolic, a user's `error` or `index` would resolve to the C library's.
-        command
-            .args(["-O1", "-fPIC", "-shared", "-Wl,-z,defs,-Bsymbolic", "-o"])
-            .arg(&output)
-            .args(self.padded(folder)?);
+        command.args(["-Wl,-z,defs,-Bsymbolic", "-o"]).arg(&output).args(self.padded(folder)?);
         let runtime = ABI.split([' ', '*', '(']).filter(|word| word.starts_with("hc_"));
         command.args(runtime.map(|name| format!("-Wl,--ignore-unresolved-symbol={name}")));
-        for clock in CLOCKS
-            .iter()
-            .filter(|name| self.undefined.contains(**name) && !self.defined.contains(**name))
-        {
-            command.args([format!("-DWRAP_{clock}"), format!("-Wl,--wrap={clock}")]);
+        if !entries.is_empty() {
+            let source = folder.join("entries.c");
+            write(&source, ABI.to_owned() + &entry_functions(entries))?;
+            command.args(["-O1", "-fPIC", "-fvisibility=hidden"]).arg(source);
         }
-        let wraps = |names: &'static str| names.split(' ').map(|name| format!("-Wl,--wrap={name}"));
-        if self.is_checked() {
-            command.arg("-DCHECK").args(wraps(WATCHED));
-        }
-        // A program with an allocator of its own would hand the runtime's blocks to that.
-        let has_allocator = ALLOCATORS.split(' ').any(|name| self.defined.contains(name))
-            || self.lacks("__asan_")
-            || libraries.iter().any(|it| it.starts_with("-l") && it.contains("malloc"));
-        if !has_allocator {
-            // Knowing each small block makes `malloc` slower.
-            let needs_all = self.is_managed || self.undefined.contains("__hc_need_bounds");
-            let smallest = if needs_all { 1 } else { SMALLEST_GUARDED_BYTES };
-            command.arg(format!("-DSMALLEST={smallest}")).args(wraps(ALLOCATORS));
-        }
-        let uses_mpi = crate::mpi::is_started_by(&self.undefined);
-        let (mpi, mpi_arguments) =
-            if uses_mpi { crate::mpi::support(&self.undefined) } else { Default::default() };
-        command.args(self.lacks("__kmpc_").then_some("-DTHREADS"));
-        let runtimes = crate::runtimes::needed(&self.undefined);
-        command
-            .arg(&support)
-            .args(libraries)
-            .args(mpi_arguments)
-            .args(runtimes.arguments)
-            .args(self.language_libraries()?);
-        let is_called = |prefix| self.undefined.iter().any(|name| name.contains(prefix));
-        let routines: String =
-            LIBRARIES.iter().filter(|it| is_called(it.0)).map(|it| it.1).collect();
-        let parts = [ABI, SUPPORT, &routines, &runtimes.support, mpi, &entry_functions(entries)];
-        write(&support, parts.concat())?;
+        command.args(self.support(libraries, folder)?).args(libraries);
+        command.args(crate::mpi::libraries(&self.undefined)).args(self.language_libraries()?);
         self.run_linker(command, &output)
     }
 
-    fn lacks(&self, prefix: &str) -> bool {
-        self.undefined.iter().any(|name| name.starts_with(prefix))
+    /// The command that links these objects into a shared one.
+    pub fn linker(&self) -> Result<Command, Vec<Diagnostic>> {
+        // Only clang knows where its OpenMP library is, and whose C++ headers it has read.
+        if !self.lack("__kmpc_") && !self.lack(CXX_SYMBOLS) {
+            return Ok(plain_linker());
+        }
+        let mut command = Clang::find().map_err(|error| vec![error])?.command();
+        command.arg("-shared");
+        Ok(command)
     }
 
     /// What the compilers of these objects would add to a link.
     pub fn language_libraries(&self) -> Result<Vec<String>, Vec<Diagnostic>> {
-        let needed =
-            LANGUAGE_LIBRARIES.iter().filter(|it| it.0.split(' ').any(|it| self.lacks(it)));
+        let needed = LANGUAGE_LIBRARIES.iter().filter(|it| self.lack(it.0));
         let mut arguments = Vec::from_iter(needed.map(|it| it.1.to_owned()));
-        if crate::runtimes::has_fortran(&self.undefined) {
+        if self.have_fortran() {
             let folder = halocline_fortran::library_folder()?;
             arguments.extend([format!("-L{}", folder.display()), "-lgfortran".into()]);
         }
@@ -137,9 +84,10 @@ impl Objects {
         mut command: Command,
         output: &Path,
     ) -> Result<Vec<u8>, Vec<Diagnostic>> {
-        let result = command
-            .output()
-            .map_err(|error| vec![Diagnostic::error(format!("cannot run clang: {error}"))])?;
+        let result = command.output().map_err(|error| {
+            let name = command.get_program().display();
+            vec![Diagnostic::error(format!("cannot run {name}, to link: {error}"))]
+        })?;
         match result.status.success() {
             true => read(output),
             false => Err(self.explain(&String::from_utf8_lossy(&result.stderr))),
@@ -227,8 +175,8 @@ fn entry_functions(entries: &[Entry]) -> String {
             .collect();
         let _ = write!(
             code,
-            "\nHIDDEN void {name}(uint64_t *words)\n{{\n    uint64_t all[{all}];\n    memcpy(all, words, {words} * 8);\n\
-             {fetches}    hc_construct({key}u, all);\n    memcpy(words, all, {words} * 8);\n}}\n"
+            "\nvoid {name}(uint64_t *words)\n{{\n    uint64_t all[{all}];\n    __builtin_memcpy(all, words, {words} * 8);\n\
+             {fetches}    hc_construct({key}u, all);\n    __builtin_memcpy(words, all, {words} * 8);\n}}\n"
         );
     }
     code

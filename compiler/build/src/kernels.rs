@@ -2,46 +2,60 @@
 
 use std::path::Path;
 
-use halocline_c::Clang;
+use halocline_c::{Clang, WaitingClang};
 use halocline_codegen::cpu::debuggable_c;
 use halocline_ir::{Diagnostic, Kernel, Sources};
 
-use crate::objects::{read, write};
+use crate::host::plain_linker;
+use crate::objects::Objects;
 
-/// The generic kernels, for any CPU of this architecture.
-pub fn cpu_object(
-    kernels: &[Kernel],
-    sources: &Sources,
-    folder: &Path,
-) -> Result<Vec<u8>, Vec<Diagnostic>> {
-    let source_bytes = sources.values().map(String::len).sum();
-    compile(&halocline_codegen::generic_c(kernels, source_bytes), &["-O2"], folder)
+/// It starts before the kernels are made.
+pub struct CpuCompiler<'a> {
+    clang: Result<WaitingClang, Diagnostic>,
+    folder: &'a Path,
 }
 
-/// The same, for a debugger.
-pub fn debuggable_object(kernels: &[Kernel], folder: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
-    compile(&debuggable_c(kernels), &["-O0", "-g"], folder)
-}
-
-fn compile(text: &str, flags: &[&str], folder: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
-    let (source, output) = (folder.join("kernels.c"), folder.join("kernels.so"));
-    write(&source, text)?;
-    let mut command = Clang::find().map_err(|error| vec![error])?.command();
-    command.args(flags).args([
-        "-w",
-        "-shared",
-        "-fPIC",
-        "-ffp-contract=off",
-        "-fno-math-errno",
-        "-fno-strict-aliasing",
-    ]);
-    command.arg("-fbracket-depth=4096").arg(&source).arg("-o").arg(&output).arg("-lm");
-    let mut complaints = Vec::new();
-    if Clang::run(&mut command, &mut complaints).is_none() {
-        let reason = complaints.first().map_or("", |first| &first.message);
-        return Err(vec![Diagnostic::internal(format!(
-            "the kernels for the CPU do not compile: {reason}"
-        ))]);
+impl<'a> CpuCompiler<'a> {
+    pub fn start(folder: &'a Path) -> CpuCompiler<'a> {
+        CpuCompiler::start_with(&["-O2"], folder)
     }
-    read(&output)
+
+    fn start_with(flags: &[&str], folder: &'a Path) -> CpuCompiler<'a> {
+        let clang = Clang::find().map(|clang| {
+            let mut command = clang.command();
+            command.current_dir(folder).args(flags).args(["-w", "-fPIC", "-fbracket-depth=4096"]);
+            command.args(["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]);
+            WaitingClang::start(command.args(["-c", "kernels.c"]), &folder.join("kernels.c"))
+        });
+        CpuCompiler { clang, folder }
+    }
+
+    /// The generic kernels, for any CPU of this architecture. With no kernel there is no object.
+    pub fn object(self, kernels: &[Kernel], sources: &Sources) -> Result<Vec<u8>, Vec<Diagnostic>> {
+        if kernels.is_empty() {
+            return Ok(Vec::new());
+        }
+        let source_bytes = sources.values().map(String::len).sum();
+        self.compile(&halocline_codegen::generic_c(kernels, source_bytes))
+    }
+
+    fn compile(self, text: &str) -> Result<Vec<u8>, Vec<Diagnostic>> {
+        let (clang, mut complaints) = (self.clang.map_err(|error| vec![error])?, Vec::new());
+        if clang.compile(text.as_bytes(), &mut complaints).is_none() {
+            let reason = complaints.first().map_or("", |first| &first.message);
+            return Err(vec![Diagnostic::internal(format!(
+                "the kernels for the CPU do not compile: {reason}"
+            ))]);
+        }
+        let mut linker = plain_linker();
+        linker.current_dir(self.folder).args(["kernels.o", "-o", "kernels.so"]);
+        // Reading the C library would take most of the link's time, and the process has it anyway.
+        linker.args(["-nostdlib", "-l:libm.so.6", "-lgcc"]);
+        Objects::default().run_linker(linker, &self.folder.join("kernels.so"))
+    }
+}
+
+/// The generic kernels for a debugger.
+pub fn debuggable_object(kernels: &[Kernel], folder: &Path) -> Result<Vec<u8>, Vec<Diagnostic>> {
+    CpuCompiler::start_with(&["-O0", "-g"], folder).compile(&debuggable_c(kernels))
 }

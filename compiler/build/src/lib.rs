@@ -13,9 +13,9 @@ mod objects;
 mod opencl;
 mod report;
 mod resolve;
-mod runtimes;
 mod stand_ins;
 mod statics;
+mod support;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -157,6 +157,7 @@ fn build_in(
     request: &Request,
     messages: &mut Messages,
 ) -> Result<Bundle, Vec<Diagnostic>> {
+    let for_cpu = kernels::CpuCompiler::start(folder);
     let (mut objects, arguments) = compile(folder, request, messages)?;
     let libraries = libraries::pull_members(&mut objects, arguments, folder)?;
     messages
@@ -177,19 +178,21 @@ fn build_in(
         may_flush: objects.may_flush,
         dump_after: request.dump_after.clone(),
     };
-    let mut linked = halocline_passes::link(vec![unit], &options)?;
+    let (mut linked, host_object, ptx, cpu_object) = std::thread::scope(|scope| {
+        let host = scope.spawn(|| objects.link(&entries, &libraries, folder));
+        let linked = halocline_passes::link(vec![unit], &options)?;
+        let kernels = &linked.program.kernels;
+        let (ptx, cpu) = std::thread::scope(|scope| {
+            let write = || Vec::from_iter(kernels.iter().map(halocline_codegen::generic_ptx));
+            let ptx = scope.spawn(move || with_deep_stack(write));
+            let cpu = for_cpu.object(kernels, &messages.sources);
+            (joined(ptx), cpu)
+        });
+        Ok::<_, Vec<Diagnostic>>((linked, joined(host), ptx, cpu))
+    })?;
     messages.diagnostics.extend(linked.warnings);
     report::warn_of_repeated_copies(&objects.modules, &mut linked.report);
     report::use_own_notation(&objects.modules, &messages.sources, &mut linked.report);
-
-    let kernels = &linked.program.kernels;
-    let (host_object, ptx, cpu_object) = std::thread::scope(|scope| {
-        let host = scope.spawn(|| objects.link(&entries, &libraries, folder));
-        let write = || Vec::from_iter(kernels.iter().map(halocline_codegen::generic_ptx));
-        let ptx = scope.spawn(move || with_deep_stack(write));
-        let cpu = kernels::cpu_object(kernels, &messages.sources, folder);
-        (joined(host), joined(ptx), cpu)
-    });
     let data = serde_json::to_value(&linked.report)
         .map_err(|error| vec![Diagnostic::internal(error.to_string())])?;
     let host_object = host_object?;

@@ -9,7 +9,6 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 use halocline_bundle::{Bundle, Included, Library, checksum_of, decode};
-use halocline_c::Clang;
 use halocline_ir::{Diagnostic, walk};
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
@@ -199,8 +198,8 @@ pub fn link_shared(
     let stack = ".section .note.GNU-stack,\"\"";
     write(&source, format!("{stack}\n.section {},\"\"\n.incbin \"carried\"\n", Library::SECTION))?;
 
-    let mut command = Clang::find().map_err(|error| vec![error])?.command();
-    command.args(["-shared", "-o"]).arg(&output).arg("-I").arg(folder).arg(source);
+    let mut command = objects.linker()?;
+    command.arg("-o").arg(&output).arg("-I").arg(folder).arg(source);
     command.args(&objects.paths).args(arguments).args(objects.language_libraries()?);
     // The program brings Halocline's runtime.
     command.arg("-Wl,-z,undefs");

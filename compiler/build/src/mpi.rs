@@ -34,15 +34,16 @@ pub fn fortran_folders() -> Vec<String> {
     flags("mpifort", &["-I"]).into_iter().map(|flag| flag[2..].into()).collect()
 }
 
-/// The source that stands between the program and the library, and the flags that build with it.
-pub fn support(undefined: &BTreeSet<String>) -> (&'static str, Vec<String>) {
-    let linking = ["-L", "-Wl,-rpath", "-lmpi"];
-    let mut arguments = c_flags();
+/// The linker's arguments for MPI, if the program starts it.
+pub fn libraries(undefined: &BTreeSet<String>) -> Vec<String> {
+    let (linking, mut arguments) = (["-L", "-Wl,-rpath", "-lmpi"], Vec::new());
+    if !is_started_by(undefined) {
+        return arguments;
+    }
     if undefined.iter().any(|name| name.starts_with("mpi_")) {
         // Open MPI knows `MPI_IN_PLACE` and its kin by the addresses of its own common blocks.
         arguments.push("-Wl,--export-dynamic-symbol=mpi_fortran_*".into());
         arguments.extend(flags("mpifort", &linking));
     }
-    arguments.extend(flags("mpicc", &linking));
-    (include_str!("../support/mpi.c"), arguments)
+    [arguments, flags("mpicc", &linking)].concat()
 }

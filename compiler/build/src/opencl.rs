@@ -47,6 +47,7 @@ fn build_in(
     if !links {
         return Ok(OpenClProgram { code: Bundle::default(), signatures: Vec::new(), headers });
     }
+    let for_cpu = kernels::CpuCompiler::start(folder);
     check_single_definitions(&modules).map_err(|error| vec![error])?;
     let (unit, entries) = resolve::resolve(&modules)?;
     for (signature, entry) in signatures.iter_mut().zip(entries) {
@@ -60,7 +61,7 @@ fn build_in(
     messages.diagnostics.extend(linked.warnings);
     let kernels = &linked.program.kernels;
     let code = Bundle {
-        cpu_object: kernels::cpu_object(kernels, &messages.sources, folder)?,
+        cpu_object: for_cpu.object(kernels, &messages.sources)?,
         ptx: kernels.iter().map(halocline_codegen::generic_ptx).collect(),
         program: linked.program,
         ..Bundle::default()

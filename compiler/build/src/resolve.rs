@@ -151,9 +151,10 @@ impl Program {
             return None;
         }
         if !self.routines.contains_key(symbol) && !std::mem::replace(&mut self.has_math, true) {
-            match halocline_c::math_library() {
-                Ok(library) => self.add(&library),
-                Err(error) => self.fail(error),
+            for routine in halocline_c::math_library() {
+                if !self.refused.contains_key(&routine.symbol) {
+                    self.routines.entry(routine.symbol.clone()).or_insert(routine);
+                }
             }
         }
         if !self.routines.contains_key(symbol) {

@@ -5,13 +5,16 @@ use std::path::Path;
 use halocline_c::{Compiler, Flags, Language, Messages};
 use halocline_ir::Diagnostic;
 
-use crate::host::ABI;
 use crate::objects::{Objects, write};
+use crate::support::ABI;
+
+/// Their names and texts.
+const HEADERS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
 
 /// A compiler that finds those libraries' headers beside its own.
 pub fn compiler<'a>(flags: &'a Flags, folder: &'a Path) -> Result<Compiler<'a>, Vec<Diagnostic>> {
     let compiler = Compiler::new(flags, folder).map_err(|error| vec![error])?;
-    for (name, text) in halocline_libraries::headers() {
+    for (name, text) in HEADERS {
         write(&folder.join("include").join(name), text)?;
     }
     Ok(compiler)

@@ -1,7 +1,15 @@
 
 /* The linker sends the program's allocations here. The runtime gives an array pages of its own, so
- * that it can stay on the device, and learns its bounds. SMALLEST is the least that it wants. */
-#ifdef SMALLEST
+ * that it can stay on the device, and learns its bounds. */
+#include "support.h"
+
+/* The least that the runtime wants. Knowing each small block makes `malloc` slower. */
+#ifdef ALL_BLOCKS
+#define SMALLEST 1
+#else
+#define SMALLEST 256
+#endif
+
 /* The C library's own routine then says why it fails. */
 #define ALLOCATOR(name, parameters, arguments, bytes, alignment, is_zeroed)                  \
     WEAK void *__real_##name parameters;                                                     \
@@ -50,4 +58,3 @@ HIDDEN void *__wrap_realloc(void *old, size_t bytes)
         hc_adopt(block, bytes);
     return block;
 }
-#endif

@@ -1,7 +1,7 @@
-
 /* The CUDA runtime API. Work finishes in the order issued, and whatever the host can observe is
  * waited for where it is issued, so streams and synchronising need no action. */
-#include <stdlib.h>
+#include "../../c/include/cuda_runtime_api.h"
+#include "support.h"
 
 enum { MAX_THREADS = 1024, MAX_THREADS_Z = 64, MAX_BLOCKS_Y = 65535, MAX_SHARED_BYTES = 48 << 10 };
 

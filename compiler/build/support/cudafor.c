@@ -1,5 +1,6 @@
-
 /* CUDA Fortran's side of the runtime API, which counts in elements. */
+#include "cuda.c"
+#include "descriptors.h"
 
 HIDDEN _Bool __hc_can_launch_words(uint64_t word) { return __hc_can_launch((int64_t *)hc_frame_words() + word); }
 

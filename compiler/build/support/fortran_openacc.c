@@ -1,5 +1,6 @@
-
 /* The routines of Fortran's `openacc` module that take a variable, of any type and rank. */
+#include "descriptors.h"
+#include "openacc.c"
 
 /* The length given, or else from the first element to the end of the last. */
 static size_t bytes_of(const Any *any, const Any *length)

@@ -1,6 +1,7 @@
-
 /* For a program that calls MPI itself. The runtime has started MPI before the program, and ends it afterwards. */
 #include <mpi.h>
+
+#include "support.h"
 
 static int mpi_started, mpi_ended;
 

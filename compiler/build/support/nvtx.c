@@ -1,5 +1,6 @@
-
 /* NVTX. A range is the host's time, and does not wait for the device. */
+#include "../../c/include/nvToolsExt.h"
+#include "support.h"
 
 enum { NVTX_DEEPEST = 64 };
 static _Thread_local uint64_t pushed_ranges[NVTX_DEEPEST];

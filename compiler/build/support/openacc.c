@@ -1,5 +1,5 @@
-
 /* The routines of <openacc.h>. */
+#include "support.h"
 
 enum { DEVICE_NONE = 0, DEVICE_HOST = 2, DEVICE_NVIDIA = 4, DEVICE_RADEON = 5 };
 enum {  ASYNC_SYNC = -2, ASYNC_DEFAULT = -3 };

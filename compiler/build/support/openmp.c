@@ -1,6 +1,7 @@
-
 /* The routines of <omp.h>. The device is number 0, and the host number 1. */
 #include <unistd.h>
+
+#include "support.h"
 
 enum { THE_HOST = 1 };
 

@@ -1,14 +1,8 @@
-
 /* Tells the runtime what the host does with its memory, for `--check`. */
-
-/* A program that names this is linked so that the runtime knows the bounds of even its small blocks. */
-HIDDEN void __hc_need_bounds(void) {}
-
-#define ANNOUNCE(deed, address, bytes) hc_host_##deed(address, bytes, __builtin_return_address(0))
-
-#ifdef CHECK
 #include <malloc.h>
 #include <stdio.h>
+
+#include "support.h"
 
 /* The linker sends the user's calls of the C library here. */
 #define WATCH(result, name, parameters, arguments, deeds) \
@@ -53,4 +47,3 @@ WATCH(size_t, fread, (void *to, size_t size, size_t count, FILE *file), (to, siz
       ANNOUNCE(writes, to, size * count))
 WATCH(size_t, fwrite, (const void *from, size_t size, size_t count, FILE *file), (from, size, count, file),
       ANNOUNCE(reads, from, size * count))
-#endif

@@ -196,6 +196,23 @@ fn the_linker_s_complaints_get_a_place() {
 }
 
 #[test]
+fn the_code_for_the_cpu_holds_a_repeated_function_once() {
+    let bytes = |calls: usize| {
+        let body = "#pragma acc parallel loop\nfor (int i = 0; i < n; i++) {\n".to_owned()
+            + &"a[i] = exp(-a[i]) + pow(a[i], b[0][i]);\n".repeat(calls)
+            + "}";
+        built("#include <math.h>", &body).cpu_object.len()
+    };
+    // The code of these two functions has over 2,000 bytes.
+    assert!(bytes(120) - bytes(20) < 100 * 500);
+}
+
+#[test]
+fn a_program_with_no_region_has_no_code_for_the_cpu() {
+    assert!(built("", "").cpu_object.is_empty());
+}
+
+#[test]
 fn only_scalars_that_are_read_again_come_back() {
     let body = "int i, j; double t, sum = 0, mine;\n\
                 #pragma acc parallel loop private(mine)\n\

@@ -30,7 +30,7 @@ use std::process::Command;
 use halocline_ir::{Diagnostic, Sources};
 use sha2::{Digest, Sha256};
 
-pub use clang::Clang;
+pub use clang::{Clang, WaitingClang};
 pub use lower::no_device_version;
 pub use math::math_library;
 use source::Source;
@@ -185,16 +185,29 @@ impl<'a> Compiler<'a> {
         number: usize,
         messages: &mut Messages,
     ) -> Result<Option<PathBuf>, Diagnostic> {
-        let (is_cxx, flags) = (language != Language::C, self.flags.for_language(language));
+        let [ir, host, object] = ["ir", if language == Language::C { "i" } else { "ii" }, "o"]
+            .map(|extension| format!("{number}.{extension}"));
+        let start = |uses_threads: bool| {
+            let mut compile = self.clang.command();
+            compile.current_dir(self.folder).args(self.flags.for_language(language)).args(LENIENCY);
+            compile.args(
+                self.flags.checks.then_some("-fsanitize-coverage=func,trace-loads,trace-stores"),
+            );
+            compile.args(uses_threads.then_some(OPENMP));
+            let sources = self.flags.source_folder.as_deref().unwrap_or(Path::new("."));
+            compile.arg(format!("-ffile-compilation-dir={}", sources.display()));
+            compile.args(["-w", "-fPIC", "-c", &host, "-o", &object]);
+            WaitingClang::start(&mut compile, &self.folder.join(&host))
+        };
+        let started = (!self.flags.has_threads).then(|| start(false));
+        let flags = self.flags.for_language(language);
         let source = self.clang.while_loading(|| self.preprocess(path, language, &[], messages));
         let Some(mut source) = source?? else {
             return Ok(None);
         };
         messages.sources.extend(source.sources());
-        let [ir, host, object] = ["ir", if is_cxx { "ii" } else { "i" }, "o"]
-            .map(|extension| format!("{number}.{extension}"));
         if source.depth_bound() > SHALLOW {
-            self.check_depth(path, &source, &flags, &host)?;
+            self.check_depth(path, &source, &flags)?;
         }
         let digest = Sha256::digest(&source.text);
         let mark = digest.iter().take(8).fold(0, |mark, byte| mark << 8 | u64::from(*byte));
@@ -225,17 +238,10 @@ impl<'a> Compiler<'a> {
         let encoded = halocline_bundle::encode(&module)
             .map_err(|error| Diagnostic::error(error.to_string()))?;
         write(&self.folder.join(&ir), &encoded)?;
-        write(&self.folder.join(&host), &edits.apply(&source.text, source.is_cxx, &ir))?;
 
-        let mut compile = self.clang.command();
-        compile.current_dir(self.folder).args(&flags).args(LENIENCY);
-        compile
-            .args(self.flags.checks.then_some("-fsanitize-coverage=func,trace-loads,trace-stores"));
-        compile.args(uses_threads.then_some(OPENMP));
-        let sources = self.flags.source_folder.as_deref().unwrap_or(Path::new("."));
-        compile.arg(format!("-ffile-compilation-dir={}", sources.display()));
-        compile.args(["-w", "-fPIC", "-c", &host, "-o", &object]);
-        Ok(Clang::run(&mut compile, &mut messages.diagnostics).map(|_| self.folder.join(object)))
+        let text = edits.apply(&source.text, source.is_cxx, &ir);
+        let clang = started.unwrap_or_else(|| start(uses_threads));
+        Ok(clang.compile(&text, &mut messages.diagnostics).map(|()| self.folder.join(&object)))
     }
 
     /// Gives nothing if the file has errors.
@@ -278,8 +284,8 @@ impl<'a> Compiler<'a> {
         path: &Path,
         source: &Source,
         flags: &[String],
-        scratch: &str,
     ) -> Result<(), Diagnostic> {
+        let scratch = if source.is_cxx { "trial.ii" } else { "trial.i" };
         write(&self.folder.join(scratch), &source.text)?;
         let mut trial = self.clang.command();
         trial.current_dir(self.folder).args(flags).args(["-fsyntax-only", scratch]);

@@ -118,8 +118,7 @@ impl Compiler<'_> {
             return Err(errors);
         }
 
-        let mut outputs = Vec::new();
-        for (file, path) in files.iter().zip(paths) {
+        let translate = |(file, path): (&File, &&Path)| {
             let lines = &program.lines[file.lines.clone()];
             let mark = digest(lines.iter().flat_map(|line| [&*line.file, &line.text]));
             let mut output = constructs::translate(&program, self.flags, file.lines.clone(), mark);
@@ -129,8 +128,16 @@ impl Compiler<'_> {
                 flags: self.flags.given.clone(),
             };
             diagnostics.append(&mut output.diagnostics);
-            outputs.push(output);
-        }
+            output
+        };
+        // Nearly every directive needs this module, so gfortran compiles it meanwhile.
+        let has_directives = program.lines.iter().any(|line| line.sentinel.is_some());
+        let early = Library::of(library::RUNTIME).filter(|_| has_directives);
+        let (outputs, made) = std::thread::scope(|scope| {
+            let made = scope.spawn(|| early.map_or(Ok(()), |it| self.make_modules(it)));
+            (Vec::from_iter(files.iter().zip(paths).map(translate)), made.join())
+        });
+        made.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         if diagnostics.iter().any(Diagnostic::is_fatal) {
             return Err(Vec::new());
         }
@@ -150,10 +157,8 @@ impl Compiler<'_> {
         let is_ours = |name: &str| program.module(name).is_none_or(|id| program.is_library(id));
         let libraries = used.iter().filter(|it| is_ours(it)).filter_map(|name| Library::of(name));
         for library in BTreeSet::from_iter(libraries) {
-            if is_ours(library.names[0]) {
-                let name = format!("{}.f90", library.names[0]);
-                write(&self.folder.join(&name), library.for_gfortran().as_bytes())?;
-                gfortran::run(self.gfortran()?.args(["-fsyntax-only", &name]))?;
+            if is_ours(library.names[0]) && early != Some(library) {
+                self.make_modules(library)?;
             }
         }
         let has_mpi = used.iter().any(|name| name.starts_with("mpi"))
@@ -168,6 +173,12 @@ impl Compiler<'_> {
             modules::save(&program, files[number].lines.clone(), self)?;
         }
         Ok(objects)
+    }
+
+    fn make_modules(&self, library: Library) -> Outcome {
+        let name = format!("{}.f90", library.names[0]);
+        write(&self.folder.join(&name), library.for_gfortran().as_bytes())?;
+        gfortran::run(self.gfortran()?.args(["-fsyntax-only", &name])).map(drop)
     }
 
     /// CMake tells a compiler by the strings in what it builds. So under a build system, a literal

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use crate::items::{Form, Item, Param, Signature, list, words};
 use crate::{DATA_TYPES, Library};
 
-const OWN: &str = "__hc_fortran_";
+pub(crate) const OWN: &str = "__hc_fortran_";
 const WIDE: [&str; 5] = ["size_t", "int64_t", "long long", "unsigned long long", "cudaStream_t"];
 
 /// Modules that are compiled together.

@@ -138,7 +138,22 @@ pub fn sources(lacking: &BTreeSet<String>, abi: &str) -> Vec<String> {
         let body = String::from_iter(texts.into_iter().rev());
         Some(format!("#include <stdint.h>\n{}\n{abi}\n{body}", library.types))
     };
-    all().filter_map(source).collect()
+    // Reading the libraries takes a good part of a small program's link.
+    if lacking.iter().any(|it| may_be_exported(it)) {
+        all().filter_map(source).collect()
+    } else {
+        Vec::new()
+    }
+}
+
+fn may_be_exported(name: &str) -> bool {
+    is_routine(name) || name.starts_with(fortran::OWN)
+}
+
+#[test]
+fn each_routine_is_known_by_its_name() {
+    let routines = all().flat_map(|it| it.1).filter_map(Item::exported);
+    assert_eq!(routines.map(|it| &it.name).find(|it| !may_be_exported(it)), None);
 }
 
 #[test]

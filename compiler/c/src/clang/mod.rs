@@ -15,13 +15,15 @@ mod opencl;
 mod ranges;
 mod statements;
 mod vectors;
+mod waiting;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
 
 use halocline_ir::{Diagnostic, Severity, Span};
 
+pub use self::waiting::WaitingClang;
 use crate::ast::File;
 use crate::pragmas::Pragma;
 use crate::source::Source;
@@ -115,7 +117,14 @@ impl Clang {
 
     /// Runs one of [`Clang::command`], and gives its output if it succeeds.
     pub fn run(command: &mut Command, diagnostics: &mut Vec<Diagnostic>) -> Option<Vec<u8>> {
-        let output = match command.output() {
+        Clang::outcome(command.output(), diagnostics)
+    }
+
+    fn outcome(
+        output: std::io::Result<Output>,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Option<Vec<u8>> {
+        let output = match output {
             Ok(output) => output,
             Err(error) => {
                 diagnostics.push(Diagnostic::error(format!("cannot run clang: {error}")));

@@ -27,7 +27,8 @@ const STACK_BYTES: usize = 256 << 20;
 const STAGGER: u64 = 17 * 64;
 
 pub struct Cpu {
-    generic: Library,
+    /// A program with no kernel has none.
+    generic: Option<Library>,
     /// The calling thread works too, so this has one thread fewer than `threads`.
     pool: Option<rayon::ThreadPool>,
     threads: usize,
@@ -47,8 +48,8 @@ impl Cpu {
         affinity::bind_in_turn(comm.local_rank, local_ranks);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads - 1).stack_size(STACK_BYTES);
         let pool = (threads > 1).then(|| pool.build()).transpose()?;
-        let generic =
-            crate::object::load_with_lines(generic).context("cannot load the bundle's CPU code")?;
+        let generic = (!generic.is_empty()).then(|| crate::object::load_with_lines(generic));
+        let generic = generic.transpose().context("cannot load the bundle's CPU code")?;
         let (reservations, routines) = Default::default();
         Ok(Cpu { generic, pool, threads, local_ranks, reservations, routines })
     }
@@ -106,10 +107,13 @@ impl Device for Cpu {
     }
 
     fn prebuilt(&self, entry: &str) -> Result<Option<Code>> {
-        function(&self.generic, entry).map(Some)
+        function(self.generic.as_ref().context("the bundle has no CPU code")?, entry).map(Some)
     }
 
     fn load_prebuilt(&self, object: &[u8], entries: &[&str]) -> Result<Vec<Option<Code>>> {
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
         let library = &*Box::leak(Box::new(crate::object::load(object)?));
         entries.iter().map(|entry| function(library, entry).map(Some)).collect()
     }
