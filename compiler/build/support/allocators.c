@@ -1,4 +1,3 @@
-
 /* The linker sends the program's allocations here. The runtime gives an array pages of its own, so
  * that it can stay on the device, and learns its bounds. */
 #include "support.h"

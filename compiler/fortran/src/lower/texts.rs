@@ -121,7 +121,7 @@ impl<'a> Lowerer<'a> {
         sides: [&'a Expr; 2],
     ) -> Lowered<Option<ir::Expr>> {
         let Operator::Compare(_) = op else { return Ok(None) };
-        let question = self.joined(sides, &op.name())?;
+        let question = self.joined(sides, op.name())?;
         question.map(|it| self.answer(it, self.logical(), Ty::Bool)).transpose()
     }
 
