@@ -51,7 +51,7 @@ struct Check {
 const CHECKS: &[Check] = &[
     Check {
         name: "clang",
-        remedy: "apt install gcc clang-19 (or any from 17 on), or name one in HALOCLINE_CLANG",
+        remedy: "apt install clang-19 (or any from 17 on) and gcc, or name one in HALOCLINE_CLANG",
         is_needed: true,
         trial: |folder| build(folder, "c.c", C).map(|()| "compiles C".into()),
     },
