@@ -182,6 +182,27 @@ fn jobs_go_through_sbatch_once_whatever_happens_to_the_agent() {
 }
 
 #[test]
+fn an_agent_that_exits_leaves_its_jobs_running() {
+    let Some(slurm) = Slurm::start() else { return };
+    let service = Service::without_agent(&[]);
+    // It then asks Slurm also between letting go of a job and its exit.
+    let site = SITE.replace("300ms", "1ms");
+    let mut agent = slurm.agent(&service, &site);
+    let id = service.submit(GATED, json!({"device": "cpu"}));
+    running(&service, id, 1);
+    let starts =
+        || fs::read_to_string(service.path("server.log")).unwrap().matches("registered").count();
+    for _ in 0..5 {
+        assert!(agent.stop(Signal::SIGTERM));
+        let before = starts();
+        agent = slurm.agent(&service, &site);
+        until("the agent's start", || (starts() > before).then_some(()));
+    }
+    open_gates(&service.path("agent"));
+    assert_eq!(service.succeeded(id).attempt, 1);
+}
+
+#[test]
 fn the_ways_in_which_slurm_ends_a_job_are_told_apart() {
     let Some(slurm) = Slurm::start() else { return };
     let service = Service::without_agent(&[]);

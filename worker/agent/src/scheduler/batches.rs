@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -43,13 +44,16 @@ pub struct Batches {
     /// Of the names of this agent's jobs.
     prefix: String,
     board: Mutex<Board>,
+    /// The agent is exiting, and has left a job that it no longer holds to its next start.
+    has_left_jobs: AtomicBool,
 }
 
 impl Batches {
     pub fn new(scheduler: Box<dyn Scheduler>, site: &Site, agent: Uuid) -> Result<Batches> {
         scheduler.poll().context("cannot reach the scheduler")?;
         let prefix = format!("halocline-{:08x}-", agent.as_fields().0);
-        Ok(Batches { scheduler, site: site.clone(), prefix, board: Mutex::default() })
+        let (board, has_left_jobs) = Default::default();
+        Ok(Batches { scheduler, site: site.clone(), prefix, board, has_left_jobs })
     }
 
     fn board(&self) -> MutexGuard<'_, Board> {
@@ -78,7 +82,7 @@ impl Batches {
                     let listed: HashMap<_, Listed> =
                         listed.into_iter().map(without_owner).collect();
                     let ours: HashSet<_> = held().into_iter().map(|id| self.name(id)).collect();
-                    for (name, job) in &listed {
+                    for (name, job) in listed.iter().filter(|_| !self.has_left_jobs.load(SeqCst)) {
                         let is_live = matches!(job.phase, Phase::Waiting | Phase::Running);
                         if is_live && name.starts_with(&self.prefix) && !ours.contains(name) {
                             self.cancel(&job.status.id);
@@ -173,10 +177,13 @@ impl Batches {
         let mut asked_at = None;
         loop {
             if link.is_draining() {
+                self.has_left_jobs.store(true, SeqCst);
                 return Ok(None);
             }
             let has_started = folder.join(STARTED).exists();
-            if let (Some(why), Some(id), false) = (link.stopped(), &id, cancelled) {
+            // A drain may have begun since that test.
+            let stopped = link.stopped().filter(|why| *why != Stop::Drain);
+            if let (Some(why), Some(id), false) = (stopped, &id, cancelled) {
                 // The scheduler would allow only its own grace time.
                 if asked_at.is_none() && has_started && why != Stop::Lost {
                     asked_at =
