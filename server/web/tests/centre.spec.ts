@@ -94,7 +94,7 @@ test("the scheduler's options reach a real Slurm, and its reasons come back", as
     await page.getByLabel("Nodes").fill("1");
     await button(page, "Run").click();
 
-    await expect(page.locator(".about")).toContainText("scheduler's job 1: PENDING (PartitionDown)");
+    await expect(page.locator(".about")).toContainText(/scheduler's job \d+: PENDING \(PartitionDown\)/);
     // With no database of accounts, Slurm takes the QOS and does not list it.
     expect(slurm("squeue -h -o '%P %a %D %C %m %l'")).toMatch(/^test ocean 1 2 512M 3\d:00\n$/);
     slurm("scontrol update partition=test state=up");
