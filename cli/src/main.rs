@@ -64,6 +64,13 @@ enum Command {
 // No thread may start before a command does: a rank forks, and sets its environment, first.
 fn main() -> ExitCode {
     let cli = Cli::parse_from(build::mark_compiler_flags(driver::arguments()));
+    // UCX would put its complaints, as of a peer that has ended first, among the program's output.
+    if matches!(cli.command, Command::Run(_) | Command::Rank(_))
+        && std::env::var_os("UCX_LOG_FILE").is_none()
+    {
+        // SAFETY: no other thread has started.
+        unsafe { std::env::set_var("UCX_LOG_FILE", "stderr") };
+    }
     let result: anyhow::Result<ExitCode> = match cli.command {
         Command::Build(args) => build::main(args),
         Command::Run(args) => run::main(args),

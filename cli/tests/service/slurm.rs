@@ -337,15 +337,16 @@ fn a_confined_job_crosses_two_nodes_with_two_interfaces_each() {
         for (long i = 0; i < N; i++) sum += a[i] * a[N - 1 - i];\n  printf(\"%ld %ld\\n\", sum, syscall(SYS_socket, AF_INET, SOCK_STREAM, 0));\n}\n";
     let sum: i64 = (0..1 << 21).map(|i| i * ((1 << 21) - 1 - i)).sum();
     // Open MPI takes UCX only for InfiniBand, unless it is told otherwise.
-    let ucx =
-        "OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any OMPI_MCA_btl=self";
+    let ucx = "OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any OMPI_MCA_btl=self UCX_LOG_LEVEL=info";
     for fabric in ["OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp", ucx] {
         let site = SITE.replace("export FROM", &format!("export {fabric} FROM"));
+        let site = site.replace("'OMPI_MCA_*'", "'OMPI_MCA_*', 'UCX_LOG_LEVEL'");
         let _agent = slurm
             .agent(&service, &site.replace("ranks_per_node = 8", "nodes = 2\nranks_per_node = 2"));
         let id = service.submit(source, json!({"device": "cpu", "ranks": 4}));
         let job = service.succeeded(id);
         assert_eq!(service.text(id, "stdout"), format!("{sum} -1\n"), "{fabric}");
+        assert_eq!(service.text(id, "stderr").contains("UCX  INFO"), fabric == ucx);
         assert!(
             slurm
                 .run(&format!("scontrol show job {}", scheduler_id(&job)))
