@@ -211,8 +211,7 @@ impl Code {
         std::mem::replace(&mut self.stmts, outer)
     }
 
-    /// In C this becomes a function, and those that differ only in their variables become one. It
-    /// must name no private array.
+    /// In C this becomes a function, and those that differ only in their variables become one.
     pub fn apart(&mut self, build: impl FnOnce(&mut Code)) {
         let label = self.frame.new_label();
         self.apart.push((label, VarId(self.frame.vars.len() as u32)));

@@ -1,5 +1,7 @@
 //! Builds the blocks and loops that stand for the front ends' jumps.
 
+use std::collections::BTreeSet;
+
 use std::collections::VecDeque;
 
 use crate::{CmpOp, Expr, Frame, Label, Span, Stmt, Ty};
@@ -107,4 +109,18 @@ fn redirect(body: &mut Vec<Stmt>, label: Label, instead: &[Stmt]) {
         stmt.bodies_mut().into_iter().for_each(|inner| redirect(inner, label, instead));
         if stmt == Stmt::Exit(label) { body.extend_from_slice(instead) } else { body.push(stmt) }
     }
+}
+
+/// The blocks around `body` that it may leave.
+pub fn free_exits(body: &[Stmt]) -> BTreeSet<Label> {
+    let mut labels = BTreeSet::new();
+    for stmt in body {
+        labels.extend(stmt.bodies().into_iter().flat_map(|inner| free_exits(inner)));
+        match stmt {
+            Stmt::Exit(label) => labels.insert(*label),
+            Stmt::Block { label, .. } => labels.remove(label),
+            _ => false,
+        };
+    }
+    labels
 }

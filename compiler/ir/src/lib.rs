@@ -35,7 +35,7 @@ pub use diagnostic::{Diagnostic, Severity, Sources, Span};
 pub use expr::{BinOp, CmpOp, Expr, Space, ThreadIndex, UnOp};
 pub use format::format_pieces;
 pub use grid::{Builtin, MOST_THREADS};
-pub use jumps::{always_exits, block, with_labels};
+pub use jumps::{always_exits, block, free_exits, with_labels};
 pub use markers::Marker;
 pub use program::{
     Axis, Cell, Construct, Frame, Independence, Kernel, KernelId, Label, Listing, Local, LocalId,
@@ -44,7 +44,7 @@ pub use program::{
 pub use stmt::{
     AtomicOp, Counter, DataAction, Dim, Direction, FORMULA, For, HostOp, LOG_WORDS, LoopInfo,
     PrintSite, Privates, Region, RegionKind, ScalarDeed, Schedule, Section, ShuffleMode, Simt,
-    Stmt, walk, walk_exprs, walk_mut,
+    Stmt, var_counts, walk, walk_exprs, walk_mut,
 };
 pub use validate::{validate, validate_kernel, validate_listing};
 pub use value::{Ty, Value};

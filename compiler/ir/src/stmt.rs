@@ -1,5 +1,7 @@
 //! Statements.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
@@ -548,4 +550,17 @@ pub fn walk_mut(body: &mut [Stmt], visit: &mut impl FnMut(&mut Stmt)) {
 /// Visits every node of every expression.
 pub fn walk_exprs<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Expr)) {
     walk(body, &mut |stmt| stmt.exprs().into_iter().for_each(|expr| expr.walk(visit)));
+}
+
+/// How often each variable is read or set.
+pub fn var_counts(body: &[Stmt]) -> BTreeMap<VarId, usize> {
+    let mut counts = BTreeMap::new();
+    let mut count = |var: &VarId| *counts.entry(*var).or_default() += 1;
+    walk(body, &mut |stmt| stmt.assigned().iter().for_each(&mut count));
+    walk_exprs(body, &mut |node| {
+        if let Expr::Var(var, _) = node {
+            count(var);
+        }
+    });
+    counts
 }

@@ -6,6 +6,8 @@ use halocline_ir::{
     Expr, For, HostOp, Kernel, Label, LocalId, Region, Stmt, VarId, walk, walk_exprs, walk_mut,
 };
 
+pub use halocline_ir::free_exits;
+
 pub type Vars = BTreeSet<VarId>;
 
 pub fn reads(expr: &Expr) -> Vars {
@@ -152,20 +154,6 @@ pub fn is_loop(stmt: &Stmt) -> bool {
 pub fn touches_memory(body: &[Stmt]) -> bool {
     any_stmt(body, &is_write)
         || any_expr(body, &|node| matches!(node, Expr::Load { .. } | Expr::Local(_)))
-}
-
-/// The blocks around `body` that it may leave.
-pub fn free_exits(body: &[Stmt]) -> BTreeSet<Label> {
-    let mut labels = BTreeSet::new();
-    for stmt in body {
-        labels.extend(stmt.bodies().into_iter().flat_map(|inner| free_exits(inner)));
-        match stmt {
-            Stmt::Exit(label) => labels.insert(*label),
-            Stmt::Block { label, .. } => labels.remove(label),
-            _ => false,
-        };
-    }
-    labels
 }
 
 /// The variables whose value on entry `body` may read.

@@ -7,8 +7,10 @@ use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
 use std::slice::from_ref;
 
-use halocline_ir::{Expr, Frame, Label, LocalId, Stmt, VarId, walk, walk_exprs, walk_mut};
-use rustc_hash::{FxHashMap, FxHasher};
+use halocline_ir::{
+    Expr, Frame, Label, LocalId, Stmt, VarId, free_exits, var_counts, walk, walk_mut,
+};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::c::{name, statements};
 use crate::code::{Function, rename_vars};
@@ -23,8 +25,8 @@ pub struct Parts {
     /// The functions so far.
     pub text: String,
     numbers: HashMap<String, usize>,
-    /// How many statements have each outline. Without any, only blocks that are to be apart are taken.
-    counts: FxHashMap<Outline, usize>,
+    /// Those of the statements that are worth a part. Without any, only blocks that are to be apart are taken.
+    repeated: FxHashSet<Outline>,
 }
 
 /// What stands in the place of a part, and what that names.
@@ -63,29 +65,6 @@ impl Outline {
     }
 }
 
-/// How often each variable is read or set.
-fn mentions(body: &[Stmt]) -> FxHashMap<VarId, usize> {
-    let mut counts = FxHashMap::default();
-    let mut count = |var: &VarId| *counts.entry(*var).or_default() += 1;
-    walk(body, &mut |stmt| stmt.assigned().iter().for_each(&mut count));
-    walk_exprs(body, &mut |node| {
-        if let Expr::Var(var, _) = node {
-            count(var);
-        }
-    });
-    counts
-}
-
-fn has_exit_outwards(stmt: &Stmt) -> bool {
-    let (mut blocks, mut leaves) = (BTreeSet::new(), false);
-    walk(from_ref(stmt), &mut |stmt| match stmt {
-        Stmt::Block { label, .. } => _ = blocks.insert(*label),
-        Stmt::Exit(label) => leaves |= !blocks.contains(label),
-        _ => {}
-    });
-    leaves
-}
-
 /// The place of an item in the list, to which it is added if it is new.
 fn number<T: Copy + Eq + Hash>(item: T, (list, places): &mut (Vec<T>, FxHashMap<T, u32>)) -> u32 {
     *places.entry(item).or_insert_with(|| {
@@ -97,7 +76,7 @@ fn number<T: Copy + Eq + Hash>(item: T, (list, places): &mut (Vec<T>, FxHashMap<
 impl Parts {
     /// Parts for the long branches and loops that these functions repeat, as inlining leaves them.
     pub fn for_repeats_in(functions: &[Function]) -> Parts {
-        let mut counts = FxHashMap::default();
+        let mut counts = FxHashMap::<_, usize>::default();
         let mut note = |it: Outline| {
             if it.nodes >= FEWEST_NODES {
                 *counts.entry(it).or_default() += 1;
@@ -105,7 +84,7 @@ impl Parts {
         };
         functions.iter().flat_map(|it| &it.body).for_each(|it| _ = Outline::of(it, &mut note));
         counts.retain(|outline, count| (*count - 1) * outline.nodes >= FEWEST_SAVED);
-        Parts { counts, ..Parts::default() }
+        Parts { repeated: counts.into_keys().collect(), ..Parts::default() }
     }
 
     /// Gives the function's body with empty blocks in the place of its parts, and the call for each.
@@ -118,17 +97,17 @@ impl Parts {
                 calls.insert(*label, self.call(std::mem::take(body), |it| it >= first_own, frame));
             }
         });
-        if self.counts.is_empty() {
+        if self.repeated.is_empty() {
             return (body, calls);
         }
 
-        let mut everywhere = mentions(&body);
+        let mut everywhere = var_counts(&body);
         function.params.iter().for_each(|param| _ = everywhere.remove(param));
         let mut pending = Vec::from_iter(body.iter_mut());
         while let Some(stmt) = pending.pop() {
             let is_repeated = !stmt.bodies().is_empty()
-                && self.counts.contains_key(&Outline::of(stmt, &mut |_| {}))
-                && !has_exit_outwards(stmt);
+                && self.repeated.contains(&Outline::of(stmt, &mut |_| {}))
+                && free_exits(from_ref(stmt)).is_empty();
             if !is_repeated {
                 pending.extend(stmt.bodies_mut().into_iter().flatten());
                 continue;
@@ -136,7 +115,7 @@ impl Parts {
             // A kernel sets each variable before it reads it, so none that only this statement
             // names carries a value from one of its runs to the next.
             let (inside, label) =
-                (mentions(from_ref(stmt)), Label(frame.labels + calls.len() as u32));
+                (var_counts(from_ref(stmt)), Label(frame.labels + calls.len() as u32));
             let part = std::mem::replace(stmt, Stmt::Block { label, body: Vec::new() });
             let is_own = |var| inside.get(&var) == everywhere.get(&var);
             calls.insert(label, self.call(vec![part], is_own, frame));

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 use halocline_ir::{
     BinOp, Builtin, CmpOp, Construct, Diagnostic, Expr, For, Frame, LocalId, Marker, Schedule,
-    Stmt, Ty, VarId, walk, walk_exprs, walk_mut,
+    Stmt, Ty, VarId, var_counts, walk, walk_mut,
 };
 
 use crate::flow::{self, Liveness, Vars};
@@ -118,23 +118,12 @@ pub fn unfold_teams(construct: &mut Construct) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-fn mentions(body: &[Stmt]) -> BTreeMap<VarId, usize> {
-    let mut vars: Vec<VarId> = Vec::new();
-    walk(body, &mut |stmt| vars.extend(stmt.assigned()));
-    walk_exprs(body, &mut |node| {
-        vars.extend(if let Expr::Var(var, _) = node { Some(*var) } else { None })
-    });
-    let mut counts = BTreeMap::new();
-    vars.into_iter().for_each(|var| *counts.entry(var).or_default() += 1);
-    counts
-}
-
 fn declared(construct: &Construct) -> BTreeMap<VarId, Vars> {
     let (mut found, mut everywhere) = (BTreeMap::new(), None);
     walk(&construct.body, &mut |stmt| {
         let (Stmt::For(counted), Some(_)) = (stmt, opening(stmt)) else { return };
-        let everywhere = everywhere.get_or_insert_with(|| mentions(&construct.body));
-        let own = mentions(&counted.body).into_iter().filter(|(var, count)| {
+        let everywhere = everywhere.get_or_insert_with(|| var_counts(&construct.body));
+        let own = var_counts(&counted.body).into_iter().filter(|(var, count)| {
             *var > counted.index && everywhere[var] == *count && !construct.inputs.contains(var)
         });
         found.insert(counted.index, own.map(|(var, _)| var).collect());
