@@ -14,6 +14,10 @@ const MAX_ROWS: i64 = 1000;
 
 /// A GPU that writes only a part of these bytes may have to read the rest.
 const SECTOR_BYTES: i64 = 32;
+/// With so many outputs, the cache seldom keeps a sector until the next tile fills it. Whole ones
+/// are then worth so many times as many tiles.
+const MANY_OUTPUTS: usize = 6;
+const MORE_TILES_FOR_SECTORS: f64 = 1.3;
 /// Tiny values make a division or a root slow. With more of those, that shows in a tile's time.
 const FEW_SLOW_PATHS: usize = 12;
 
@@ -55,7 +59,7 @@ pub struct Tiling {
     pub(crate) has_core: bool,
     /// Of a guarded row, in tenths of a core tile's.
     guarded_cost: i64,
-    /// Where it costs no more tiles, their own cells along x end at a multiple of this.
+    /// Their own cells along x end at a multiple of this.
     sector: i64,
     /// Whether some tiles may take several times as long as others, by the values that they meet.
     is_uneven: bool,
@@ -85,7 +89,7 @@ impl Tiling {
         };
         let outputs = pipeline.flow.outputs.iter().map(|&it| pipeline.flow.planes[it].field);
         let strides = outputs.map(|field| pipeline.fields[field].strides[X]);
-        let tiling = Tiling {
+        let mut tiling = Tiling {
             bounds: pipeline.bounds.clone(),
             limits: pipeline.limits(),
             core: pipeline.core.clone(),
@@ -96,14 +100,27 @@ impl Tiling {
             reach: aligned(core_flow.reach()),
             has_core,
             guarded_cost: guarded_cost.unwrap_or(10),
-            sector: (SECTOR_BYTES / strides.min().unwrap_or(SECTOR_BYTES)).max(align[1]),
+            sector: 1,
             is_uneven: pipeline.leaves().filter(|it| it.1.has_a_slow_path()).count()
                 > FEW_SLOW_PATHS,
             abreast: 1,
             threads: 0,
             shared_bytes: 0,
         };
-        [Y, X].iter().all(|&dim| tiling.capacity(dim, true) >= align[dim - 1]).then_some(tiling)
+        [Y, X].iter().all(|&dim| tiling.capacity(dim, true) >= align[dim - 1]).then_some(())?;
+        let (sector, capacity) = (
+            (SECTOR_BYTES / strides.min().unwrap_or(SECTOR_BYTES)).max(align[1]),
+            tiling.capacity(X, !has_core),
+        );
+        let has_many = pipeline.core_flow.outputs.len() >= MANY_OUTPUTS;
+        let most = tiling.count(X).0 * if has_many { MORE_TILES_FOR_SECTORS } else { 1.0 };
+        if capacity >= sector {
+            tiling.sector = sector;
+        }
+        if capacity % sector != 0 && tiling.count(X).0 > most {
+            tiling.sector = 1;
+        }
+        Some(tiling)
     }
 
     fn capacity(&self, dim: usize, guarded: bool) -> i64 {
@@ -115,9 +132,10 @@ impl Tiling {
     fn count(&self, dim: usize) -> (f64, f64) {
         let Range { start, end } = self.bounds[dim];
         // The middle of a long axis is all alike.
-        let alike = ((end - start) / self.capacity(dim, !self.has_core) - 100).max(0);
-        let cuts =
-            self.cuts(dim, start + alike * self.capacity(dim, !self.has_core)..end, !self.has_core);
+        let capacity = self.capacity(dim, !self.has_core);
+        let pitch = capacity - if dim == X { capacity % self.sector } else { 0 };
+        let alike = ((end - start) / pitch - 100).max(0);
+        let cuts = self.cuts(dim, start + alike * pitch..end, !self.has_core);
         let clear =
             cuts.iter().filter(|own| contains(&self.core[dim..=dim], &[self.widened(dim, own)]));
         ((alike + cuts.len() as i64) as f64, (alike + clear.count() as i64) as f64)
@@ -169,8 +187,7 @@ impl Tiling {
                 let at_edge = held_end >= self.limits[dim].end;
                 let end = held_end - self.margins[usize::from(guarded)][dim].1;
                 let whole = end - end.rem_euclid(self.sector);
-                let keeps_phase = dim == X && self.capacity(X, !self.has_core) % self.sector == 0;
-                let end = if keeps_phase && whole > start && whole % self.align[1] == 0 {
+                let end = if dim == X && whole > start && whole % self.align[1] == 0 {
                     whole
                 } else {
                     end

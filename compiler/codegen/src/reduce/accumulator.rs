@@ -7,6 +7,7 @@ use halocline_ir::{
 
 use super::binned::{Bins, FLUSHING_LANES};
 use super::foreseen::Foreseen;
+use super::together::deal_to_lanes;
 use super::{Slot, reflect_negatives, signed_twin};
 use crate::code::{Code, Reg, eq, gt, load, lt, ne, store};
 
@@ -245,20 +246,26 @@ impl Accumulator {
         let thread = code.var(Expr::Thread(ThreadIndex::Thread, 0));
         let lanes = if self.is_binned() { FLUSHING_LANES } else { 1 };
         self.carry(code);
-        self.merge_lanes(code, 32);
         if warps > 1 {
-            let regs = match self.state {
-                State::Plain(value) | State::Ordered(value) => vec![value],
-                State::Binned(bins) => {
-                    bins.counts.into_iter().chain([bins.top, bins.flags]).collect()
-                }
-                State::Foreseen(sum) => sum.counts.into_iter().chain([sum.largest]).collect(),
+            let (counts, others) = match self.state {
+                State::Plain(value) | State::Ordered(value) => (Vec::new(), vec![value]),
+                State::Binned(bins) => (bins.counts.into(), vec![bins.top, bins.flags]),
+                State::Foreseen(sum) => (sum.counts.into(), vec![sum.largest]),
             };
+            let regs = [&counts[..], &others].concat();
+            self.merge_all_but_counts(code, 32);
             let place = |warp: Expr, part: i64| {
                 warp * i64::from(Self::SHARED_BYTES_PER_WARP) + (i64::from(shared) + 8 * part)
             };
+            if !counts.is_empty() {
+                let total = deal_to_lanes(code, ReduceOp::Sum, &counts, thread);
+                let own = place(thread >> 5, 0) + (thread & 31) * 8;
+                code.when(lt(thread & 31, counts.len() as i64), |code| {
+                    code.push(store(own, total.get(), Space::Shared));
+                });
+            }
             code.when(eq(thread & 31, 0), |code| {
-                for (part, reg) in (0..).zip(&regs) {
+                for (part, reg) in (0..).zip(&regs).skip(counts.len()) {
                     code.push(store(place(thread >> 5, part), reg.get(), Space::Shared));
                 }
             });
@@ -272,38 +279,43 @@ impl Accumulator {
                 });
                 self.merge_lanes(code, warps.max(lanes).next_power_of_two());
             });
+        } else {
+            self.merge_lanes(code, 32);
         }
         code.when(lt(thread, i64::from(lanes)), |code| self.flush_as(code, results, Some(thread)));
     }
 
     /// Leaves the merged parts of each group of `lanes` lanes in all of them.
     fn merge_lanes(&self, code: &mut Code, lanes: u32) {
-        let butterfly = |code: &mut Code, reg: Reg, op: ReduceOp| {
-            for step in 0..lanes.ilog2() {
-                let other = code.unset(reg.ty);
-                let (value, mode) = (reg.get(), ShuffleMode::Xor);
-                code.push(Stmt::Simt(Simt::Shuffle {
-                    to: other.var,
-                    value,
-                    mode,
-                    lanes: 1 << step,
-                }));
-                code.set(reg, op.combine(reg.get(), other.get()));
-            }
-        };
+        self.merge_all_but_counts(code, lanes);
+        if let State::Binned(Bins { counts, .. }) | State::Foreseen(Foreseen { counts, .. }) =
+            self.state
+        {
+            counts.into_iter().for_each(|count| butterfly(code, count, ReduceOp::Sum, lanes));
+        }
+    }
+
+    /// The same, but the counts of a floating sum are only brought to the same bins.
+    fn merge_all_but_counts(&self, code: &mut Code, lanes: u32) {
         match self.state {
-            State::Plain(value) | State::Ordered(value) => butterfly(code, value, self.slot.op),
+            State::Plain(value) | State::Ordered(value) => {
+                butterfly(code, value, self.slot.op, lanes)
+            }
             State::Binned(bins) => {
                 let top = code.var(bins.top);
-                butterfly(code, top, ReduceOp::Max);
+                butterfly(code, top, ReduceOp::Max, lanes);
                 bins.raise(code, top.get());
-                butterfly(code, bins.flags, ReduceOp::BitOr);
-                bins.counts.into_iter().for_each(|count| butterfly(code, count, ReduceOp::Sum));
+                butterfly(code, bins.flags, ReduceOp::BitOr, lanes);
             }
-            State::Foreseen(sum) => {
-                butterfly(code, sum.largest, ReduceOp::Max);
-                sum.counts.into_iter().for_each(|count| butterfly(code, count, ReduceOp::Sum));
-            }
+            State::Foreseen(sum) => butterfly(code, sum.largest, ReduceOp::Max, lanes),
         }
+    }
+}
+
+fn butterfly(code: &mut Code, reg: Reg, op: ReduceOp, lanes: u32) {
+    for step in 0..lanes.ilog2() {
+        let (other, value, mode) = (code.unset(reg.ty), reg.get(), ShuffleMode::Xor);
+        code.push(Stmt::Simt(Simt::Shuffle { to: other.var, value, mode, lanes: 1 << step }));
+        code.set(reg, op.combine(reg.get(), other.get()));
     }
 }

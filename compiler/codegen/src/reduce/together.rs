@@ -3,7 +3,7 @@
 //! A pass has a residual for each of its steps, and all its blocks end at about the same time.
 //! One by one, the residuals would take a barrier each, and queue up for one line of memory.
 
-use halocline_ir::{Expr, ShuffleMode, Simt, Space, Span, Stmt, ThreadIndex, Ty};
+use halocline_ir::{Expr, ReduceOp, ShuffleMode, Simt, Space, Span, Stmt, ThreadIndex, Ty};
 
 use super::{Accumulator, Slot};
 use crate::code::{Code, Reg, eq, load, lt, ne, store};
@@ -36,7 +36,8 @@ pub fn flush_block(code: &mut Code, sums: &[Accumulator], results: Reg, warps: u
 fn flush_group(code: &mut Code, group: &[(Slot, Reg)], results: Reg, warps: u32, shared: i64) {
     let (slot, count) = (group[0].0, group.len() as i64);
     let thread = code.var(Expr::Thread(ThreadIndex::Thread, 0));
-    let total = deal_to_lanes(code, group, thread);
+    let values = Vec::from_iter(group.iter().map(|member| member.1));
+    let total = deal_to_lanes(code, slot.op, &values, thread);
     let place = |warp: Expr| (warp * count + (thread & 31)) * 8 + shared;
     if warps > 1 {
         code.when(lt(thread & 31, count), |code| {
@@ -67,11 +68,10 @@ fn flush_group(code: &mut Code, group: &[(Slot, Reg)], results: Reg, warps: u32,
     });
 }
 
-/// Leaves in lane `n` the warp's total of the group's `n`th member. At each exchange a lane gives
+/// Leaves in lane `n` the warp's total of the `n`th of the values. At each exchange a lane gives
 /// away half of its values, so there is about one shuffle for each.
-fn deal_to_lanes(code: &mut Code, group: &[(Slot, Reg)], thread: Reg) -> Reg {
-    let op = group[0].0.op;
-    let mut values: Vec<Reg> = group.iter().map(|member| member.1).collect();
+pub(super) fn deal_to_lanes(code: &mut Code, op: ReduceOp, values: &[Reg], thread: Reg) -> Reg {
+    let mut values = values.to_vec();
     for lanes in [1, 2, 4, 8, 16] {
         let is_upper = code.var(ne(thread & i64::from(lanes), 0));
         let exchange = |pair: &[Reg]| {

@@ -95,7 +95,7 @@ impl Specialised {
     }
 
     pub fn cells(&self) -> u64 {
-        volume(&self.domain())
+        self.extents.iter().fold(1, |cells, &extent| cells.saturating_mul(extent.max(0) as u64))
     }
 
     /// Whether it writes nothing, and ends without a fault whatever its arrays hold.

@@ -435,6 +435,22 @@ impl Run<'_> {
                 facts
                     .piecewise(*ty, &[a, b], live, |part, f| facts.compare(op, part, &f[0], &f[1])),
             ),
+            // The assembler keeps such products, and an unrolled table of directions is full of them.
+            (
+                Expr::Binary(BinOp::Mul, ..),
+                [Sym::Float(Expr::Const(unit)), other] | [other, Sym::Float(Expr::Const(unit))],
+            ) if unit.as_f64().abs() == 1.0 => {
+                let other = std::slice::from_ref(other);
+                return match unit.as_f64() > 0.0 {
+                    true => other[0].clone(),
+                    false => self.result(
+                        &Expr::Unary(UnOp::Neg, Expr::Const(*unit).into()),
+                        other,
+                        None,
+                        None,
+                    ),
+                };
+            }
             _ => (None, None),
         };
         self.result(expr, &operands, bounds, pieces)

@@ -81,7 +81,9 @@ impl Writer<'_> {
                     CmpOp::Gt => "gt",
                     CmpOp::Ge => "ge",
                 };
-                let (kind, a, b) = (typed(a.ty()), self.operand(a), self.operand(b));
+                let kind = typed(a.ty());
+                let [a, b] =
+                    [a, b].map(|it| self.magnitude(it).unwrap_or_else(|| self.operand(it)));
                 emit!(self, "setp.{test}.{kind} {to}, {a}, {b}");
             }
             Expr::Cast(_, a) => {
@@ -107,6 +109,20 @@ impl Writer<'_> {
                 };
                 emit!(self, "mov.u32 {to}, %{name}.{}", ["x", "y", "z"][usize::from(*dim)]);
             }
+        }
+    }
+
+    /// A double's absolute value for a comparison, to which the sign of a NaN is nothing. The
+    /// assembler makes it a part of that instruction, where the exact one takes two of its own.
+    pub(super) fn magnitude(&mut self, expr: &Expr) -> Option<String> {
+        match expr {
+            Expr::Var(var, _) => self.magnitudes.get(var).cloned(),
+            Expr::Unary(UnOp::Abs, a) if matches!(**a, Expr::Var(_, Ty::F64)) => {
+                let (from, to) = (self.register(a), self.fresh(Ty::F64));
+                emit!(self, "abs.f64 {to}, {from}");
+                Some(to)
+            }
+            _ => None,
         }
     }
 

@@ -49,6 +49,7 @@ pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Op
         local_spaces: function.frame.locals.iter().map(space_of).collect(),
         sets,
         private: HashMap::new(),
+        magnitudes: HashMap::new(),
     };
     for (index, &param) in function.params.iter().enumerate() {
         writer.read_param(index, param);
@@ -154,6 +155,8 @@ struct Writer<'a> {
     sets: Vec<u32>,
     /// For a pointer that only ever leads into a private array, its address in the local space.
     private: HashMap<VarId, String>,
+    /// For a variable that only ever holds a double's absolute value, its [`Writer::magnitude`].
+    magnitudes: HashMap<VarId, String>,
 }
 
 macro_rules! emit {
@@ -230,6 +233,9 @@ impl Writer<'_> {
                 self.private.insert(*var, own);
             }
             Stmt::Assign(var, value) => {
+                if let (1, Some(magnitude)) = (self.sets[var.index()], self.magnitude(value)) {
+                    self.magnitudes.insert(*var, magnitude);
+                }
                 let to = self.var(*var);
                 self.compute(&to, value);
             }

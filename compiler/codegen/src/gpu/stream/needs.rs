@@ -11,6 +11,8 @@ const UNROLL: i64 = 3;
 /// third the size then builds in a third of the time, and stays in the cache of instructions.
 const OPERATIONS_PER_COPY: f64 = 6.0;
 const HEAVY: f64 = 150.0;
+/// With more stages that only a guarded tile has, its code would take seconds to build.
+const MANY_WALLS: usize = 16;
 /// More fields than this keep memory busy with one row in flight.
 pub const FEW_FIELDS: usize = 3;
 
@@ -51,8 +53,10 @@ impl<'a> Needs<'a> {
         let operations = costs.sum::<f64>();
         let is_short = pipeline.is_planar() && pipeline.core_flow.inputs().len() <= FEW_FIELDS;
         let is_heavy = operations > HEAVY && operations > OPERATIONS_PER_COPY * kept as f64;
+        let is_crowded =
+            flow.live_stages().count() > pipeline.core_flow.live_stages().count() + MANY_WALLS;
         // Unrolled, it would keep the address of each cell that it rereads three times.
-        let is_unrolled = is_short || !(is_heavy || flow.only_rereads());
+        let is_unrolled = is_short || !(is_heavy || is_crowded || flow.only_rereads());
         let rows_ahead = if is_short { UNROLL } else { 1 };
         Needs { pipeline, flow, schedule, operations, rows_ahead, kept, live, fixed, is_unrolled }
     }
