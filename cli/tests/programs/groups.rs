@@ -203,6 +203,37 @@ fn inlined_groups_move_aligned_rows_as_vectors() {
 }
 
 #[test]
+fn inlined_groups_prefetch_on_a_large_grid() {
+    let program = crate::fusion::solver("large_box");
+    let profile =
+        profile_with(&program, simulated(1, 2).on([1, 2, 1]), &[("HALOCLINE_VARIANT", "0")]);
+    assert!(share(&profile, "_inlined") > 0.8, "{}", profile["kernels"]);
+    let prefetches = |code: &String| code.contains("_inlined") && code.contains("prefetch");
+    assert!(program.generated().iter().any(prefetches));
+    program.assemble();
+}
+
+/// Its halves alone read across the edges of arrays that they do not write, which costs them little.
+#[test]
+fn a_step_in_a_periodic_box_is_one_group() {
+    let program = crate::fusion::solver("phase_field");
+    let outcome = program.run(simulated(1, 3), &[("HALOCLINE_LOG", "plans")]);
+    assert_eq!(outcome.stdout, program.expected());
+    for line in ["[15 32 15 36] tiles", "load b0.0 b2.0\n"] {
+        assert!(outcome.stderr.contains(line), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn unit_factors_and_magnitudes_keep_their_bits() {
+    let program = crate::fusion::solver("signs");
+    for setting in [simulated(1, 0), simulated(1, 1), cpu(1, 1)] {
+        profile_with(&program, setting, &[]);
+    }
+    program.assemble();
+}
+
+#[test]
 fn sweeps_that_share_scratch_arrays_of_two_shapes_do_not_store_them() {
     let program = crate::fusion::solver("split_sweeps");
     let outcome = program.run(simulated(1, 2), &[("HALOCLINE_LOG", "plans")]);

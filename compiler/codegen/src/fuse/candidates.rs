@@ -16,6 +16,8 @@ const MAX_INLINED: usize = 12;
 const FAR_SLOWER: f64 = 1.6;
 /// On a larger grid, tiles that stream are tall enough to beat patches.
 const MAX_FLAT_CELLS: u64 = 3 << 20;
+/// The arrays of a smaller grid mostly stay in the cache.
+const PREFETCHED_CELLS: u64 = 1 << 22;
 
 /// What the model predicts of a candidate: the time of one pass, and of its launches one by one.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
@@ -96,6 +98,11 @@ impl Sequence {
                         break;
                     }
                 }
+                let may_pay = estimates[shallower..]
+                    .iter()
+                    .any(|it| matches!(it.candidate.block, Block::Inlined { .. }));
+                let blocks = self.prefetching().filter(|_| may_pay && slots.is_empty());
+                estimates.extend(blocks.filter_map(|block| estimate(&model, block)).last());
             }
             // Rereading keeps a thread waiting, which the many steps of a time loop cannot afford.
             if is_upright && is_group && self.dims == 3 && !pipeline.is_planar() {
@@ -116,15 +123,30 @@ impl Sequence {
     /// For threads with one cell along x, and for those with a vector: the blocks, by their rows.
     fn inlined(&self) -> impl Iterator<Item = [Block; 3]> {
         let is_narrow = self.fields.iter().all(|field| field.extents[X] <= 128);
-        let widths = self.fields.iter().map(|it| it.vector_width(16 / i64::from(it.ty.bytes())));
-        let vector = widths.min().filter(|&width| width > 1);
+        let vector = Some(self.vector_width()).filter(|&width| width > 1);
         [1].into_iter().chain(vector).map(move |columns| {
             let widest = match self.dims {
                 2 => 7,
                 _ => 6 - u32::from(is_narrow) - u32::from(columns > 1),
             };
-            [1, 2, 4].map(|rows| Block::Inlined { rows, columns, widest })
+            [1, 2, 4].map(|rows| Block::Inlined { rows, columns, widest, prefetches: false })
         })
+    }
+
+    /// The blocks for a grid that no cache holds, the best last. A thread that need not wait long
+    /// for memory can have more rows. Blocks with sums march along z instead.
+    fn prefetching(&self) -> impl Iterator<Item = Block> {
+        let is_large = self.dims == 3 && self.cells.iter().any(|&it| it >= PREFETCHED_CELLS);
+        let columns = self.vector_width();
+        let widest = 6 - columns.ilog2();
+        let block = move |rows| Block::Inlined { rows, columns, widest, prefetches: true };
+        [2, 4].map(block).into_iter().filter(move |_| is_large)
+    }
+
+    /// The cells that a thread can move at once in every field.
+    fn vector_width(&self) -> i64 {
+        let widths = self.fields.iter().map(|it| it.vector_width(16 / i64::from(it.ty.bytes())));
+        widths.min().unwrap_or(1)
     }
 }
 
@@ -136,7 +158,9 @@ pub fn shortlist(estimates: Vec<Estimate>, count: usize) -> Vec<Estimate> {
     let is_uniform = estimates.iter().all(|entry| depth(entry) == depth(&estimates[0]));
     let mut taken = HashMap::new();
     let turn = |entry: Estimate| {
-        let turn = taken.entry(std::mem::discriminant(&entry.candidate.block)).or_insert(0);
+        let block = entry.candidate.block;
+        let prefetches = matches!(block, Block::Inlined { prefetches: true, .. });
+        let turn = taken.entry((std::mem::discriminant(&block), prefetches)).or_insert(0);
         *turn += 1;
         (if is_uniform { *turn } else { (*turn).min(2) }, entry)
     };
@@ -176,7 +200,7 @@ fn gpu_blocks(dims: usize) -> Vec<Block> {
 }
 
 fn rereading_blocks() -> impl Iterator<Item = Block> {
-    let with = |(rows, warps)| [2, 4].map(|columns| Block::Rereading { columns, rows, warps });
+    let with = |(rows, warps)| [1, 2, 4].map(|columns| Block::Rereading { columns, rows, warps });
     [(1, 8), (1, 16), (2, 8)].into_iter().flat_map(with)
 }
 

@@ -46,7 +46,7 @@ pub(crate) use grid::{Field, Y, Z};
 pub(crate) use parity::{Colour, Coloured, colour_of, colours, shifted_colour};
 pub use periodic::Periods;
 pub use pipeline::Pipeline;
-pub(crate) use pipeline::{Flow, FlowStage, Origin, Read};
+pub(crate) use pipeline::{Flow, FlowStage, Origin, Plane, Read};
 pub(crate) use schedule::Schedule;
 pub use stores::Stores;
 pub(crate) use taps::Tap;
@@ -226,8 +226,9 @@ impl Sequence {
             read.dedup();
             let fields = read.into_iter().chain(stage.stores.iter().map(|store| store.0));
             let order = stage.graph.needed(stage.roots());
-            load.moved +=
-                cells * (fields.map(bytes).sum::<f64>() + model::gathered(&stage.graph, &order));
+            load.moved += cells
+                * (fields.map(bytes).sum::<f64>()
+                    + model::gathered(&stage.graph, &order, &stage.domain));
             load.operations += cells * stage.graph.cost(order);
         }
         load
@@ -305,8 +306,8 @@ pub enum Block {
     /// One warp, which streams along y through one level of a 3-D grid.
     Level { columns: i64 },
     /// No tile: a thread of a plain nest computes all that so many cells along z and x need.
-    /// A block has 2^`widest` threads along x.
-    Inlined { rows: i64, columns: i64, widest: u32 },
+    /// A block has 2^`widest` threads along x. One that `prefetches` does so for the block above it.
+    Inlined { rows: i64, columns: i64, widest: u32, prefetches: bool },
     /// In cells that the task owns.
     Cpu { columns: i64, rows: i64 },
 }
@@ -337,11 +338,12 @@ impl Sequence {
             Block::Level { columns } => {
                 crate::gpu::fused_ptx(&pipeline, [columns, 1, 1], candidate.registers)?
             }
-            Block::Inlined { rows, columns, widest } => {
+            Block::Inlined { rows, columns, widest, prefetches } => {
                 let (source, nest) = crate::gpu::inlined_ptx(
                     &pipeline,
                     [rows, columns],
                     widest,
+                    prefetches,
                     candidate.registers,
                 )?;
                 let (entry, signature) = (format!("{}_inlined", pipeline.name), pipeline.signature);

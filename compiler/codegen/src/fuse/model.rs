@@ -7,7 +7,7 @@ use super::{Block, Flow, FlowStage, Graph, Node, NodeId, Pipeline, Read, X, Y, Z
 use crate::costs::{CPU, GPU, Machine};
 use crate::gpu::{self, Needs, most_registers};
 use crate::reduce::Accumulator;
-use crate::specialise::volume;
+use crate::specialise::{IndexBox, volume};
 
 /// Beyond this many operations in a step of the front, code takes too long to build.
 const MAX_CODE: f64 = 6000.0;
@@ -68,7 +68,10 @@ impl<'a> Model<'a> {
             operations: operations(pipeline, [false; 3]),
             operations_by_colour: operations(pipeline, pipeline.colours),
             read: bytes(&core.inputs())
-                + core.live_stages().map(|(_, it)| gathered(&it.graph, &it.order)).sum::<f64>(),
+                + core
+                    .live_stages()
+                    .map(|(_, it)| gathered(&it.graph, &it.order, &it.domain))
+                    .sum::<f64>(),
             written: bytes(&core.outputs),
             is_cautious,
             cached_bytes: OnceCell::new(),
@@ -94,8 +97,8 @@ impl<'a> Model<'a> {
             (Block::Patch { columns, rows, warps }, Machine::Gpu { processors, shared_bytes }) => {
                 self.in_patches([columns, rows, warps], processors, shared_bytes)
             }
-            (Block::Inlined { rows, columns, .. }, Machine::Gpu { processors, .. }) => {
-                self.inlined(rows, columns, processors)
+            (Block::Inlined { rows, columns, prefetches, .. }, Machine::Gpu { processors, .. }) => {
+                self.inlined([rows, columns], prefetches, processors)
             }
             (Block::Cpu { columns, rows }, Machine::Cpu { threads }) => {
                 self.in_rings(columns, rows, threads)
@@ -162,14 +165,15 @@ impl<'a> Model<'a> {
         Some((cells * time / f64::from(processors)).max(least) + GPU.pass)
     }
 
-    fn inlined(&self, rows: i64, columns: i64, processors: u32) -> Option<f64> {
+    fn inlined(&self, [rows, columns]: [i64; 2], prefetches: bool, processors: u32) -> Option<f64> {
         (self.operations <= MAX_INLINED).then_some(())?;
         let [core, edge] = gpu::effort(self.pipeline, [rows, columns])?;
         let cells = (rows * columns) as f64;
         let on_chip = |it: gpu::Effort| {
             // A warp's load takes one more cycle where it straddles two lines.
             let bytes = 4.0 * f64::from(it.words) + 2.5 * f64::from(it.loads);
-            let spills = (f64::from(it.words) / 150.0).max(1.0);
+            // Loads that find their cells in the cache need not all be on their way at once.
+            let spills = (f64::from(it.words) / if prefetches { 250.0 } else { 150.0 }).max(1.0);
             let issued = (it.operations + f64::from(it.loads) + 40.0) / GPU.operations;
             overlapped(issued, bytes / GPU.first_cache_bytes) * spills / cells
         };
@@ -268,17 +272,18 @@ fn size_of(pipeline: &Pipeline, flow: &Flow, plane: usize) -> f64 {
     pipeline.fields[flow.planes[plane].field].ty.bytes().into()
 }
 
-/// The bytes that these nodes gather from arrays which are too large for any cache to keep.
-pub fn gathered(graph: &Graph, order: &[NodeId]) -> f64 {
+/// The bytes that these nodes gather for each cell of `domain`, from arrays which are too large for
+/// any cache to keep. A read across a periodic edge is made for one face only.
+pub fn gathered(graph: &Graph, order: &[NodeId], domain: &IndexBox) -> f64 {
     let bytes = |&id: &NodeId| match &graph.nodes[id] {
         Node::Gather(it)
             if (0..3).all(|dim| it.strides[dim] != 0 || it.within[dim].clone().count() == 1) =>
         {
-            it.ty.bytes()
+            f64::from(it.ty.bytes()) * volume(&it.within) as f64
         }
-        _ => 0,
+        _ => 0.0,
     };
-    order.iter().map(bytes).sum::<u32>().into()
+    order.iter().map(bytes).sum::<f64>() / volume(domain).max(1) as f64
 }
 
 fn overlapped(a: f64, b: f64) -> f64 {

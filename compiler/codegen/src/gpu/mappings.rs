@@ -5,10 +5,6 @@ use halocline_ir::{Expr, Stmt, walk, walk_exprs};
 use super::{InnerLoops, Mapping, block, columns, lanes, nest, prefetch};
 use crate::specialise::Specialised;
 
-/// The bytes that are read between a prefetch and its load. Much more, and the cache has lost the line.
-const PREFETCH_LEAD: i64 = 3_600_000;
-/// In rows. Those next to a band are read from memory twice.
-const LEAST_BAND: i64 = 32;
 /// The arrays of a smaller launch stay in the cache.
 const PREFETCHED_CELLS: u64 = 1 << 20;
 
@@ -79,12 +75,12 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
         }
         // Each load is of an array of its own, so rows have none to share.
         _ if specialised.bytes_per_cell() >= 96 => &[
-            (1, 7, 0, false),
+            (2, 8, 3, false),
             (1, 8, 0, false),
-            (1, 6, 0, false),
+            (1, 7, 0, false),
             (2, 6, 0, true),
             (2, 8, 2, false),
-            (2, 8, 3, false),
+            (2, 8, 4, false),
         ],
         _ => {
             &[(4, 5, 5, true), (4, 6, 4, true), (8, 6, 3, true), (4, 5, 5, false), (2, 6, 0, true)]
@@ -96,9 +92,8 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
             Mapping::block_for(dims.iter().map(|&axis| extents[axis]), widest, nest::THREADS);
         let rows = rows.min(most_rows).max(1);
         let band = (prefetches && plain && cells >= PREFETCHED_CELLS).then(|| {
-            let bytes = prefetch::bytes_per_cell(specialised, dims[2]).max(1);
-            let blocks = PREFETCH_LEAD / ((rows * extents[dims[0]] * bytes) << block[1]);
-            blocks.max(LEAST_BAND >> block[1]).min(extents[dims[1]] >> block[1]).max(1).ilog2()
+            let bytes = prefetch::bytes_per_cell(specialised, dims[2]);
+            prefetch::band(rows * extents[dims[0]] * bytes, extents[dims[1]], block)
         });
         let mapping = Mapping {
             order: order.clone(),

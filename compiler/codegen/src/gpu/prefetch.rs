@@ -11,6 +11,17 @@ use crate::access::Access;
 use crate::code::{Code, Reg};
 use crate::specialise::Specialised;
 
+/// The bytes that are read between a prefetch and its load. Much more, and the cache has lost the line.
+const LEAD: i64 = 3_600_000;
+/// In rows. Those next to a band are read from memory twice.
+const LEAST_BAND: i64 = 32;
+
+/// The [band](super::Mapping::band) for a grid of so many `rows` of threads, each of which prefetches `bytes`.
+pub fn band(bytes: i64, rows: i64, block: [u32; 3]) -> u32 {
+    let blocks = LEAD / (bytes.max(1) << block[1]);
+    blocks.max(LEAST_BAND >> block[1]).min(rows >> block[1]).max(1).ilog2()
+}
+
 /// Of the reads that walk through one array side by side, the one that comes to each cell first.
 fn leading_reads(specialised: &Specialised, outer: usize) -> Vec<&Access> {
     let domain = specialised.domain();

@@ -15,15 +15,15 @@ mod effort;
 
 use std::collections::BTreeSet;
 
-use halocline_ir::{Axis, Expr, Frame, Independence, Kernel, Reduction, Span, Stmt, Ty};
+use halocline_ir::{Axis, Expr, Frame, Independence, Kernel, Reduction, Simt, Span, Stmt, Ty};
 
 pub use effort::{Effort, effort};
 
 use super::strip::Strip;
-use super::{Mapping, division, nest, ptx};
+use super::{Mapping, division, nest, prefetch, ptx};
 use crate::access::Access;
 use crate::code::{Code, Reg, all, ge, lt};
-use crate::fuse::{Nest, Pipeline, X, Y, Z};
+use crate::fuse::{Field, Nest, Pipeline, Plane, X, Y, Z};
 use crate::specialise::IndexBox;
 use cells::{Cells, Place};
 
@@ -37,6 +37,7 @@ pub fn inlined_ptx(
     pipeline: &Pipeline,
     [rows, columns]: [i64; 2],
     widest: u32,
+    prefetches: bool,
     registers: Option<u32>,
 ) -> Option<(String, Nest)> {
     let brick = [rows, 1, columns];
@@ -67,7 +68,8 @@ pub fn inlined_ptx(
     let [planes, other] = [&core, &edge].map(|it| it.planes.clone());
     let within = planes.start.max(other.start)..planes.end.min(other.end);
     let cond = names.is_in_core(pipeline, brick, widest);
-    let body = vec![Stmt::If { cond, then: core.body(&of_strip), otherwise: edge.body(&of_strip) }];
+    let mut body = if prefetches { names.prefetch(&mut code, pipeline, rows) } else { Vec::new() };
+    body.push(Stmt::If { cond, then: core.body(&of_strip), otherwise: edge.body(&of_strip) });
 
     let extents = Vec::from_iter(pipeline.bounds.iter().map(|range| range.end - range.start));
     let axis = |(index, &count): (&Reg, &i64)| Axis {
@@ -91,10 +93,13 @@ pub fn inlined_ptx(
     let registers =
         registers.unwrap_or(REGISTERS.iter().find(|it| words <= it.0).map_or(128, |it| it.1));
     let threads = [X, Y, Z].map(|dim| (extents[dim] + brick[dim] - 1) / brick[dim]);
+    let block = Mapping::block_for(threads.into_iter(), widest, nest::THREADS);
+    let bytes = leading_reads(pipeline).map(|(field, _)| i64::from(field.ty.bytes())).sum::<i64>();
     let mapping = Mapping {
-        block: Some(Mapping::block_for(threads.into_iter(), widest, nest::THREADS)),
+        block: Some(block),
         rows,
         columns,
+        band: prefetches.then(|| prefetch::band(rows * extents[X] * bytes, extents[Y], block)),
         skew: (columns > 1).then(|| pipeline.bounds[X].start.rem_euclid(columns)),
         blocks: super::REGISTERS / (registers * nest::THREADS),
         ..Mapping::generic(&kernel)
@@ -106,6 +111,14 @@ pub fn inlined_ptx(
     let footprints =
         Some(([Z, Y, X].map(|dim| pipeline.bounds[dim].start), pipeline.footprints(false)));
     Some((source, Nest { extents, accesses: loads, footprints, weight: 1, mapping: Some(mapping) }))
+}
+
+/// The fields that the core loads, each with how far along z it reads beyond a cell.
+fn leading_reads(pipeline: &Pipeline) -> impl Iterator<Item = (&Field, i64)> {
+    pipeline.core_flow.inputs().into_iter().map(|plane| {
+        let Plane { field, reach, .. } = pipeline.core_flow.planes[plane];
+        (&pipeline.fields[field], reach.unwrap_or_default()[Z].1)
+    })
 }
 
 /// The kernel's parameters, and the index of a thread's first cell within the pipeline's bounds.
@@ -125,6 +138,25 @@ impl Names {
             indices: [(); 3].map(|()| code.unset(Ty::I64)),
         };
         (code, names)
+    }
+
+    /// Asks for the planes that the thread above this one will be the first to read.
+    fn prefetch(&self, code: &mut Code, pipeline: &Pipeline, rows: i64) -> Vec<Stmt> {
+        let bounds = &pipeline.bounds;
+        let is_inside = lt(self.indices[Z] + (2 * rows - 1), bounds[Z].end - bounds[Z].start);
+        let prefetches = code.capture(|code| {
+            for (field, ahead) in leading_reads(pipeline) {
+                let along =
+                    |dim: usize| (self.indices[dim] + bounds[dim].start) * field.strides[dim];
+                let base = self.buffers[pipeline.input_of(field.buffer)].get();
+                let own = code.var(base.offset(along(Z) + along(Y) + along(X)));
+                for row in rows..2 * rows {
+                    let bytes = field.offset + (row + ahead) * field.strides[Z];
+                    code.push(Stmt::Simt(Simt::Prefetch(own.get().offset(Expr::i64(bytes)))));
+                }
+            }
+        });
+        vec![Stmt::when(is_inside, prefetches)]
     }
 
     /// Of all the cells of the thread's warp, so that it takes one branch or the other.
