@@ -40,13 +40,6 @@ use record::{Kernel, RankTotals, Sends};
 use totals::{Part, Row, TimedSpan};
 
 const VERSION: u32 = 1;
-/// Timing a launch costs a few microseconds, so after this many only a sample is timed.
-const ALL_TIMED: u64 = 256;
-const SAMPLE_EVERY: u64 = 61;
-/// The same for a kernel that a GPU runs in less than so many seconds, which its timing holds up.
-const BRIEF_ALL_TIMED: u64 = 32;
-const BRIEF_SAMPLE_EVERY: u64 = 251;
-const BRIEF_SECONDS: f64 = 100e-6;
 /// For each rank.
 const MAX_SPANS: usize = 20_000;
 /// The threads that keep one processor of a GPU busy.
@@ -147,7 +140,7 @@ impl Profile {
         let row = self.rows.get(name).copied().unwrap_or_else(|| {
             let kernel =
                 Kernel { name: name.into(), at: at.to_string(), steps, ..Kernel::default() };
-            self.kernels.push(Row { kernel, ..Row::default() });
+            self.kernels.push(Row::new(kernel));
             self.rows.insert(name.into(), self.kernels.len() - 1);
             self.kernels.len() - 1
         });
@@ -157,22 +150,13 @@ impl Profile {
 
     /// Counts a launch, and says whether to time it.
     pub fn count(&mut self, row: usize, level: u8, cells: u64, bytes: u64) -> bool {
-        let Row { kernel, certain, sample_every, .. } = &mut self.kernels[row];
+        let kernel = &mut self.kernels[row].kernel;
         kernel.launches += 1;
         kernel.cells += cells;
         kernel.bytes += bytes;
         kernel.level = kernel.level.max(level);
         self.rank.cells_computed += cells;
-        let is_brief = matches!(self.machine, Machine::Gpu { .. })
-            && certain.seconds < BRIEF_SECONDS * certain.launches as f64;
-        let (all, every) = if is_brief {
-            (BRIEF_ALL_TIMED, BRIEF_SAMPLE_EVERY)
-        } else {
-            (ALL_TIMED, SAMPLE_EVERY)
-        };
-        *sample_every = sample_every.or((kernel.launches > all).then_some(every));
-        self.ledger.is_some()
-            && sample_every.is_none_or(|every| kernel.launches.is_multiple_of(every))
+        self.ledger.is_some() && self.kernels[row].class_of(cells).count(cells, self.machine)
     }
 
     /// Counts bytes that this rank sends for the launch of a row, whose nest has so many `axes`.
@@ -194,7 +178,8 @@ impl Profile {
     }
 
     pub fn time(&mut self, timing: Timing) {
-        let is_sample = timing.trial.is_none() && self.kernels[timing.row].sample_every.is_some();
+        let class = self.kernels[timing.row].class_of(timing.cells);
+        let is_sample = timing.trial.is_none() && class.is_sampled();
         self.unfinished.push_back((timing, is_sample));
     }
 
@@ -255,8 +240,8 @@ impl Profile {
                     self.spans.push(TimedSpan { row, lane: *lane, start, seconds });
                 }
             }
-            let row = &mut self.kernels[row];
-            let timed = if is_sample { &mut row.sample } else { &mut row.certain };
+            let class = self.kernels[row].class_of(cells);
+            let timed = if is_sample { &mut class.sample } else { &mut class.certain };
             timed.launches += 1;
             timed.cells += cells;
             timed.seconds += whole;

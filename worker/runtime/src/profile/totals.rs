@@ -1,12 +1,22 @@
 //! What one rank has counted and timed, and how rank 0 adds up all ranks'.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use halocline_codegen::Machine;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Lane;
 use super::record::{Kernel, RankTotals, Sends};
+
+/// Timing a launch costs a few microseconds, so after this many only a sample is timed.
+const ALL_TIMED: u64 = 256;
+const SAMPLE_EVERY: u64 = 61;
+/// The same for a kernel that a GPU runs in less than so many seconds, which its timing holds up.
+const BRIEF_ALL_TIMED: u64 = 32;
+const BRIEF_SAMPLE_EVERY: u64 = 251;
+const BRIEF_SECONDS: f64 = 100e-6;
 
 /// The time of some launches.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -18,15 +28,62 @@ pub struct Timed {
     pub compute_seconds: f64,
 }
 
+/// A kernel's launches of about one size. A small launch takes far longer for each cell, so one
+/// on a coarse level of a multigrid must not stand for those on the fine ones.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Row {
-    pub kernel: Kernel,
+pub struct Class {
+    launches: u64,
+    cells: u64,
     /// The launches that were timed in any case, and the sample of the others. The first are
     /// slower than the rest, so they must not stand for those.
     pub certain: Timed,
     pub sample: Timed,
     /// Set once the former have ended.
-    pub sample_every: Option<u64>,
+    sample_every: Option<u64>,
+}
+
+impl Class {
+    /// Counts a launch, and says whether to time it.
+    pub fn count(&mut self, cells: u64, machine: Machine) -> bool {
+        self.launches += 1;
+        self.cells += cells;
+        let is_brief = matches!(machine, Machine::Gpu { .. })
+            && self.certain.seconds < BRIEF_SECONDS * self.certain.launches as f64;
+        let (all, every) = if is_brief {
+            (BRIEF_ALL_TIMED, BRIEF_SAMPLE_EVERY)
+        } else {
+            (ALL_TIMED, SAMPLE_EVERY)
+        };
+        self.sample_every = self.sample_every.or((self.launches > all).then_some(every));
+        self.sample_every.is_none_or(|every| self.launches.is_multiple_of(every))
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        self.sample_every.is_some()
+    }
+
+    /// In all, and computing.
+    fn seconds(&self) -> [f64; 2] {
+        let (certain, like) =
+            (self.certain, if self.sample.launches > 0 { self.sample } else { self.certain });
+        let scale = match like.cells {
+            0 => {
+                self.launches.saturating_sub(certain.launches) as f64 / like.launches.max(1) as f64
+            }
+            cells => self.cells.saturating_sub(certain.cells) as f64 / cells as f64,
+        };
+        [
+            certain.seconds + scale * like.seconds,
+            certain.compute_seconds + scale * like.compute_seconds,
+        ]
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Row {
+    pub kernel: Kernel,
+    /// By the power of four of their cells.
+    classes: BTreeMap<u32, Class>,
     /// The time of exchanges before and after its launches, which nothing overlaps.
     pub move_seconds: f64,
     /// With the number of the last launch that sent any.
@@ -34,18 +91,18 @@ pub struct Row {
 }
 
 impl Row {
+    pub fn new(kernel: Kernel) -> Row {
+        Row { kernel, ..Row::default() }
+    }
+
+    pub fn class_of(&mut self, cells: u64) -> &mut Class {
+        self.classes.entry(cells.max(1).ilog2() / 2).or_default()
+    }
+
     /// In all, and computing.
     fn seconds(&self) -> [f64; 2] {
-        let (certain, like) =
-            (self.certain, if self.sample.launches > 0 { self.sample } else { self.certain });
-        let scale = match like.cells {
-            0 => (self.kernel.launches - certain.launches) as f64 / like.launches.max(1) as f64,
-            cells => self.kernel.cells.saturating_sub(certain.cells) as f64 / cells as f64,
-        };
-        [
-            certain.seconds + scale * like.seconds + self.move_seconds,
-            certain.compute_seconds + scale * like.compute_seconds,
-        ]
+        let each = self.classes.values().map(Class::seconds);
+        each.fold([self.move_seconds, 0.0], |sums, it| [sums[0] + it[0], sums[1] + it[1]])
     }
 }
 
@@ -148,9 +205,24 @@ mod tests {
             let seconds = launches as f64 * each;
             Timed { launches, cells: 10 * launches, seconds, compute_seconds: seconds / 2.0 }
         };
-        let kernel = Kernel { launches: 1256, cells: 12560, ..Kernel::default() };
-        let row =
-            Row { kernel, certain: timed(256, 8.0), sample: timed(16, 1.0), ..Row::default() };
-        assert_eq!(row.seconds(), [3048.0, 1524.0]);
+        let (certain, sample) = (timed(256, 8.0), timed(16, 1.0));
+        let class = Class { launches: 1256, cells: 12560, certain, sample, sample_every: None };
+        assert_eq!(class.seconds(), [3048.0, 1524.0]);
+    }
+
+    #[test]
+    fn a_small_launch_does_not_stand_for_large_ones() {
+        let (mut row, machine) = (Row::default(), Machine::Gpu { processors: 1, shared_bytes: 0 });
+        let levels = [(1 << 27, 1e-3), (1 << 18, 1e-5), (1 << 9, 5e-6), (1 << 3, 5e-6)];
+        for (cells, seconds) in levels.repeat(85) {
+            let class = row.class_of(cells);
+            if class.count(cells, machine) {
+                let timed = if class.is_sampled() { &mut class.sample } else { &mut class.certain };
+                timed.launches += 1;
+                timed.cells += cells;
+                timed.seconds += seconds;
+            }
+        }
+        assert!((row.seconds()[0] / (85.0 * 1.02e-3) - 1.0).abs() < 1e-9);
     }
 }
