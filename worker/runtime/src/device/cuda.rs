@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, anyhow};
 use cudarc::driver::{DriverError, sys};
 use smallvec::SmallVec;
 
-use super::graphs::{Driver, Launch};
+use super::graphs::{Driver, Launch, Role};
 use super::{Code, Loader};
 
 pub fn check(status: sys::CUresult) -> Result<()> {
@@ -106,7 +106,7 @@ impl Drop for Graph {
 
 /// Gives a driver call the launch. The driver copies its words.
 fn with_node<T>(launch: &Launch, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
-    let Launch { function, geometry, words } = launch;
+    let Launch { function, geometry, words, .. } = launch;
     let mut words = SmallVec::<[*mut c_void; 64]>::from_iter(
         words.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast()),
     );
@@ -126,10 +126,22 @@ fn with_node<T>(launch: &Launch, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS
     })
 }
 
-impl Handle<sys::CUstream> {
-    /// Code that `is_early` may start before the kernel ahead of it has ended, and has to wait for
-    /// that by itself.
-    pub fn start(&self, launch: &Launch, is_early: bool) -> Result<()> {
+fn is_early(launch: &Launch) -> bool {
+    launch.role == Role::Delivery { is_early: true }
+}
+
+/// The edge to a node that starts early: from `CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC`.
+const EARLY: sys::CUgraphEdgeData = sys::CUgraphEdgeData {
+    from_port: 1,
+    to_port: 0,
+    type_: sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8,
+    reserved: [0; 5],
+};
+
+impl Driver for Handle<sys::CUstream> {
+    type Graph = Graph;
+
+    fn launch(&self, launch: &Launch) -> Result<()> {
         let mut early = sys::CUlaunchAttribute {
             id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
             pad: [0; 4],
@@ -147,19 +159,11 @@ impl Handle<sys::CUstream> {
                 sharedMemBytes: it.sharedMemBytes,
                 hStream: self.0,
                 attrs,
-                numAttrs: is_early.into(),
+                numAttrs: is_early(launch).into(),
             };
             // SAFETY: the words follow the code's convention.
             unsafe { sys::cuLaunchKernelEx(&config, it.func, it.kernelParams, it.extra) }
         }))
-    }
-}
-
-impl Driver for Handle<sys::CUstream> {
-    type Graph = Graph;
-
-    fn launch(&self, launch: &Launch) -> Result<()> {
-        self.start(launch, false)
     }
 
     fn make(&self, launches: &[Launch]) -> Result<Graph> {
@@ -169,10 +173,14 @@ impl Driver for Handle<sys::CUstream> {
             let mut nodes: Vec<sys::CUgraphNode> = Vec::new();
             for launch in launches {
                 let before = nodes.last().map_or(std::ptr::null(), std::ptr::from_ref);
-                let count = nodes.len().min(1);
-                nodes.push(with_node(launch, |it| {
+                let count = usize::from(!nodes.is_empty() && !is_early(launch));
+                let node = with_node(launch, |it| {
                     obtain(|node| sys::cuGraphAddKernelNode_v2(node, template, before, count, it))
-                })?);
+                })?;
+                if !nodes.is_empty() && is_early(launch) {
+                    check(sys::cuGraphAddDependencies_v2(template, before, &node, &EARLY, 1))?;
+                }
+                nodes.push(node);
             }
             let instance = obtain(|it| sys::cuGraphInstantiateWithFlags(it, template, 0))?;
             let nodes = nodes.into_iter().map(Handle).collect();

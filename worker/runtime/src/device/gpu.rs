@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_void};
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use anyhow::{Result, bail, ensure};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
@@ -14,16 +15,16 @@ use halocline_ir::Diagnostic;
 use halocline_routines::Nvidia;
 
 use super::cuda::{Assembler, Context, Event, Graph, Handle, check, obtain};
-use super::graphs::{Driver, Graphs, Launch};
+use super::graphs::{Driver, Graphs, Launch, Role};
 use super::{Call, Code, Device, Loader, Mailbox, Mark, Stream};
 use crate::comm::Comm;
 
 /// The driver takes PTX as it takes its own output, if a zero ends it.
 const DELIVER: &str = concat!(include_str!("deliver.ptx"), "\0");
-/// From this compute capability on, a kernel can start while the one before it ends. That brings a
-/// result to the host 1.4 µs sooner on an H100.
-const STARTS_EARLY: i32 = 9;
-const DELIVERY: Geometry = Geometry { grid: [1; 3], threads: 128, shared_bytes: 0 };
+/// From this compute capability and driver on, a kernel of a graph can start while the one before it
+/// ends. That brings a result to the host 1.4 µs sooner on an H100.
+const STARTS_EARLY: (i32, i32) = (9, 12_030);
+const DELIVERY: Geometry = Geometry { grid: [1; 3], threads: 256, shared_bytes: 0 };
 
 #[derive(Clone, Debug)]
 pub struct Gpu {
@@ -160,13 +161,11 @@ impl Card {
             let page = obtain(|page| {
                 sys::cuMemGetAllocationGranularity(page, &properties(device), least)
             })?;
+            let version = obtain(|version| sys::cuDriverGetVersion(version))?;
+            let delivers_early = major >= STARTS_EARLY.0 && version >= STARTS_EARLY.1;
             let assembler = Assembler {
                 context,
-                identity: format!(
-                    "{} {}",
-                    gpu.name,
-                    obtain(|version| sys::cuDriverGetVersion(version))?
-                ),
+                identity: format!("{} {version}", gpu.name),
                 most_shared_bytes: attribute(
                     Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
                 )?,
@@ -174,8 +173,8 @@ impl Card {
             Ok(Card {
                 gpu,
                 device,
-                deliver: assembler.load(delivery(major >= STARTS_EARLY).as_bytes(), "deliver")?,
-                delivers_early: major >= STARTS_EARLY,
+                deliver: assembler.load(delivery(delivers_early).as_bytes(), "deliver")?,
+                delivers_early,
                 assembler: Arc::new(assembler),
                 context,
                 streams: [stream(lowest)?, stream(highest)?],
@@ -208,11 +207,11 @@ fn delivery(is_early: bool) -> String {
     }
 }
 
-fn launch_of(code: &Code, call: &Call) -> Result<Launch> {
+fn launch_of(code: &Code, call: &Call, role: Role) -> Result<Launch> {
     let (Code::Cuda(function), Call::Grid(geometry, words)) = (code, call) else {
         bail!("the code is for another device");
     };
-    Ok(Launch { function: function.0 as usize, geometry: *geometry, words: words.clone() })
+    Ok(Launch { function: function.0 as usize, geometry: *geometry, words: words.clone(), role })
 }
 
 fn properties(device: sys::CUdevice) -> sys::CUmemAllocationProp {
@@ -398,11 +397,12 @@ impl Device for Card {
         check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes as usize, self.stream(stream)?) })
     }
 
-    unsafe fn deliver(&self, from: u64, to: *mut u64, count: usize, ticket: u64) -> Result<()> {
+    unsafe fn deliver(&self, from: u64, to: &[AtomicU64], count: usize, ticket: u64) -> Result<()> {
         // With unified addressing, pinned memory has the same address on the GPU.
-        let call = Call::Grid(DELIVERY, vec![from, to as u64, count as u64, ticket]);
-        Handle(self.stream(Stream::Main)?)
-            .start(&launch_of(&self.deliver, &call)?, self.delivers_early)
+        let call = Call::Grid(DELIVERY, vec![from, to.as_ptr() as u64, count as u64, ticket]);
+        let role = Role::Delivery { is_early: self.delivers_early };
+        self.gathered.borrow_mut().push(launch_of(&self.deliver, &call, role)?);
+        self.stream(Stream::Main).map(drop)
     }
 
     unsafe fn call_routine(
@@ -416,7 +416,7 @@ impl Device for Card {
     }
 
     fn launch(&self, stream: Stream, code: &Code, call: &Call, _: &mut dyn FnMut()) -> Result<()> {
-        let launch = launch_of(code, call)?;
+        let launch = launch_of(code, call, Role::Kernel)?;
         if self.gathers.get() && stream == Stream::Main {
             self.gathered.borrow_mut().push(launch);
             return Ok(());
@@ -424,9 +424,11 @@ impl Device for Card {
         Handle(self.stream(stream)?).launch(&launch)
     }
 
-    fn gather(&self, is_on: bool) -> Result<()> {
-        self.gathers.set(is_on);
-        if is_on { Ok(()) } else { self.stream(Stream::Main).map(drop) }
+    fn gather(&self, is_on: bool) -> Result<bool> {
+        if !is_on {
+            self.stream(Stream::Main)?;
+        }
+        Ok(self.gathers.replace(is_on))
     }
 
     fn mark(&self, stream: Stream) -> Result<Mark> {
@@ -445,14 +447,17 @@ mod tests {
     use halocline_ptx_sim::{Memory, Module};
 
     use super::*;
+    use crate::device::delivery::{self, MOST_SLIPS, MOST_WORDS};
 
     #[test]
-    fn delivery_moves_the_words_clears_them_and_writes_the_ticket() {
-        let (mut device, mut host): (Vec<u64>, _) = ((1..=300).collect(), vec![0u64; 301]);
-        let (from, to) = (device.as_mut_ptr() as u64, host.as_mut_ptr() as u64);
+    fn delivery_sends_the_words_and_clears_them() {
+        let word = |place: u64| (place % 3).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_mul(place);
+        let words = Vec::from_iter((0..MOST_WORDS as u64).map(word));
+        let (mut device, host) = (words.clone(), Vec::from_iter((0..MOST_SLIPS).map(|_| 0.into())));
+        let (from, to) = (device.as_mut_ptr() as u64, host.as_ptr() as u64);
         let mut memory = Memory::default();
-        memory.allow(from..from + 8 * 300);
-        memory.allow(to..to + 8 * 301);
+        memory.allow(from..from + 8 * MOST_WORDS as u64);
+        memory.allow(to..to + 8 * MOST_SLIPS as u64);
         let module = Module::parse(DELIVER.trim_end_matches('\0')).unwrap();
         // SAFETY: the allowed ranges are the two vectors.
         unsafe {
@@ -461,12 +466,12 @@ mod tests {
                 DELIVERY.grid,
                 [DELIVERY.threads, 1, 1],
                 0,
-                &[from, to + 8, 300, 77],
+                &[from, to, MOST_WORDS as u64, 77],
                 &memory,
             )
         }
         .unwrap();
-        assert_eq!(device, [0; 300]);
-        assert_eq!(host, [77].into_iter().chain(1..=300).collect::<Vec<u64>>());
+        assert_eq!(device, [0; MOST_WORDS]);
+        assert_eq!(delivery::read(&host, 77, 0..MOST_WORDS), Some(words));
     }
 }

@@ -3,6 +3,7 @@
 mod affinity;
 mod cpu;
 mod cuda;
+pub mod delivery;
 mod gpu;
 mod graphs;
 mod pages;
@@ -11,6 +12,7 @@ mod staging;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
@@ -134,12 +136,11 @@ pub trait Device: Send {
     /// From device memory to device memory. Both must be backed.
     fn copy_across(&self, stream: Stream, to: u64, from: u64, bytes: u64) -> Result<()>;
 
-    /// On the main stream, moves `count` words to pinned memory and zeroes them, and then writes
-    /// `ticket` to the word before `to`.
+    /// On the main stream, makes a [`delivery`] of `count` words to pinned memory, and zeroes them.
     ///
     /// # Safety
-    /// Those words of the host must stay valid until the stream has passed this point.
-    unsafe fn deliver(&self, from: u64, to: *mut u64, count: usize, ticket: u64) -> Result<()>;
+    /// The words must be backed, and the slips must stay valid until the stream has passed this point.
+    unsafe fn deliver(&self, from: u64, to: &[AtomicU64], count: usize, ticket: u64) -> Result<()>;
 
     /// A device that works on the calling thread calls `meanwhile` now and then.
     fn launch(
@@ -163,8 +164,9 @@ pub trait Device: Send {
     -> Result<()>;
 
     /// While this is on, launches may wait to be sent together, but not for longer than any other work.
-    fn gather(&self, _is_on: bool) -> Result<()> {
-        Ok(())
+    /// Returns whether it was on.
+    fn gather(&self, _is_on: bool) -> Result<bool> {
+        Ok(false)
     }
 
     fn mark(&self, _stream: Stream) -> Result<Mark> {

@@ -159,12 +159,16 @@ macro_rules! host_side_copies {
             Ok(())
         }
 
-        unsafe fn deliver(&self, from: u64, to: *mut u64, count: usize, ticket: u64) -> Result<()> {
-            // SAFETY: the caller vouches for the host's words, and has backed the device's.
-            unsafe {
-                std::ptr::copy_nonoverlapping(from as *const u64, to, count);
-                to.sub(1).write(ticket);
-            }
+        unsafe fn deliver(
+            &self,
+            from: u64,
+            to: &[std::sync::atomic::AtomicU64],
+            count: usize,
+            ticket: u64,
+        ) -> Result<()> {
+            // SAFETY: the caller has backed the words.
+            let words = unsafe { std::slice::from_raw_parts(from as *const u64, count) };
+            super::delivery::write(words, ticket, to);
             self.clear(from..from + 8 * count as u64)
         }
 

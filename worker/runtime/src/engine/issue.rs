@@ -74,7 +74,8 @@ impl Engine {
     }
 
     /// While this is on, a lone rank's device may gather launches, to send them together.
-    pub fn gather(&self, is_on: bool) -> Result<()> {
+    /// Returns whether it was on.
+    pub fn gather(&self, is_on: bool) -> Result<bool> {
         self.device.gather(is_on && self.comm.ranks == 1)
     }
 

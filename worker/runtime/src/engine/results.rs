@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -10,12 +10,11 @@ use halocline_codegen::reduce::{Slot, words_of};
 
 use super::memory::permanent;
 use crate::comm::Comm;
+use crate::device::delivery::{self, MOST_SLIPS, MOST_WORDS};
 use crate::device::{Device, Staging, Stream};
 
 /// The batches whose results may be on their way at once.
 const AREAS: usize = 32;
-/// On the host, the first word is the ticket of the batch whose results follow.
-const AREA_WORDS: usize = 8 << 10;
 /// After this long without results, the device is asked whether it has failed.
 const PATIENCE: Duration = Duration::from_millis(10);
 
@@ -45,11 +44,11 @@ pub struct Results {
 impl Results {
     pub fn new(device: &dyn Device) -> Result<Results> {
         let mut on_host = Staging::new();
-        on_host.reserve(device, 8 * AREAS * AREA_WORDS)?;
+        on_host.reserve(device, 8 * AREAS * MOST_SLIPS)?;
         // SAFETY: nothing else uses the new memory.
-        unsafe { &mut *on_host.part(0..8 * AREAS * AREA_WORDS) }.fill(0);
+        unsafe { &mut *on_host.part(0..8 * AREAS * MOST_SLIPS) }.fill(0);
         Ok(Results {
-            on_device: permanent(device, 8 * AREA_WORDS as u64)?,
+            on_device: permanent(device, 8 * MOST_WORDS as u64)?,
             undelivered: 0,
             on_host,
             tickets: 0,
@@ -62,16 +61,18 @@ impl Results {
 
     /// The address for the next launch.
     pub fn begin(&mut self, device: &dyn Device, slots: &[Slot]) -> Result<u64> {
-        ensure!(words_of(slots) < AREA_WORDS, "one loop has too many floating sums");
-        if self.undelivered + words_of(slots) >= AREA_WORDS {
+        ensure!(words_of(slots) < MOST_WORDS, "one loop has too many floating sums");
+        if self.undelivered + words_of(slots) >= MOST_WORDS {
             self.deliver(device)?;
         }
         Ok(self.on_device + 8 * self.undelivered as u64)
     }
 
-    fn area(&self, ticket: u64) -> *mut u64 {
-        let start = 8 * AREA_WORDS * (ticket as usize % AREAS);
-        self.on_host.part(start..start + 8 * AREA_WORDS).cast()
+    fn area(&self, ticket: u64) -> &[AtomicU64] {
+        let start = 8 * MOST_SLIPS * (ticket as usize % AREAS);
+        let bytes = self.on_host.part(start..start + 8 * MOST_SLIPS);
+        // SAFETY: the staging is aligned, and holds nothing else.
+        unsafe { std::slice::from_raw_parts(bytes.cast(), MOST_SLIPS) }
     }
 
     pub fn end(&mut self, device: &dyn Device, slots: &[Slot], ends_batch: bool) -> Result<()> {
@@ -90,7 +91,7 @@ impl Results {
     fn take_ticket(&mut self) -> Result<()> {
         let is_free = |ticket: &u64| {
             let mut outstanding = self.pending.iter().chain(&self.sent);
-            outstanding.all(|pending| self.area(pending.ticket) != self.area(*ticket))
+            outstanding.all(|pending| pending.ticket % AREAS as u64 != ticket % AREAS as u64)
         };
         let ticket = (self.tickets + 1..).take(AREAS).find(is_free);
         self.tickets = ticket.context("too many results are outstanding")?;
@@ -98,11 +99,11 @@ impl Results {
     }
 
     fn deliver(&mut self, device: &dyn Device) -> Result<()> {
-        let (area, ticket) = (self.area(self.tickets), self.tickets);
+        let ticket = self.tickets;
         match std::mem::take(&mut self.undelivered) {
             0 => Ok(()),
             // SAFETY: the staging never grows, so it lives as long as the device.
-            words => unsafe { device.deliver(self.on_device, area.add(1), words, ticket) },
+            words => unsafe { device.deliver(self.on_device, self.area(ticket), words, ticket) },
         }
     }
 
@@ -158,24 +159,20 @@ impl Results {
         device: &dyn Device,
         comm: &Comm,
     ) -> Result<Vec<u64>> {
-        // SAFETY: the word is aligned, and only the device writes it.
-        let delivered = unsafe { AtomicU64::from_ptr(self.area(ticket)) };
-        let mut asked = Instant::now();
-        while delivered.load(Ordering::Acquire) != ticket {
+        let (places, mut asked) = (first_word..first_word + words_of(&slots), Instant::now());
+        let words = loop {
+            if let Some(words) = delivery::read(self.area(ticket), ticket, places.clone()) {
+                break words;
+            }
             if asked.elapsed() > PATIENCE {
                 device.mark(Stream::Main)?.has_passed()?;
                 asked = Instant::now();
                 std::thread::yield_now();
             }
-        }
-        // SAFETY: the words came before the ticket, and the area is not used again yet.
-        let words = unsafe {
-            std::slice::from_raw_parts(self.area(ticket).add(1 + first_word), words_of(&slots))
         };
         let began = (comm.ranks > 1).then(Instant::now);
-        let merged = comm.gather(words.to_vec(), |into, from| {
-            slots.iter().for_each(|slot| slot.merge(into, &from))
-        });
+        let merged =
+            comm.gather(words, |into, from| slots.iter().for_each(|slot| slot.merge(into, &from)));
         self.waited.set(self.waited.get() + began.map_or(Duration::ZERO, |it| it.elapsed()));
         merged
     }

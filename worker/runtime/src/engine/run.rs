@@ -91,6 +91,9 @@ impl Engine {
             launch(Stream::Main, &interior, &mut || {})?;
             device.clear(results..results + 8 * words_of(job.slots) as u64)?;
         }
+        // A launch and the delivery of its results reach the device sooner together.
+        let delivers = job.ends_batch && !job.slots.is_empty();
+        let was_gathering = delivers.then(|| self.gather(true)).transpose()?;
         let mut spans = Vec::new();
         let start = mark(Stream::Main)?;
         if let Some(links) = self.links.as_mut().filter(|_| !plan.halos.is_empty()) {
@@ -116,6 +119,7 @@ impl Engine {
             spans.extend(start.zip(mark(Stream::Main)?).map(|span| (Lane::Interior, span)));
         }
         self.results.end(device, job.slots, job.ends_batch)?;
+        was_gathering.map(|it| self.gather(it)).transpose()?;
         if timed {
             // The wait for a neighbour says nothing of the code on trial, but no launch is over
             // before its halos can have crossed the network. That favours fewer, deeper passes.
