@@ -6,7 +6,6 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use halocline_codegen::gpu::mappings;
 use halocline_codegen::specialise::TableCell;
 use halocline_ir::Kernel;
 use serde::{Deserialize, Serialize};
@@ -71,8 +70,7 @@ impl Forecast {
             let kernel = &self.kernels[recipe.0.kernel.index()];
             let (specialised, cells) = specialised_for(kernel, &recipe.0, &recipe.tables());
             let shape = Shape::new(0, &recipe.0, specialised);
-            let likeliest = mappings(&shape.specialised, &shape.parallel).remove(0);
-            source_of(&self.jit, &shape, &likeliest).and_then(|it| self.jit.find(&it));
+            source_of(&self.jit, &shape, &shape.mappings()[0]).and_then(|it| self.jit.find(&it));
             *prepared = Some((shape, cells));
         }
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use halocline_codegen::Machine;
 use halocline_codegen::access::Access;
 use halocline_codegen::fold::Fold;
-use halocline_codegen::gpu::{Mapping, mappings, specialised_ptx};
+use halocline_codegen::gpu::{Mapping, specialised_ptx};
 use halocline_codegen::specialise::{IndexBox, intersect, volume};
 use halocline_codegen::{cpu, nest_words};
 use halocline_ir::{Diagnostic, KernelId, Span};
@@ -17,7 +17,7 @@ use super::shapes::{Shape, Shaped};
 use super::{Engine, Trial};
 use crate::command::Arg;
 use crate::device::{Call, Code, Device};
-use crate::jit::{Jit, Pick, Source, Tuner, holding_up};
+use crate::jit::{Below, Jit, Pick, Source, Tuner, WORTH_BUILDING, holding_up};
 use crate::profile::record::HindranceKind;
 
 /// Fewer cells than this are not worth waking another thread for.
@@ -32,6 +32,8 @@ const WORTH_OWN_CODE: u64 = 1 << 28;
 /// What it takes to start a kernel, and to bring a result back from a GPU.
 const LAUNCH_SECONDS: f64 = 3e-6;
 const RESULT_SECONDS: f64 = 10e-6;
+/// A large launch seldom gains more than this from the best mapping.
+const GAIN_OF_TUNING: f64 = 1.2;
 
 /// The specialised code of one shape.
 pub struct Nest {
@@ -46,6 +48,18 @@ pub struct Nest {
 }
 
 impl Nest {
+    /// How much faster than its best time it may still become. Generic code says nothing of that.
+    fn gain_to_come(&self) -> f64 {
+        let tuner = self.tuner.lock().expect("no holder panics");
+        // A flat loop that always runs folded has no work of its own, and is never tuned.
+        let is_settled = tuner.is_settled() || self.work == 0;
+        match self.samples[1] > 1 || tuner.remaining().is_empty() {
+            true if is_settled => 1.0,
+            true => GAIN_OF_TUNING,
+            false => f64::INFINITY,
+        }
+    }
+
     /// What wants the time of the next launch, besides the tuner's `trial`.
     fn sample(&mut self, level: u8, trial: Option<Trial>) -> Option<Trial> {
         let samples = &mut self.samples[usize::from(level)];
@@ -177,27 +191,27 @@ impl Engine {
     }
 
     /// What these launches have been seen to take unfused, if all have been timed.
-    pub fn unfused_seconds_per_cell<'a>(
-        &self,
-        shapes: impl Iterator<Item = &'a Shape>,
-    ) -> Option<f64> {
-        let (mut seconds, mut cells) = (0.0, 0.0);
+    pub fn unfused<'a>(&self, shapes: impl Iterator<Item = &'a Shape>) -> Option<Below> {
+        let (mut time, mut hope, mut cells) = (0.0, 0.0, 0.0);
         for shape in shapes {
-            let best = (*self.nests.get(&shape.id)?.best.lock().ok()?)?;
+            let nest = self.nests.get(&shape.id)?;
             let own = shape.cells as f64 / self.comm.ranks as f64;
+            let seconds = own * (*nest.best.lock().ok()?)?;
             let latency =
                 LAUNCH_SECONDS + if shape.slots.is_empty() { 0.0 } else { RESULT_SECONDS };
-            seconds += own * best + latency;
+            let is_large = own * shape.weight as f64 >= WORTH_BUILDING as f64;
+            time += seconds + latency;
+            hope += seconds / if is_large { nest.gain_to_come() } else { 1.0 } + latency;
             cells += own;
         }
-        Some(seconds / cells)
+        Some(Below { time: time / cells, hope: hope / cells })
     }
 
     fn add_nest(&mut self, shape: &Shape) -> &mut Nest {
         let (specialised, target) = (&shape.specialised, self.device.machine());
         self.nests.entry(shape.id).or_insert_with(|| {
             let on_gpu = matches!(target, Machine::Gpu { .. });
-            let mappings = if on_gpu { mappings(specialised, &shape.parallel) } else { Vec::new() };
+            let mappings = if on_gpu { shape.mappings().to_vec() } else { Vec::new() };
             let problem = format!(
                 "{} over {:?} on {} ranks",
                 specialised.kernel.name, specialised.extents, self.comm.ranks
@@ -207,7 +221,7 @@ impl Engine {
                 .map(|mapping| format!("{mapping:?}"))
                 .chain((!on_gpu).then(String::new));
             Nest {
-                tuner: Arc::new(Mutex::new(Tuner::new(problem, specialised, names.collect()))),
+                tuner: Arc::new(Mutex::new(Tuner::new(problem, shape.digest(), names.collect()))),
                 mappings,
                 best: Arc::default(),
                 samples: [0; 2],

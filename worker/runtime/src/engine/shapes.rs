@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use halocline_codegen::access::{Conflict, conflicts};
 use halocline_codegen::fold::Fold;
+use halocline_codegen::gpu::{Mapping, mappings};
 use halocline_codegen::inspector::Indirect;
 use halocline_codegen::partition::UNTOUCHED;
 use halocline_codegen::reduce::{Slot, slots};
@@ -49,6 +50,7 @@ pub struct Shape {
     pub is_ranging: bool,
     is_traced: bool,
     indirects: OnceLock<Vec<(Indirect, i128)>>,
+    mappings: OnceLock<Vec<Mapping>>,
     digest: OnceLock<u128>,
     launches: AtomicU8,
 }
@@ -268,6 +270,7 @@ impl Shape {
             bytes_per_cell: specialised.bytes_per_cell(),
             is_traced: accesses.iter().all(|access| access.buffer.is_some()),
             indirects: OnceLock::new(),
+            mappings: OnceLock::new(),
             digest: OnceLock::new(),
             launches: AtomicU8::new(0),
             specialised,
@@ -280,6 +283,11 @@ impl Shape {
 
     pub fn indirects(&self) -> &[(Indirect, i128)] {
         self.indirects.get_or_init(|| self.specialised.indirects())
+    }
+
+    /// The ways to run it on a GPU, the likeliest first.
+    pub fn mappings(&self) -> &[Mapping] {
+        self.mappings.get_or_init(|| mappings(&self.specialised, &self.parallel))
     }
 
     /// The same in every run of the program, unlike its number.

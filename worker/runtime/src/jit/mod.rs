@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 pub use background::{is_building, linger_at_exit, workers};
 pub use cache::{Cache, cache_home, digest};
 pub use delays::{holding_up, time_held_up};
-pub use tuner::{LAUNCH_COST, Patience, Pick, Tuner, WORTH_BUILDING};
+pub use tuner::{Below, LAUNCH_COST, Patience, Pick, Tuner, WORTH_BUILDING};
 
 use crate::config::Switches;
 use crate::device::{Code, Device, Loader};
@@ -75,7 +75,7 @@ pub struct Jit {
     builds: Arc<Mutex<HashMap<String, Build>>>,
     /// How many rivals may be built at a time.
     builders: usize,
-    /// Only a CPU has them, and only while the program goes on without the code.
+    /// There are none while the program waits for all its code.
     turns: Option<Arc<Turns>>,
     is_cpu: bool,
     switches: Switches,
@@ -86,13 +86,15 @@ impl Jit {
         let loader = device.loader()?;
         let is_cpu = matches!(device.machine(), Machine::Cpu { .. });
         let builders = std::thread::available_parallelism().map_or(1, |it| it.get().div_ceil(2));
+        // A program that drives a GPU leaves the cores idle.
+        let at_once = if is_cpu { builders } else { 2 * builders + 1 };
         Some(Jit {
             identity: loader.identity(),
             loader,
             cache: Arc::new(Cache::open(switches.cache_bytes)),
             builds: Arc::default(),
             builders,
-            turns: (is_cpu && !switches.wait_for_code).then(|| Arc::new(Turns::new(builders))),
+            turns: (!switches.wait_for_code).then(|| Arc::new(Turns::new(at_once))),
             is_cpu,
             switches: switches.clone(),
         })
@@ -194,7 +196,7 @@ impl Jit {
     }
 
     /// For code that the program can do without. It may have to wait for more urgent builds.
-    fn start_in_turn(&self, source: Source, urgency: u64) -> Build {
+    pub fn start_in_turn(&self, source: Source, urgency: u64) -> Build {
         self.build(source, self.turns.clone().map(|turns| (turns, urgency)))
     }
 

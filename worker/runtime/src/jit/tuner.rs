@@ -11,7 +11,7 @@ use super::{Build, Jit, Source, cache};
 use crate::device::Code;
 use crate::profile::reasons;
 
-/// Each candidate's launches. It has the first when it is built, and the rest in turns with the
+/// Each candidate's launches. It has some when it is built, and the rest in turns with the
 /// others, so that all meet the same load on a shared machine. The best of those is its time.
 const TRIALS: usize = 4;
 /// A launch of less than so many seconds has more, since a hiccup of the host's may be as long as it.
@@ -28,7 +28,9 @@ const WATCHED: usize = 2;
 /// What a launch costs besides its cells, in cell updates.
 pub const LAUNCH_COST: u64 = 1 << 14;
 /// While rivals are built, the level below runs in place of code that takes this much longer.
-const CLEARLY_SLOWER: f64 = 1.25;
+const CLEARLY_SLOWER: f64 = 1.05;
+/// The trials that a candidate has as soon as it is built. The first includes its loading.
+const EARLY_TRIALS: usize = 2;
 /// A candidate that takes this much longer than another is not worth its further trials.
 const HOPELESS: f64 = 1.5;
 /// A first trial includes the loading of its code, which is taken to last no longer than this.
@@ -66,8 +68,16 @@ impl Candidate {
     }
 }
 
-/// The rival's time, and each candidate's.
-type Progress = (Option<f64>, Vec<Vec<f64>>);
+/// The seconds per cell of the level below.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct Below {
+    pub time: f64,
+    /// The least that it may come to, once its own code is built and chosen.
+    pub hope: f64,
+}
+
+/// The level below, and each candidate's times.
+type Progress = (Option<Below>, Vec<Vec<f64>>);
 
 type Sources<'a> = &'a dyn Fn(usize) -> Option<Source>;
 
@@ -111,9 +121,8 @@ pub struct Tuner {
     trials: usize,
     /// What it takes to set the first candidate up, in cell updates.
     setup: u64,
-    /// The seconds per cell of the level below, if they are known.
-    rival: Option<f64>,
-    /// How many times, the rival's included, the cache has been told of.
+    below: Option<Below>,
+    /// How many times, that of the level below included, the cache has been told of.
     saved: usize,
     /// Why there will be no code.
     pub failure: Option<String>,
@@ -136,7 +145,7 @@ impl Tuner {
             patience: Patience::Blind,
             trials: TRIALS,
             setup: 0,
-            rival: None,
+            below: None,
             saved: 0,
             failure: None,
         }
@@ -168,14 +177,22 @@ impl Tuner {
         self.phase == Phase::Chosen
     }
 
-    /// Gives the seconds per cell of the level below, if this run has timed that.
-    pub fn compare_with(&mut self, rival: Option<f64>) {
-        self.rival = self.rival.into_iter().chain(rival).reduce(f64::min);
+    /// Whether its code will stay as it is.
+    pub fn is_settled(&self) -> bool {
+        self.remaining.len() <= 1
+    }
+
+    /// Tells it of the level below, if this run has timed that.
+    pub fn compare_with(&mut self, below: Option<Below>) {
+        self.below = self.below.into_iter().chain(below).reduce(|old, new| {
+            let time = old.time.min(new.time);
+            Below { time, hope: old.hope.max(new.hope).min(time) }
+        });
     }
 
     /// Whether the level below has to be timed before any trial.
-    pub fn lacks_rival(&self) -> bool {
-        self.is_tuning() && self.rival.is_none()
+    pub fn lacks_level_below(&self) -> bool {
+        self.is_tuning() && self.below.is_none()
     }
 
     /// Why `pick` has had no code, unless it has some for good.
@@ -202,9 +219,9 @@ impl Tuner {
         // One that is far slower than the level below must not run for long before both times are known.
         let is_unknown = |entry: &Candidate| entry.started > 0 && entry.times.is_empty();
         let is_in_doubt =
-            self.rival.is_some() && self.best().is_some_and(|it| is_unknown(&self.candidates[it]));
+            self.below.is_some() && self.best().is_some_and(|it| is_unknown(&self.candidates[it]));
         self.watched().is_some_and(|it| it.started > it.times.len())
-            || (self.patience == Patience::Watchful && self.lacks_rival())
+            || (self.patience == Patience::Watchful && self.lacks_level_below())
             || (!self.has_chosen() && (is_in_doubt || self.candidates.iter().all(is_over)))
     }
 
@@ -279,8 +296,8 @@ impl Tuner {
         let forced = jit.switches.variant.map(|variant| (variant % self.candidates.len()) as u8);
         if let Some(choice) = forced.or_else(|| jit.cache.get(&key)?.first().copied()) {
             self.choose(choice);
-        } else if let Some((rival, times)) = jit.recall::<Progress>(&("trials", &key)) {
-            self.rival = rival;
+        } else if let Some((below, times)) = jit.recall::<Progress>(&("trials", &key)) {
+            self.below = below;
             for (entry, times) in self.candidates.iter_mut().zip(times) {
                 (entry.started, entry.times) = (times.len(), times);
             }
@@ -296,9 +313,9 @@ impl Tuner {
     /// A short run may end before the choice is made. The next then goes on from here.
     fn save_progress(&mut self, jit: &Jit) {
         let times = self.candidates.iter().map(|entry| &entry.times);
-        let count = times.clone().map(Vec::len).sum::<usize>() + usize::from(self.rival.is_some());
+        let count = times.clone().map(Vec::len).sum::<usize>() + usize::from(self.below.is_some());
         if let Some(key) = self.key.as_ref().filter(|_| count > self.saved && self.is_tuning()) {
-            jit.remember(&("trials", key), &(self.rival, Vec::from_iter(times)));
+            jit.remember(&("trials", key), &(self.below, Vec::from_iter(times)));
             self.saved = count;
         }
     }
@@ -314,7 +331,7 @@ impl Tuner {
     /// The code for the next launch, once `is_ready` has said that there is some.
     pub fn pick(&mut self, jit: &Jit, source: Sources) -> Option<Pick> {
         if self.is_tuning()
-            && (self.remaining.len() > 1 || self.rival.is_some())
+            && (self.remaining.len() > 1 || self.below.is_some())
             && let Some(trial) = self.next_trial(jit, source)
         {
             return Some(trial);
@@ -326,7 +343,7 @@ impl Tuner {
         let is_built =
             |&it: &usize| self.candidates[it].build.as_ref().is_some_and(|it| it.get().is_some());
         let candidate = self.best().filter(is_built).or(self.remaining.clone().next())?;
-        if self.is_clearly_slower(candidate) {
+        if self.gives_way(candidate) {
             return None;
         }
         Some(Pick {
@@ -336,16 +353,19 @@ impl Tuner {
         })
     }
 
-    /// Whether the level below is well ahead of all that has been timed so far.
+    /// Whether the level below is to run, in place of all that has been timed so far.
     pub fn is_losing(&self) -> bool {
-        self.best().is_some_and(|it| self.is_clearly_slower(it))
+        self.best().is_some_and(|it| self.gives_way(it))
     }
 
-    fn is_clearly_slower(&self, candidate: usize) -> bool {
+    /// The level below gets better only while it runs, so it does wherever it may yet win.
+    fn gives_way(&self, candidate: usize) -> bool {
         let own = self.candidates[candidate].time();
         !self.has_chosen()
             && own.is_finite()
-            && self.rival.is_some_and(|rival| own > CLEARLY_SLOWER * rival)
+            && self.below.is_some_and(|Below { time, hope }| {
+                own > if hope < time { hope } else { CLEARLY_SLOWER * time }
+            })
     }
 
     fn best(&self) -> Option<usize> {
@@ -362,7 +382,9 @@ impl Tuner {
                 entry.build = source(candidate).map(|source| jit.start_in_turn(source, 0));
             }
             match entry.build.as_ref().map(|build| (build, build.get())) {
-                Some((_, Some(Ok(_)))) if entry.started == 0 => return entry.try_as(candidate),
+                Some((_, Some(Ok(_)))) if entry.started < EARLY_TRIALS && !entry.has_lost => {
+                    return entry.try_as(candidate);
+                }
                 Some((_, Some(Ok(_)))) => built.push(candidate),
                 Some((build, None)) => building.push(build.clone()),
                 Some((_, Some(Err(_)))) | None => {}
@@ -382,14 +404,18 @@ impl Tuner {
         }
         let settled = built.iter().all(|&it| self.candidates[it].times.len() >= self.trials);
         let best = self.best().filter(|_| settled)?;
-        let pays = self.rival.is_none_or(|rival| self.candidates[best].time() < rival);
+        let own = self.candidates[best].time();
+        if self.below.is_some_and(|it| it.hope < own && own < it.time) {
+            return None;
+        }
+        let pays = self.below.is_none_or(|it| own < it.time);
         let choice = if pays { best as u8 } else { NONE_PAYS };
         jit.cache.put(self.key.as_ref()?, &[choice]);
         if jit.switches.log_tuning {
             eprintln!(
                 "halocline: tuned {}; the level below: {:.1?} GCell/s",
                 self.problem,
-                self.rival.map(|time| 1e-9 / time)
+                self.below.map(|it| 1e-9 / it.time)
             );
             self.candidates
                 .iter()
@@ -447,7 +473,7 @@ mod tests {
         let mut tuner = after([0.08, 0.078]);
         tuner.phase = Phase::Tuning;
         assert!(tuner.awaits_times());
-        tuner.compare_with(Some(1e-11));
+        tuner.compare_with(Some(Below { time: 1e-11, hope: 1e-11 }));
         assert!(!tuner.awaits_times());
     }
 
@@ -455,9 +481,19 @@ mod tests {
     fn code_is_losing_until_one_candidate_keeps_up() {
         let mut tuner = after([0.08, 0.078]);
         assert!(!tuner.is_losing());
-        tuner.compare_with(Some(1e-11));
+        tuner.compare_with(Some(Below { time: 1e-11, hope: 1e-11 }));
         assert!(tuner.is_losing());
         tuner.record(1, 1e-11, 1e9);
+        assert!(!tuner.is_losing());
+    }
+
+    #[test]
+    fn code_gives_way_to_a_level_below_that_may_yet_win() {
+        let mut tuner = after([0.08, 0.078]);
+        tuner.record(1, 8e-12, 1e9);
+        tuner.compare_with(Some(Below { time: 1e-11, hope: 5e-12 }));
+        assert!(tuner.is_losing());
+        tuner.compare_with(Some(Below { time: 9e-12, hope: 9e-12 }));
         assert!(!tuner.is_losing());
     }
 

@@ -1,4 +1,4 @@
-//! Builds on a CPU take their cores from the program. So only a few run at a time, the most urgent first.
+//! Builds take cores from the program, and from each other. So only a few run at a time, the most urgent first.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

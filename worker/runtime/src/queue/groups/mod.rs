@@ -290,8 +290,8 @@ impl Task<'_> {
         if tuner.is_tuning() {
             // The code has to beat the launches one by one, so those are timed first.
             if shapes.clone().all(|shape| cx.engine.has_timed(shape)) {
-                tuner.compare_with(cx.engine.unfused_seconds_per_cell(shapes.clone()));
-            } else if tuner.lacks_rival() {
+                tuner.compare_with(cx.engine.unfused(shapes.clone()));
+            } else if tuner.lacks_level_below() {
                 self.why.set(reasons::BUILDING);
                 return Ok(None);
             }

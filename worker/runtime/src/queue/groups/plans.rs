@@ -185,7 +185,8 @@ impl Planner {
         let builders = self.jit.spare_cores();
         ways.par_iter().enumerate().for_each(|(place, (way, code))| {
             let fused = code.fused(&self.jit, *way).filter(|_| place < 2 * builders);
-            fused.into_iter().for_each(|fused| drop(self.jit.start(Source::of(fused))));
+            let urgency = if *way == 0 { code.work } else { 0 };
+            fused.into_iter().for_each(|it| drop(self.jit.start_in_turn(Source::of(it), urgency)));
         });
     }
 }

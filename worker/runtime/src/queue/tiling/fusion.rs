@@ -262,7 +262,7 @@ impl Fusion {
         if goal == Goal::Deep && tuner.is_tuning() {
             let shapes = self.shapes.iter().map(|it| &**it);
             if shapes.clone().all(|shape| cx.engine.has_timed(shape)) {
-                tuner.compare_with(cx.engine.unfused_seconds_per_cell(shapes));
+                tuner.compare_with(cx.engine.unfused(shapes));
             }
             // A short program may be over before the tuner would ask for the rivals.
             entries.iter().take(jit.spare_cores()).for_each(order);
@@ -281,7 +281,7 @@ impl Fusion {
             goal == Goal::Deep && !self.shapes.iter().all(|shape| cx.engine.has_timed(shape));
         self.consult(cx, goal, |tuner, jit, source| {
             let is_built = tuner.is_ready(jit, cells, true, false, source)?;
-            Ok(is_built && !(is_untimed && tuner.lacks_rival()))
+            Ok(is_built && !(is_untimed && tuner.lacks_level_below()))
         })
         .unwrap_or(Ok(false))
     }
