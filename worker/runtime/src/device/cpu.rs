@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::ops::Range;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -235,16 +235,39 @@ const CLANG_FLAGS: [&str; 8] = [
     "+prefer-no-scatter",
 ];
 
+/// A linker needs a file, and a shell removes that even if the run has ended meanwhile. Nothing then
+/// reads the output, and the shell keeps it under the name that it has as `$0`, if there is one.
+const TO_STDOUT: &str = r#"
+file=$(mktemp) || exit
+keep() { [ -n "$0" ] && cp "$file" "$0.$$" && sync "$0.$$" && mv "$0.$$" "$0"; }
+"$@" -o "$file" && { cat "$file" || keep; }
+status=$?
+rm -f "$file"
+exit $status"#;
+
 impl Compiler {
     fn flags(&self) -> Vec<&'static str> {
         let is_clang =
             self.0.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"clang"));
         [&FLAGS[..], if is_clang { &CLANG_FLAGS } else { &[] }].concat()
     }
-}
 
-/// A linker needs a file, and a shell removes that even if the run has ended meanwhile.
-const TO_STDOUT: &str = r#"file=$(mktemp) || exit; "$@" -o "$file" && cat "$file"; status=$?; rm -f "$file"; exit $status"#;
+    fn start(&self, source: &str, bequest: Option<&Path>) -> Result<Child> {
+        let mut compiler = Command::new("/bin/sh")
+            .args(["-c", TO_STDOUT])
+            .args([bequest.unwrap_or(Path::new("")), &self.0])
+            .args(self.flags())
+            .args(["-xc", "-", "-lm"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        // The conditional makes an error of a source that the end of the run has cut short.
+        let mut input = compiler.stdin.take().context("the compiler has no input")?;
+        write!(input, "#if 1\n{source}\n#endif\n")?;
+        Ok(compiler)
+    }
+}
 
 impl Loader for Compiler {
     fn identity(&self) -> String {
@@ -257,18 +280,8 @@ impl Loader for Compiler {
         format!("{:?} {built:?} {:?} {features:?}", self.0, self.flags())
     }
 
-    fn assemble(&self, source: &str) -> Result<Vec<u8>> {
-        let mut compiler = Command::new("/bin/sh")
-            .args(["-c", TO_STDOUT, "sh"])
-            .arg(&self.0)
-            .args(self.flags())
-            .args(["-xc", "-", "-lm"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        compiler.stdin.take().context("the compiler has no input")?.write_all(source.as_bytes())?;
-        let result = compiler.wait_with_output()?;
+    fn assemble(&self, source: &str, bequest: Option<&Path>) -> Result<Vec<u8>> {
+        let result = self.start(source, bequest)?.wait_with_output()?;
         ensure!(
             result.status.success(),
             "{}: {}",
@@ -280,5 +293,24 @@ impl Loader for Compiler {
 
     fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {
         function(Box::leak(Box::new(crate::object::load(binary)?)), entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_that_outlives_its_run_is_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let (compiler, bequest) = (Compiler("gcc".into()), folder.path().join("code"));
+        let source = "void kernel(void) {}";
+        compiler.assemble(source, Some(&bequest)).unwrap();
+        assert!(!bequest.exists());
+
+        let mut orphan = compiler.start(source, Some(&bequest)).unwrap();
+        drop((orphan.stdout.take(), orphan.stderr.take()));
+        orphan.wait().unwrap();
+        compiler.load(&std::fs::read(bequest).unwrap(), "kernel").unwrap();
     }
 }

@@ -212,7 +212,7 @@ impl Loader for Assembler {
         self.identity.clone()
     }
 
-    fn assemble(&self, source: &str) -> Result<Vec<u8>> {
+    fn assemble(&self, source: &str, _: Option<&std::path::Path>) -> Result<Vec<u8>> {
         use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
         self.context.enter()?;
         let source = CString::new(source)?;

@@ -11,6 +11,7 @@ mod sim;
 mod staging;
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
@@ -67,7 +68,8 @@ pub struct Mailbox {
 pub trait Loader: Send + Sync {
     /// All that the output of `assemble` depends on besides the source.
     fn identity(&self) -> String;
-    fn assemble(&self, source: &str) -> Result<Vec<u8>>;
+    /// A compiler that outlives the run leaves its output at `bequest`.
+    fn assemble(&self, source: &str, bequest: Option<&Path>) -> Result<Vec<u8>>;
     fn load(&self, binary: &[u8], entry: &str) -> Result<Code>;
 }
 

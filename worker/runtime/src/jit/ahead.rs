@@ -26,7 +26,7 @@ impl Jit {
         let key = cache::key(&[&self.identity, text]);
         let _lock = (!self.cache.has(&key)).then(|| self.cache.lock(&key));
         if !self.cache.has(&key)
-            && let Ok(binary) = self.loader.assemble(text)
+            && let Ok(binary) = self.loader.assemble(text, None)
         {
             self.cache.put(&key, &binary);
         }

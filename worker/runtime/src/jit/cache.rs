@@ -71,6 +71,25 @@ impl Cache {
         (*stored == *Sha256::digest(&bytes)).then_some(bytes)
     }
 
+    /// Where a compiler that outlives the run may leave an entry's contents.
+    pub fn bequest(&self, key: &str) -> Option<PathBuf> {
+        self.folder
+            .as_ref()
+            .filter(|_| self.keeps_anything())
+            .map(|it| it.join(format!("{key}.left")))
+    }
+
+    /// As `get`, for an entry that may have come that way.
+    pub fn get_or_inherit(&self, key: &str) -> Option<Vec<u8>> {
+        self.get(key).or_else(|| {
+            let path = self.bequest(key)?;
+            let bytes = fs::read(&path).ok()?;
+            self.put(key, &bytes);
+            let _ = fs::remove_file(path);
+            Some(bytes)
+        })
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.folder.as_ref().is_some_and(|folder| folder.join(key).exists())
     }

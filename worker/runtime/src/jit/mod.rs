@@ -185,7 +185,8 @@ impl Jit {
         if let Some(build) = self.builds().get(&key) {
             return Some(build.clone());
         }
-        let code = holding_up(|| self.loader.load(&self.cache.get(&key)?, &source.entry).ok())?;
+        let code =
+            holding_up(|| self.loader.load(&self.cache.get_or_inherit(&key)?, &source.entry).ok())?;
         let build = Build(Arc::new(OnceLock::from(Ok(code))));
         self.builds().insert(key, build.clone());
         Some(build)
@@ -209,10 +210,12 @@ impl Jit {
             self.in_background(move || {
                 let _turn = turn.as_ref().map(|(turns, urgency)| turns.wait(*urgency));
                 let (_awaited, _lock) = (awaited, cache.lock(&key));
-                let assemble =
-                    || loader.assemble(&source.text).inspect(|binary| cache.put(&key, binary));
+                let assemble = || {
+                    let binary = loader.assemble(&source.text, cache.bequest(&key).as_deref());
+                    binary.inspect(|binary| cache.put(&key, binary))
+                };
                 let code = cache
-                    .get(&key)
+                    .get_or_inherit(&key)
                     .map_or_else(assemble, Ok)
                     .and_then(|binary| loader.load(&binary, &source.entry));
                 let _ = result.0.set(code.map_err(|error| format!("{error:#}")));
