@@ -1,18 +1,16 @@
 //! The `cpu` device: generated C on a pool of threads.
 
 use std::cell::{Cell, RefCell};
-use std::io::Write;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use halocline_codegen::Machine;
 use halocline_routines::OnCpu;
 use libloading::os::unix::Library;
 
+use super::compiler::Compiler;
 use super::{Call, Code, Device, Loader, Mailbox, Stream, affinity, pages};
 use crate::comm::Comm;
 use crate::process::guards::PAGE;
@@ -85,7 +83,7 @@ impl Cpu {
     }
 }
 
-fn function(library: &Library, entry: &str) -> Result<Code> {
+pub fn function(library: &Library, entry: &str) -> Result<Code> {
     // SAFETY: every function that the C writer prints has this type.
     Ok(Code::Native(*unsafe { library.get::<Function>(entry) }?))
 }
@@ -204,113 +202,5 @@ impl Device for Cpu {
         // SAFETY: as the caller promises.
         unsafe { self.routines.borrow_mut().run(call, addresses, &parallel) };
         Ok(())
-    }
-}
-
-struct Compiler(PathBuf);
-
-const FLAGS: [&str; 10] = [
-    "-O3",
-    "-march=native",
-    "-ffp-contract=off",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-fno-strict-aliasing",
-    "-shared",
-    "-fPIC",
-    "-pipe",
-    "-w",
-];
-
-/// Over an array of structs, x86's gathers and scatters took four times as long as single loads
-/// and stores. A clang or a target that lacks these features ignores them, unlike `-mno-gather`.
-const CLANG_FLAGS: [&str; 8] = [
-    "-Xclang",
-    "-target-feature",
-    "-Xclang",
-    "+prefer-no-gather",
-    "-Xclang",
-    "-target-feature",
-    "-Xclang",
-    "+prefer-no-scatter",
-];
-
-/// A linker needs a file, and a shell removes that even if the run has ended meanwhile. Nothing then
-/// reads the output, and the shell keeps it under the name that it has as `$0`, if there is one.
-const TO_STDOUT: &str = r#"
-file=$(mktemp) || exit
-keep() { [ -n "$0" ] && cp "$file" "$0.$$" && sync "$0.$$" && mv "$0.$$" "$0"; }
-"$@" -o "$file" && { cat "$file" || keep; }
-status=$?
-rm -f "$file"
-exit $status"#;
-
-impl Compiler {
-    fn flags(&self) -> Vec<&'static str> {
-        let is_clang =
-            self.0.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"clang"));
-        [&FLAGS[..], if is_clang { &CLANG_FLAGS } else { &[] }].concat()
-    }
-
-    fn start(&self, source: &str, bequest: Option<&Path>) -> Result<Child> {
-        let mut compiler = Command::new("/bin/sh")
-            .args(["-c", TO_STDOUT])
-            .args([bequest.unwrap_or(Path::new("")), &self.0])
-            .args(self.flags())
-            .args(["-xc", "-", "-lm"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        // The conditional makes an error of a source that the end of the run has cut short.
-        let mut input = compiler.stdin.take().context("the compiler has no input")?;
-        write!(input, "#if 1\n{source}\n#endif\n")?;
-        Ok(compiler)
-    }
-}
-
-impl Loader for Compiler {
-    fn identity(&self) -> String {
-        let built = std::fs::metadata(&self.0).and_then(|file| file.modified()).ok();
-        let listed = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let first_core = listed.lines().take_while(|line| !line.is_empty());
-        let names = ["model", "cpu family", "flags", "Features", "CPU part"];
-        let features: Vec<_> =
-            first_core.filter(|line| names.iter().any(|name| line.starts_with(name))).collect();
-        format!("{:?} {built:?} {:?} {features:?}", self.0, self.flags())
-    }
-
-    fn assemble(&self, source: &str, bequest: Option<&Path>) -> Result<Vec<u8>> {
-        let result = self.start(source, bequest)?.wait_with_output()?;
-        ensure!(
-            result.status.success(),
-            "{}: {}",
-            self.0.display(),
-            String::from_utf8_lossy(&result.stderr)
-        );
-        Ok(result.stdout)
-    }
-
-    fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {
-        function(Box::leak(Box::new(crate::object::load(binary)?)), entry)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_build_that_outlives_its_run_is_kept() {
-        let folder = tempfile::tempdir().unwrap();
-        let (compiler, bequest) = (Compiler("gcc".into()), folder.path().join("code"));
-        let source = "void kernel(void) {}";
-        compiler.assemble(source, Some(&bequest)).unwrap();
-        assert!(!bequest.exists());
-
-        let mut orphan = compiler.start(source, Some(&bequest)).unwrap();
-        drop((orphan.stdout.take(), orphan.stderr.take()));
-        orphan.wait().unwrap();
-        compiler.load(&std::fs::read(bequest).unwrap(), "kernel").unwrap();
     }
 }

@@ -1,6 +1,7 @@
 //! The three devices behind one interface. Each keeps its memory apart from the host's.
 
 mod affinity;
+mod compiler;
 mod cpu;
 mod cuda;
 pub mod delivery;
