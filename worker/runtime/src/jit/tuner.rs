@@ -33,7 +33,7 @@ const CLEARLY_SLOWER: f64 = 1.05;
 const EARLY_TRIALS: usize = 2;
 /// A candidate that takes this much longer than another is not worth its further trials.
 const HOPELESS: f64 = 1.5;
-/// A first trial includes the loading of its code, which is taken to last no longer than this.
+/// An early trial may wait for the loading of code, which is taken to last no longer than this.
 const LOADING_SECONDS: f64 = 2e-3;
 /// The stored choice when the level below was faster than all candidates.
 const NONE_PAYS: u8 = u8::MAX;
@@ -434,8 +434,8 @@ impl Tuner {
         for entry in &mut self.candidates {
             let doubt = match entry.times.len() {
                 0 => f64::INFINITY,
-                1 => LOADING_SECONDS,
-                2..TRIALS => BRIEF,
+                1..=EARLY_TRIALS => LOADING_SECONDS,
+                count if count <= TRIALS => BRIEF,
                 _ => 0.0,
             };
             entry.has_lost = entry.time() - doubt / cells > HOPELESS * best;
@@ -498,13 +498,13 @@ mod tests {
     }
 
     #[test]
-    fn a_brief_launch_is_not_given_up_for_one_hiccup() {
+    fn a_brief_launch_is_not_given_up_for_its_early_trials() {
         let mut tuner = Tuner::new(String::new(), (), vec!["steady".into(), "unlucky".into()]);
-        for (candidate, seconds) in [(0, 3e-5), (0, 3e-5), (1, 9e-4), (1, 1e-4)] {
+        for (candidate, seconds) in [(0, 3e-5), (0, 3e-5), (1, 9e-4), (1, 9e-4)] {
             tuner.record(candidate, seconds / 1e6, 1e6);
         }
         assert!(!tuner.candidates[1].has_lost);
-        [1e-4, 1e-4].into_iter().for_each(|seconds| tuner.record(1, seconds / 1e6, 1e6));
+        [1e-4; 3].into_iter().for_each(|seconds| tuner.record(1, seconds / 1e6, 1e6));
         assert!(tuner.candidates[1].has_lost);
     }
 
