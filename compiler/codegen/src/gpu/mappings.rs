@@ -87,7 +87,10 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
         }
     };
     let mut mappings: Vec<Mapping> = Vec::new();
-    for &(rows, widest, blocks, prefetches) in choices {
+    // Under a mask each row waits for its own loads, so more threads may beat more rows.
+    let is_masked = loads > 0 && accesses.iter().all(|access| !access.certain);
+    let one_row = is_masked.then_some((1, choices[0].1, 0, false));
+    for (rows, widest, blocks, prefetches) in choices.iter().copied().chain(one_row) {
         let block =
             Mapping::block_for(dims.iter().map(|&axis| extents[axis]), widest, nest::THREADS);
         let rows = rows.min(most_rows).max(1);
