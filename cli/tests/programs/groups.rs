@@ -225,6 +225,15 @@ fn a_step_in_a_periodic_box_is_one_group() {
 }
 
 #[test]
+fn a_push_across_periodic_edges_joins_its_step() {
+    let program = crate::fusion::solver("push");
+    for setting in [simulated(1, 3), simulated(1, 2).on([2, 2, 1]), cpu(2, 2)] {
+        let profile = profile_with(&program, setting, &[]);
+        assert!(share(&profile, "fused_") > 0.8, "{}{}", profile["kernels"], profile["notes"]);
+    }
+}
+
+#[test]
 fn unit_factors_and_magnitudes_keep_their_bits() {
     let program = crate::fusion::solver("signs");
     for setting in [simulated(1, 0), simulated(1, 1), cpu(1, 1)] {

@@ -4,17 +4,19 @@ use std::collections::HashMap;
 
 use halocline_ir::{Expr, Label, Space, Span, Stmt, Ty, Value, VarId};
 
-use super::graph::{Graph, Node, NodeId};
+use super::graph::{Gather, Graph, Node, NodeId};
 use super::grid::{Field, Grid, X, Y, Z};
 use super::targets::{Placement, Target};
 use super::{Launch, MAX_OFFSET, Obstacle, Read, Stage, Tap, Tapped};
 use crate::access::{Access, may_overlap};
 use crate::code::{load, max, min};
-use crate::specialise::{Affine, IndexBox, contains};
+use crate::specialise::{Affine, IndexBox, contains, hull, intersect};
 
 const MAX_NODES: usize = 3000;
 /// Of all stages together. Each goes through the whole body, and an unrolled nest has hundreds.
-const MAX_ACCESSES: usize = 4000;
+const MAX_ACCESSES: usize = 6000;
+/// Of all the stages of a push. Each repeats the arithmetic that comes before its store.
+const MAX_PUSHED_NODES: usize = 600;
 const TOO_LARGE: &str = "its body is too large to repeat";
 const NOT_ON_THE_GRID: &str = "this loop does not walk the grid";
 const NOT_CELL_BY_CELL: &str = "this store does not step through the grid cell by cell";
@@ -46,10 +48,31 @@ pub fn stages(grid: &Grid, launch: &Launch) -> Result<Vec<Stage>, Obstacle> {
         return Err(Obstacle::new(&kernel.at, TOO_LARGE));
     }
     let mut stages = if has_taps { tap_stages(grid, launch)? } else { Vec::new() };
+    let mut pushed_nodes = 0;
     for (index, placement) in placements.iter().enumerate() {
-        stages.push(Extraction::run(grid, launch, placement)?.stage(index == 0)?);
+        let has_terms = index == 0 && !kernel.reductions.is_empty();
+        let cells = (!has_terms).then(|| stored_cells(grid, launch, placement)).flatten();
+        let is_pushed = cells.is_some();
+        let cells = cells.unwrap_or_else(|| placement.domain.clone());
+        let stage = Extraction::run(grid, launch, placement, cells)?.stage(has_terms)?;
+        pushed_nodes += if is_pushed { stage.graph.nodes.len() } else { 0 };
+        if pushed_nodes > MAX_PUSHED_NODES {
+            return Err(Obstacle::new(&kernel.at, TOO_LARGE));
+        }
+        stages.push(stage);
     }
     Ok(stages)
+}
+
+/// The cells that a placement stores, if its others lie beyond the grid. A push across a periodic
+/// edge, as to `f[(i + 1) % n]`, has such a placement for each side.
+fn stored_cells(grid: &Grid, launch: &Launch, placement: &Placement) -> Option<IndexBox> {
+    let whole = grid.fields.iter().map(Field::cells).reduce(|a, b| hull(&a, &b))?;
+    (!contains(&whole, &placement.domain)).then_some(())?;
+    let writes = launch.accesses().filter(|it| it.writes);
+    let own = writes.filter(|it| Placement::of(grid, launch, it).as_ref() == Some(placement));
+    let cells = own.map(|it| placement.cells(&it.within, &launch.specialised.extents));
+    cells.reduce(|a, b| Some(hull(&a?, &b?)))?
 }
 
 /// Each tap lies where the cells that it reads are nearest, so that it widens no margin.
@@ -61,7 +84,7 @@ fn tap_stages(grid: &Grid, launch: &Launch) -> Result<Vec<Stage>, Obstacle> {
     if placements.len() * launch.specialised.accesses.len() > MAX_ACCESSES {
         return Err(Obstacle::new(at, TOO_LARGE));
     }
-    let runs = placements.iter().map(|placement| Extraction::run(grid, launch, placement));
+    let runs = placements.iter().map(|it| Extraction::run(grid, launch, it, it.domain.clone()));
     let runs = runs.collect::<Result<Vec<_>, _>>()?;
     let first = runs.first().ok_or_else(|| Obstacle::new(at, NOT_ON_THE_GRID))?;
     let mut taps = vec![Vec::new(); runs.len()];
@@ -77,7 +100,7 @@ fn tap_stages(grid: &Grid, launch: &Launch) -> Result<Vec<Stage>, Obstacle> {
     }
     let stage = |(run, taps): (Extraction, _)| {
         let (stores, terms) = Default::default();
-        Stage { domain: run.placement.domain.clone(), graph: run.graph, stores, terms, taps }
+        Stage { domain: run.cells, graph: run.graph, stores, terms, taps }.pruned()
     };
     Ok(runs.into_iter().zip(taps).filter(|it| !it.1.is_empty()).map(stage).collect())
 }
@@ -86,6 +109,8 @@ struct Extraction<'a> {
     grid: &'a Grid,
     launch: &'a Launch<'a>,
     placement: &'a Placement,
+    /// Those of the placement's that the stage computes.
+    cells: IndexBox,
     graph: Graph,
     env: HashMap<VarId, NodeId>,
     /// Whether this point is reached.
@@ -104,6 +129,7 @@ impl<'a> Extraction<'a> {
         grid: &'a Grid,
         launch: &'a Launch<'a>,
         placement: &'a Placement,
+        cells: IndexBox,
     ) -> Result<Extraction<'a>, Obstacle> {
         let kernel = &launch.specialised.kernel;
         let mut graph = Graph::default();
@@ -122,8 +148,19 @@ impl<'a> Extraction<'a> {
         }
         let path = graph.add(Node::Const(Value::bool(true)));
         let (exits, stored, taps, doubts) = Default::default();
-        let mut run =
-            Extraction { grid, launch, placement, graph, env, path, exits, stored, taps, doubts };
+        let mut run = Extraction {
+            grid,
+            launch,
+            placement,
+            cells,
+            graph,
+            env,
+            path,
+            exits,
+            stored,
+            taps,
+            doubts,
+        };
         run.body(&kernel.body).map(|()| run)
     }
 
@@ -133,8 +170,8 @@ impl<'a> Extraction<'a> {
         let reductions = self.launch.specialised.kernel.reductions.iter().filter(|_| with_terms);
         let terms: Vec<_> = reductions.map(|reduction| self.env[&reduction.var]).collect();
         self.check(stores.iter().map(|store| store.1).chain(terms.iter().copied()))?;
-        let domain = self.placement.domain.clone();
-        Ok(Stage { domain, graph: self.graph, stores, terms, taps: Vec::new() })
+        Ok(Stage { domain: self.cells, graph: self.graph, stores, terms, taps: Vec::new() }
+            .pruned())
     }
 
     /// Whether a stage can compute these nodes.
@@ -227,10 +264,11 @@ impl<'a> Extraction<'a> {
                         self.leave_to_another_stage(at)?;
                         continue;
                     };
-                    let here = self.inside(within.clone());
+                    let Some(within) = intersect(&within, &self.cells) else { continue };
+                    let here = self.inside(within);
                     let stores =
                         self.graph.build(self.graph.operand(self.path) & self.graph.operand(here));
-                    let old = self.read(field, offset, self.placement.domain.clone(), at);
+                    let old = self.read(field, offset, self.cells.clone(), at);
                     let new = self.select(stores, value, old);
                     self.stored.retain(|store| store.0 != (field, offset));
                     self.stored.push(((field, offset), new));
@@ -322,7 +360,7 @@ impl<'a> Extraction<'a> {
     }
 
     fn inside(&mut self, cells: IndexBox) -> NodeId {
-        let everywhere = contains(&cells, &self.placement.domain);
+        let everywhere = contains(&cells, &self.cells);
         self.graph.add(if everywhere {
             Node::Const(Value::bool(true))
         } else {
@@ -366,9 +404,12 @@ impl<'a> Extraction<'a> {
         for target in self.placement.targets(self.grid, self.launch, addr, ty, at, true)? {
             let (within, read) = match target {
                 Target::Field { field, offset, within } => {
+                    let Some(within) = intersect(&within, &self.cells) else { continue };
                     (within.clone(), self.read(field, offset, within, at))
                 }
                 Target::Other(gather) => {
+                    let Some(within) = intersect(&gather.within, &self.cells) else { continue };
+                    let gather = Gather { within, ..gather };
                     let reason = if self.grid.written[gather.buffer] {
                         Some("this reads a changing array far from the cell that is computed")
                     } else {

@@ -184,6 +184,18 @@ impl Graph {
         order.iter().filter_map(read)
     }
 
+    /// A copy with only the nodes that `roots` need, and the new number of each of those.
+    pub fn pruned(&self, roots: impl IntoIterator<Item = NodeId>) -> (Graph, Vec<NodeId>) {
+        let (mut graph, mut ids) = (Graph::default(), vec![NodeId::MAX; self.nodes.len()]);
+        for id in self.needed(roots) {
+            ids[id] = graph.add(match &self.nodes[id] {
+                Node::Op(expr) => Node::Op(substitute(expr, |id| graph.operand(ids[id]))),
+                leaf => leaf.clone(),
+            });
+        }
+        (graph, ids)
+    }
+
     /// A copy with `leaf` applied to all but the operations, and the new number of each node.
     pub fn map_leaves(&self, mut leaf: impl FnMut(&Node) -> Node) -> (Graph, Vec<NodeId>) {
         self.replacing(|_, node| (!matches!(node, Node::Op(_))).then(|| leaf(node)))

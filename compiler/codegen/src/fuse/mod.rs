@@ -120,6 +120,18 @@ impl Stage {
     fn reads(&self) -> impl Iterator<Item = &Read> {
         self.graph.reads(self.roots())
     }
+
+    /// Without the nodes of its launch's other stages, which every pipeline would have to copy.
+    fn pruned(self) -> Stage {
+        let (graph, ids) = self.graph.pruned(self.roots());
+        Stage {
+            graph,
+            stores: self.stores.iter().map(|&(field, value)| (field, ids[value])).collect(),
+            terms: self.terms.iter().map(|&term| ids[term]).collect(),
+            taps: self.taps.into_iter().map(|(tap, cells)| (tap.renumbered(&ids), cells)).collect(),
+            domain: self.domain,
+        }
+    }
 }
 
 /// Launches on one grid. A pipeline that is longer than they are takes them again and again.

@@ -183,14 +183,8 @@ impl Sequence {
                 .iter()
                 .filter(|stage| !in_core || contains(&stage.domain, &core))
             {
-                let used = stage.graph.needed(stage.roots());
-
                 let (graph, ids) = stage.graph.map_leaves(|node| match node {
-                    Node::Param(word, ty)
-                        if used.iter().any(|&id| stage.graph.nodes[id] == *node) =>
-                    {
-                        Node::Param(pipeline.param(position, *word, *ty), *ty)
-                    }
+                    Node::Param(word, ty) => Node::Param(pipeline.param(position, *word, *ty), *ty),
                     Node::Inside(cells) if in_core => {
                         Node::Const(Value::bool(contains(cells, &core)))
                     }

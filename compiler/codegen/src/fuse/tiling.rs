@@ -89,7 +89,7 @@ impl Tiling {
         };
         let outputs = pipeline.flow.outputs.iter().map(|&it| pipeline.flow.planes[it].field);
         let strides = outputs.map(|field| pipeline.fields[field].strides[X]);
-        let mut tiling = Tiling {
+        let tiling = Tiling {
             bounds: pipeline.bounds.clone(),
             limits: pipeline.limits(),
             core: pipeline.core.clone(),
@@ -108,19 +108,18 @@ impl Tiling {
             shared_bytes: 0,
         };
         [Y, X].iter().all(|&dim| tiling.capacity(dim, true) >= align[dim - 1]).then_some(())?;
-        let (sector, capacity) = (
-            (SECTOR_BYTES / strides.min().unwrap_or(SECTOR_BYTES)).max(align[1]),
-            tiling.capacity(X, !has_core),
-        );
+        let sector = (SECTOR_BYTES / strides.min().unwrap_or(SECTOR_BYTES)).max(align[1]);
         let has_many = pipeline.core_flow.outputs.len() >= MANY_OUTPUTS;
-        let most = tiling.count(X).0 * if has_many { MORE_TILES_FOR_SECTORS } else { 1.0 };
-        if capacity >= sector {
-            tiling.sector = sector;
-        }
-        if capacity % sector != 0 && tiling.count(X).0 > most {
-            tiling.sector = 1;
-        }
-        Some(tiling)
+        Some(tiling.in_sectors(sector, if has_many { MORE_TILES_FOR_SECTORS } else { 1.0 }))
+    }
+
+    /// The same with this sector, unless that takes more than `most` times as many tiles.
+    fn in_sectors(self, sector: i64, most: f64) -> Tiling {
+        let (capacity, whole) =
+            (self.capacity(X, !self.has_core), Tiling { sector, ..self.clone() });
+        let pays = capacity % sector == 0
+            || capacity > sector && whole.count(X).0 <= most * self.count(X).0;
+        if pays { whole } else { self }
     }
 
     fn capacity(&self, dim: usize, guarded: bool) -> i64 {
