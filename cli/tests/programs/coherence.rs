@@ -183,6 +183,16 @@ fn what_a_region_cannot_follow_is_refused() {
 }
 
 #[test]
+fn a_program_that_forks_meets_nothing_of_the_builds_beside_it() {
+    let program = Program::at("tests/coherence/c-fork-while-building");
+    program.build();
+    for (setting, cells, jit) in [(cpu(1, 1), "5000000", ""), (simulated(1, 1), "64", "wait")] {
+        let environment = [("CELLS", cells), ("HALOCLINE_JIT", jit)];
+        assert_eq!(program.fault_with(setting, &environment, "0 strangers, 120 signals\n"), None);
+    }
+}
+
+#[test]
 fn a_program_starts_under_tight_limits_and_with_no_home() {
     let jacobi = repository().join("examples/jacobi");
     let line = r#"ulimit -v 4000000 -n 1024 && unset HOME XDG_CACHE_HOME && "$0" run --device cpu --ranks "$1" main.c"#;

@@ -1,13 +1,15 @@
 //! The C compiler that builds the `cpu` device's generated code.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use libloading::os::unix::Library;
 
-use super::cpu::function;
 use super::{Code, Loader};
+use crate::process::children::Orphan;
+
+pub type Function = unsafe extern "C" fn(*const u64);
 
 pub struct Compiler(pub PathBuf);
 
@@ -54,21 +56,16 @@ impl Compiler {
         [&FLAGS[..], if is_clang { &CLANG_FLAGS } else { &[] }].concat()
     }
 
-    fn start(&self, source: &str, bequest: Option<&Path>) -> Result<Child> {
-        let mut compiler = Command::new("/bin/sh")
-            .args(["-c", TO_STDOUT])
-            .args([bequest.unwrap_or(Path::new("")), &self.0])
-            .args(self.flags())
-            .args(["-xc", "-", "-lm"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        // The conditional makes an error of a source that the end of the run has cut short.
-        let mut input = compiler.stdin.take().context("the compiler has no input")?;
-        write!(input, "#if 1\n{source}\n#endif\n")?;
-        Ok(compiler)
+    fn start(&self, source: &str, bequest: Option<&Path>) -> Result<Orphan> {
+        let mut compiler = Command::new("/bin/sh");
+        compiler.args(["-c", TO_STDOUT]).args([bequest.unwrap_or(Path::new("")), &self.0]);
+        Orphan::start(compiler.args(self.flags()).args(["-xc", "-", "-lm"]), source.as_bytes())
     }
+}
+
+pub fn function(library: &Library, entry: &str) -> Result<Code> {
+    // SAFETY: every function that the C writer prints has this type.
+    Ok(Code::Native(*unsafe { library.get::<Function>(entry) }?))
 }
 
 impl Loader for Compiler {
@@ -83,14 +80,7 @@ impl Loader for Compiler {
     }
 
     fn assemble(&self, source: &str, bequest: Option<&Path>) -> Result<Vec<u8>> {
-        let result = self.start(source, bequest)?.wait_with_output()?;
-        ensure!(
-            result.status.success(),
-            "{}: {}",
-            self.0.display(),
-            String::from_utf8_lossy(&result.stderr)
-        );
-        Ok(result.stdout)
+        self.start(source, bequest)?.output().with_context(|| self.0.display().to_string())
     }
 
     fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {
@@ -110,9 +100,10 @@ mod tests {
         compiler.assemble(source, Some(&bequest)).unwrap();
         assert!(!bequest.exists());
 
-        let mut orphan = compiler.start(source, Some(&bequest)).unwrap();
-        drop((orphan.stdout.take(), orphan.stderr.take()));
-        orphan.wait().unwrap();
+        drop(compiler.start(source, Some(&bequest)).unwrap());
+        for _ in (0..6000).take_while(|_| !bequest.exists()) {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
         compiler.load(&std::fs::read(bequest).unwrap(), "kernel").unwrap();
     }
 }

@@ -10,12 +10,10 @@ use halocline_codegen::Machine;
 use halocline_routines::OnCpu;
 use libloading::os::unix::Library;
 
-use super::compiler::Compiler;
+use super::compiler::{Compiler, function};
 use super::{Call, Code, Device, Loader, Mailbox, Stream, affinity, pages};
 use crate::comm::Comm;
 use crate::process::guards::PAGE;
-
-pub type Function = unsafe extern "C" fn(*const u64);
 
 /// Private arrays live on these stacks.
 const STACK_BYTES: usize = 256 << 20;
@@ -81,11 +79,6 @@ impl Cpu {
             _ => work(0, meanwhile),
         }
     }
-}
-
-pub fn function(library: &Library, entry: &str) -> Result<Code> {
-    // SAFETY: every function that the C writer prints has this type.
-    Ok(Code::Native(*unsafe { library.get::<Function>(entry) }?))
 }
 
 impl Device for Cpu {

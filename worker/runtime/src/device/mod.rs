@@ -38,7 +38,7 @@ pub enum Stream {
 /// A loaded entry point.
 #[derive(Clone)]
 pub enum Code {
-    Native(cpu::Function),
+    Native(compiler::Function),
     Simulated(Arc<(halocline_ptx_sim::Module, String)>),
     Cuda(cuda::Function),
 }

@@ -119,7 +119,9 @@ pub fn linger_at_exit() {
     struct Guard;
     impl Drop for Guard {
         fn drop(&mut self) {
-            holding_up(linger);
+            if !crate::process::is_child() {
+                holding_up(linger);
+            }
         }
     }
     thread_local!(static GUARD: Guard = const { Guard });

@@ -17,6 +17,15 @@ pub struct Cache {
     allowance: AtomicU64,
 }
 
+pub struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing the file is not enough, since a child that the program has forked has it open too.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 /// The cache may outgrow its size by this part of it, for each process that is writing to it.
 const SLACK: u64 = 16;
 
@@ -116,9 +125,9 @@ impl Cache {
     }
 
     /// Lets one process at a time build an entry, so that the ranks of a node build it once.
-    pub fn lock(&self, key: &str) -> Option<File> {
+    pub fn lock(&self, key: &str) -> Option<Lock> {
         let file = File::create(self.folder.as_ref()?.join(format!("{}.lock", &key[..2]))).ok()?;
-        file.lock().ok().map(|()| file)
+        file.lock().ok().map(|()| Lock(file))
     }
 
     /// Removes the entries that have gone unused for longest.
@@ -161,6 +170,15 @@ mod tests {
             ["used", "unused", "new"].map(|name| cache.get(name).is_some()),
             [true, false, true]
         );
+    }
+
+    #[test]
+    fn a_lock_ends_though_its_file_stays_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let lock = Cache::at(Some(folder.path().into()), 1 << 20).lock("code").unwrap();
+        let _inherited = lock.0.try_clone().unwrap();
+        drop(lock);
+        File::open(folder.path().join("co.lock")).unwrap().try_lock().unwrap();
     }
 
     #[test]

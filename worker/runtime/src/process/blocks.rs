@@ -55,7 +55,11 @@ static HAS_TINY: AtomicBool = AtomicBool::new(false);
 static HAS_TIED: AtomicBool = AtomicBool::new(false);
 static HAS_MANAGED: AtomicBool = AtomicBool::new(false);
 
-fn with_table<T>(work: impl FnOnce(&mut Table) -> T) -> T {
+/// A forked child has no device, and so no use for the table.
+fn with_table<T: Default>(work: impl FnOnce(&mut Table) -> T) -> T {
+    if super::is_child() {
+        return T::default();
+    }
     let _own = InRuntime::enter();
     work(&mut TABLE.lock().unwrap_or_else(PoisonError::into_inner))
 }
@@ -82,7 +86,7 @@ pub fn add(block: Block) {
 
 fn insert(entry: Entry) {
     let bytes = entry.block.bytes.clone();
-    if bytes.start == 0 || bytes.is_empty() || super::is_child() {
+    if bytes.start == 0 || bytes.is_empty() {
         return;
     }
     if bytes.end - bytes.start < SMALLEST_GUARDED_BYTES {
@@ -138,7 +142,6 @@ pub fn allocate(bytes: u64, alignment: u64, is_zeroed: bool, is_managed: bool) -
     let is_large = bytes >= LARGE_PAGES * *PAGE;
     let is_small_owner = !is_large
         && bytes >= SMALLEST_GUARDED_BYTES
-        && !super::is_child()
         && with_table(|table| table.small_owners < MAX_SMALL_OWNERS);
     let unit = if is_large || is_small_owner { *PAGE } else { 1 };
     let room = bytes.checked_next_multiple_of(unit).unwrap_or(u64::MAX);

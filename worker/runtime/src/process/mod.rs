@@ -36,6 +36,7 @@ macro_rules! interpose {
 pub mod blank;
 pub mod blocks;
 mod calls;
+pub mod children;
 pub mod floats;
 pub mod guards;
 mod messages;
@@ -59,6 +60,12 @@ pub fn start(may_guard: bool) {
     extern "C" fn before_fork() {
         if is_program() {
             crate::host::expose(0..u64::MAX, guards::Need::Write);
+            children::take_turn();
+        }
+    }
+    extern "C" fn in_parent() {
+        if is_program() {
+            children::end_turn();
         }
     }
     extern "C" fn in_child() {
@@ -69,11 +76,12 @@ pub fn start(may_guard: bool) {
     signals::start();
     threads::start();
     // SAFETY: the handlers are functions that stay.
-    unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) };
+    unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
     RUNS_PROGRAM.store(true, Ordering::Release);
 }
 
 /// The program has forked, and this copy has neither the device nor the runtime's threads.
+/// It must take none of the runtime's locks, since one of those threads may have held it.
 pub fn is_child() -> bool {
     IS_CHILD.load(Ordering::Relaxed)
 }

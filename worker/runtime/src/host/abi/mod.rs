@@ -119,7 +119,7 @@ pub(super) fn serve<T: Default>(routine: &str, work: impl FnOnce(&mut Host) -> R
 }
 
 fn announce(deed: Deed, address: Address, bytes: u64, place: Address) {
-    if address.0 != 0 {
+    if address.0 != 0 && !process::is_child() {
         checker().host_access(deed, address.and(bytes), place.0 as usize);
     }
 }
@@ -152,7 +152,7 @@ exports! {
         let pages = guards::pages_of(&array.and(bytes));
         match bytes {
             // Another thread's stack may go with no word of it.
-            _ if !process::is_on_stack(&pages) || pages.start != array.0 || process::is_child() => {}
+            _ if !process::is_on_stack(&pages) || pages.start != array.0 => {}
             0 => _ = blocks::end(array.0, false),
             _ => blocks::add(Block::new(array.and(bytes), pages.end)),
         }
