@@ -4,6 +4,7 @@ mod acceptance;
 mod bad_input;
 mod checker;
 mod coherence;
+mod crops;
 mod cuda;
 mod debugging;
 mod drop_in;

@@ -59,7 +59,7 @@ impl Access {
 
     /// From the first byte that it may touch to past the last.
     pub fn hull(&self) -> Range<i128> {
-        hull_of(self.offset, self.ty, self.terms())
+        hull_of(self.offset, self.ty.bytes().into(), self.terms())
     }
 
     /// Its first byte, and each stride with the number of its multiples, the shortest first.
@@ -72,8 +72,8 @@ impl Access {
     }
 }
 
-pub(crate) fn hull_of(offset: i64, ty: Ty, terms: impl Iterator<Item = Spread>) -> Range<i128> {
-    let first = i128::from(offset)..i128::from(offset) + i128::from(ty.bytes());
+pub(crate) fn hull_of(offset: i64, bytes: i64, terms: impl Iterator<Item = Spread>) -> Range<i128> {
+    let first = i128::from(offset)..i128::from(offset) + i128::from(bytes);
     terms.fold(first, |hull, term| hull.start + term.reach().0..hull.end + term.reach().1)
 }
 

@@ -8,6 +8,7 @@ mod code;
 mod convention;
 mod costs;
 pub mod cpu;
+pub mod crop;
 pub mod fold;
 pub mod fuse;
 pub mod gpu;

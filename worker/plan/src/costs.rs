@@ -74,6 +74,13 @@ impl Topology {
         (bytes + 8.0 * LATENCY * messages) / self.network_bytes_per_second
     }
 
+    /// Whether blocks are to take no more memory than slabs, though their code is then slower to
+    /// build. That is so once memory is no longer free, and for blocks that the user has asked for.
+    pub(crate) fn spares_memory(&self, bytes_in_all: u64) -> bool {
+        let is_tight = bytes_in_all as f64 > LAVISH * self.device_bytes as f64;
+        self.ranks > 1 && self.grid.map_or(is_tight, |grid| is_tight || grid[0] < self.ranks)
+    }
+
     /// `bytes_in_all` are those of all the buffers that there are.
     pub(crate) fn choose(&self, array: Array, bytes_in_all: u64) -> Grid {
         let axes: Vec<usize> = (0..3).filter(|&axis| array.cells[axis] > 1).collect();

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::arrange::{arrange, dealing, fold, gathering_loop};
 use crate::costs::Topology;
+use crate::cropping::Cropping;
 use crate::entry::{Entry, Flows, Transfer, transfers};
 use crate::families::{Families, Usage};
 use crate::found::{Marks, Stretch};
@@ -84,6 +85,7 @@ pub struct Directory {
     me: Rank,
     ranks: usize,
     families: Families,
+    spares_memory: bool,
     entries: FxHashMap<BufferId, Arc<Entry>>,
     loans: FxHashMap<BufferId, Vec<Loan>>,
     /// A time loop takes its buffers through the same few states again and again. Equal states are
@@ -108,6 +110,7 @@ impl Directory {
             me,
             ranks: topology.ranks,
             families: Families::new(topology),
+            spares_memory: false,
             entries: FxHashMap::default(),
             loans: FxHashMap::default(),
             states: FxHashSet::default(),
@@ -121,6 +124,9 @@ impl Directory {
             like.map_or(Layout::flat(bytes, self.ranks), |other| self.entries[&other].layout);
         self.entries.insert(buffer, Arc::new(Entry::new(bytes, layout)));
         self.families.bytes_in_all += bytes;
+        // Spares come when arrays have their layouts, and only if there is room for them.
+        self.spares_memory |=
+            like.is_none() && self.families.topology.spares_memory(self.families.bytes_in_all);
     }
 
     pub fn remove(&mut self, buffer: BufferId) {
@@ -208,11 +214,33 @@ impl Directory {
         loans::recall(&loans, self.entry(buffer), me)
     }
 
-    /// The bytes whose memory this rank must keep.
-    pub fn kept(&self, buffer: BufferId) -> Vec<Piece> {
+    /// The bytes whose memory this rank must keep if it has `used` these, each of them once.
+    pub fn kept(&self, buffer: BufferId, used: &[Piece]) -> Vec<Piece> {
         let entry = &self.entries[&buffer];
-        let home = pieces(entry, entry.layout.home(self.me).as_slice());
-        entry.everywhere.iter().cloned().map(Piece::run).chain(home).collect()
+        let (shape, mut kept) = (entry.layout.shape(), Region::default());
+        kept.extend(entry.everywhere.iter().flat_map(|bytes| shape.blocks_of(bytes.clone())));
+        kept.extend(entry.layout.home(self.me));
+        kept.extend(shape.blocks_around(used));
+        pieces(entry, kept.blocks())
+    }
+
+    /// These pieces without those, all of which follow the buffer's layout.
+    pub fn without(&self, buffer: BufferId, all: &[Piece], holes: &[Piece]) -> Vec<Piece> {
+        let (entry, mut rest) = (&self.entries[&buffer], Region::default());
+        let shape = entry.layout.shape();
+        rest.extend(shape.blocks_around(all));
+        rest.remove(&shape.blocks_around(holes));
+        pieces(entry, rest.blocks())
+    }
+
+    /// Whether a rank is to crop those buffers that it can. Once so, it stays so.
+    pub fn spares_memory(&self) -> bool {
+        self.spares_memory
+    }
+
+    /// The narrowest that has this rank's home.
+    pub fn cropping(&self, buffer: BufferId) -> Option<Cropping> {
+        Cropping::of(&self.entries[&buffer].layout, self.bytes(buffer), self.me)
     }
 
     /// Plans a launch, and records the state after it.

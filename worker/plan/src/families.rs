@@ -43,7 +43,7 @@ struct Family {
 }
 
 pub struct Families {
-    topology: Topology,
+    pub topology: Topology,
     /// Of all the buffers that there are.
     pub bytes_in_all: u64,
     /// How often something has happened that may change an array's partition.

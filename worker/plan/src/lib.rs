@@ -1,7 +1,6 @@
 //! Decides which rank computes what, and which bytes travel.
 //!
-//! Every rank reserves the whole address range of a buffer and backs only the pages that it
-//! uses, so a cell has one offset everywhere. Each cell has a home, which always holds its value.
+//! A cell has one offset on all ranks, wherever each stores it, and a home, which always holds its value.
 //! A [`Directory`] records what copies a rank and its neighbours have of each other's cells, and a
 //! transfer is always "needed minus valid": halos, corners, periodic ghosts, deep halos and
 //! gathers all come from that one rule.
@@ -12,6 +11,7 @@
 
 mod arrange;
 mod costs;
+mod cropping;
 mod directory;
 mod entry;
 mod families;
@@ -25,9 +25,11 @@ mod region;
 mod rim;
 mod shape;
 mod split;
+mod stored;
 mod work;
 
 pub use costs::{PAGE, RIM_COLUMNS, Topology};
+pub use cropping::Cropping;
 pub use directory::{Directory, Move, Plan};
 pub use entry::Transfer;
 pub use found::{Found, Marks, Stretch};
@@ -44,7 +46,7 @@ pub const FAN_OUT: usize = 8;
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
 )]
-pub struct BufferId(pub u32);
+pub struct BufferId(pub u64);
 
 #[cfg(test)]
 mod tests;

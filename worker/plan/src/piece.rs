@@ -90,6 +90,41 @@ impl Piece {
         (bytes >= each).then_some(whole).into_iter().chain(rest.first_bytes(bytes % each)).collect()
     }
 
+    /// Those of its bytes that lie in this stretch.
+    pub fn within(&self, bytes: &Range<u64>) -> Vec<Piece> {
+        let (hull, axis) = (self.hull(), self.outermost());
+        let common = hull.start.max(bytes.start)..hull.end.min(bytes.end);
+        match axis {
+            _ if common.is_empty() => Vec::new(),
+            _ if common == hull => vec![*self],
+            0 => vec![Piece::run(common)],
+            _ => {
+                let nth = |byte: u64| (byte - self.start) / self.pitches[axis];
+                let (first, last) = (nth(common.start), nth(common.end - 1));
+                let cuts = [first, first + 1, last.max(first + 1), last + 1];
+                let parts =
+                    cuts.windows(2).filter(|it| it[0] < it[1]).map(|it| self.part(it[0]..it[1]));
+                parts.flat_map(|part| part.within(bytes)).collect()
+            }
+        }
+    }
+
+    /// These of the repetitions along its outermost axis.
+    fn part(&self, along: Range<u64>) -> Piece {
+        let axis = self.outermost();
+        let mut part = Piece { start: self.start + along.start * self.pitches[axis], ..*self };
+        part.counts[axis] = along.end - along.start;
+        part
+    }
+
+    /// These of `count` shares of its bytes, which are about equal and in order.
+    pub fn shares(&self, wanted: Range<usize>, count: usize) -> Vec<Piece> {
+        // Whole words are packed faster.
+        let mut pieces = self.cut(self.bytes().div_ceil(count as u64).next_multiple_of(16));
+        let all = pieces.len();
+        pieces.drain(wanted.start * all / count..wanted.end * all / count).collect()
+    }
+
     /// Cuts it into pieces of at most `most` bytes, in order.
     pub fn cut(&self, most: u64) -> Vec<Piece> {
         if self.bytes() <= most {
@@ -97,11 +132,27 @@ impl Piece {
         }
         let axis = self.outermost();
         let each = (most / (self.bytes() / self.counts[axis])).max(1);
-        let part = |first: u64| {
-            let mut part = Piece { start: self.start + first * self.pitches[axis], ..*self };
-            part.counts[axis] = each.min(self.counts[axis] - first);
-            part.cut(most)
-        };
+        let part = |first: u64| self.part(first..self.counts[axis].min(first + each)).cut(most);
         (0..self.counts[axis]).step_by(each as usize).flat_map(part).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bytes_of(pieces: &[Piece]) -> Vec<u64> {
+        pieces.iter().flat_map(Piece::runs).flatten().collect()
+    }
+
+    #[test]
+    fn parts_of_a_piece_have_its_bytes_in_order() {
+        let piece = Piece::run(7..12).repeated(4, 9).repeated(11, 50);
+        let all = bytes_of(&[piece]);
+        for (start, end) in [(0, 600), (9, 10), (12, 16), (18, 259), (60, 85), (540, 600)] {
+            let within = Vec::from_iter(all.iter().copied().filter(|it| (start..end).contains(it)));
+            assert_eq!(bytes_of(&piece.within(&(start..end))), within);
+        }
+        assert_eq!(bytes_of(&[0..1, 1..5, 5..8].map(|it| piece.shares(it, 8)).concat()), all);
     }
 }

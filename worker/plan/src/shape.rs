@@ -43,6 +43,20 @@ impl Shape {
         blocks
     }
 
+    /// Those that make up these pieces, with any gaps filled that do not follow the shape.
+    pub fn blocks_around(&self, pieces: &[Piece]) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        for &Piece { start, counts, pitches } in pieces {
+            let mut lengths = [1; 4];
+            for (count, pitch) in counts.into_iter().zip(pitches) {
+                let axis = self.axis_of(pitch as i64);
+                lengths[axis] += ((count - 1) * pitch) as i64 / self.pitches[axis];
+            }
+            self.cover(start as i64, lengths, &mut blocks);
+        }
+        blocks
+    }
+
     /// Up to `axis`, the block has lengths in place of ends.
     fn carry(&self, axis: usize, mut block: Block, blocks: &mut Vec<Block>) {
         let (start, end) = (block.start[axis], block.start[axis] + block.end[axis]);

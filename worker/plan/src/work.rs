@@ -92,7 +92,11 @@ impl<'a> Work<'a> {
         for &number in accesses {
             let access = &self.accesses[number];
             match self.reaches.get(number).filter(|_| !access.writes) {
-                Some(reach) => reach.around(access, part, &mut Vec::new(), shape, &mut blocks),
+                Some(reach) => {
+                    for cells in reach.around(&access.within, part) {
+                        cover(access, cells.into_iter(), shape, &mut blocks);
+                    }
+                }
                 None => {
                     let common =
                         |(a, b): (&Range<i64>, &Range<i64>)| a.start.max(b.start)..a.end.min(b.end);
@@ -108,36 +112,29 @@ impl<'a> Work<'a> {
 }
 
 impl Reach {
-    /// `indices` holds the ranges that have been chosen for the first axes.
-    fn around(
-        &self,
-        access: &Access,
-        part: &[Range<i64>],
-        indices: &mut Vec<Range<i64>>,
-        shape: &Shape,
-        blocks: &mut Vec<Block>,
-    ) {
-        let axis = indices.len();
-        let Some(own) = part.get(axis) else {
-            return cover(access, indices.iter().cloned(), shape, blocks);
-        };
-        let (start, end) = (own.start + self.offsets[axis].0, own.end + self.offsets[axis].1);
-        let laps = match self.periods[axis] {
-            Some(period) => {
-                let (first, length) = (start.rem_euclid(period), (end - start).min(period));
-                [first..period.min(first + length), 0..first + length - period]
-            }
-            None => [start..end, 0..0],
-        };
-        let Range { start: first, end: beyond } = access.within[axis];
-        // The nearest cell is loaded with the rest of its vector.
-        let least = if axis == X && !access.writes { GRAIN.min(beyond - first) } else { 1 };
-        for lap in laps.into_iter().filter(|lap| !lap.is_empty()) {
-            indices
-                .push(lap.start.clamp(first, beyond - least)..lap.end.clamp(first + least, beyond));
-            self.around(access, part, indices, shape, blocks);
-            indices.pop();
+    /// The boxes of these cells that a part reads.
+    pub fn around(&self, cells: &[Range<i64>], part: &[Range<i64>]) -> Vec<IndexBox> {
+        let mut boxes = vec![Vec::new()];
+        for (axis, own) in part.iter().enumerate() {
+            let (start, end) = (own.start + self.offsets[axis].0, own.end + self.offsets[axis].1);
+            let laps = match self.periods[axis] {
+                Some(period) => {
+                    let (first, length) = (start.rem_euclid(period), (end - start).min(period));
+                    [first..period.min(first + length), 0..first + length - period]
+                }
+                None => [start..end, 0..0],
+            };
+            let Range { start: first, end: beyond } = cells[axis];
+            // The nearest cell is loaded with the rest of its vector.
+            let least = if axis == X { GRAIN.min(beyond - first) } else { 1 };
+            let laps = laps.into_iter().filter(|lap| !lap.is_empty()).map(|lap| {
+                lap.start.clamp(first, beyond - least)..lap.end.clamp(first + least, beyond)
+            });
+            let longer =
+                |outer: IndexBox| laps.clone().map(move |lap| [&outer[..], &[lap]].concat());
+            boxes = boxes.into_iter().flat_map(longer).collect();
         }
+        boxes
     }
 }
 

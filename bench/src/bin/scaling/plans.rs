@@ -55,7 +55,7 @@ impl Stencil {
         };
         let offsets = self.reach().map(|reach| (-reach, reach));
         let mut directory = Directory::new(me, topology);
-        for buffer in (0..self.arrays).map(BufferId) {
+        for buffer in (0..u64::from(self.arrays)).map(BufferId) {
             directory.create(buffer, 8 * self.cells() as u64, None);
         }
         if self.has_columns {

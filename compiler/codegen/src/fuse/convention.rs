@@ -2,7 +2,7 @@
 
 use halocline_ir::{BinOp, Expr, Space, Ty, UnOp};
 
-use super::{Graph, Node, NodeId, Pipeline, Tile};
+use super::{Graph, Node, NodeId, Pipeline, Tile, Views};
 use crate::code::{Code, Reg, load};
 use crate::reduce::{Accumulator, Style};
 
@@ -16,7 +16,7 @@ pub fn pass_words(results: u64, tiles: u64, args: &[u64]) -> Vec<u64> {
 /// The same words, as the code sees them, and its tile.
 pub(crate) struct PassParams {
     pub results: Reg,
-    pub buffers: Vec<Reg>,
+    pub views: Views,
     pub params: Vec<Reg>,
     /// The start and end of the tile's own cells along z, y and x.
     pub own: [(Reg, Reg); 3],
@@ -29,9 +29,7 @@ impl PassParams {
     /// `tile` is the `I64` number of the tile, and `ty` the type for coordinates.
     pub fn declare(code: &mut Code, pipeline: &Pipeline, tile: Expr, ty: Ty) -> PassParams {
         let (results, tiles) = (code.param(Ty::Ptr), code.param(Ty::Ptr));
-        let buffers = (0..pipeline.signature.inputs.len() + pipeline.signature.outputs.len())
-            .map(|_| code.param(Ty::Ptr))
-            .collect();
+        let views = Views::declare(pipeline, |ty| code.param(ty));
         let params = pipeline.param_types().iter().map(|&ty| code.param(ty)).collect();
         let start = code.var(tiles.get().offset(tile * (4 * Tile::WORDS as i64)));
         let words: [Reg; Tile::WORDS] = std::array::from_fn(|word| {
@@ -43,7 +41,7 @@ impl PassParams {
         let own = [0, 2, 4].map(|word| (words[word], words[word + 1]));
         PassParams {
             results,
-            buffers,
+            views,
             params,
             own,
             corner: [words[0], words[6], words[7]],

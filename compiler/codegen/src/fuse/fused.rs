@@ -1,8 +1,11 @@
 //! Generated code that stands for several launches, with all that it takes to run it.
 
+use std::sync::Arc;
+
+use halocline_ir::Kernel;
 use serde::{Deserialize, Serialize};
 
-use super::{Footprint, GRAIN, Periods, Tapped, Tiling, X, Y, Z};
+use super::{CroppedPipeline, Footprint, GRAIN, Periods, Tapped, Tiling, X, Y, Z};
 use crate::access::Access;
 use crate::gpu::Mapping;
 use crate::reduce::Slot;
@@ -12,8 +15,17 @@ use crate::specialise::IndexBox;
 pub struct Fused {
     pub entry: String,
     pub source: String,
+    pub for_crops: Option<ForCrops>,
     pub signature: Signature,
     pub form: Form,
+}
+
+/// What takes the place of its source where buffers are cropped.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ForCrops {
+    Pipeline(Arc<CroppedPipeline>),
+    /// The nest that its launches make. Each rank crops it as it would one of them.
+    Kernel(Kernel),
 }
 
 /// What fused code takes and leaves. Buffers have the numbers that its launches gave them.
@@ -73,6 +85,13 @@ pub struct Nest {
 }
 
 impl Tiles {
+    /// The cell from which ranks count its iterations.
+    pub fn origin(&self) -> [i64; 3] {
+        let [z, y, x] =
+            [Z, Y, X].map(|dim| self.periods[dim].map_or(self.bounds[dim].start, |_| 0));
+        [z, y, x - x.rem_euclid(GRAIN)]
+    }
+
     /// How far beyond its own cells a part of a pass reads, along each axis.
     pub fn reach(&self) -> [i64; 3] {
         let reaches = |dim: usize| {
@@ -84,6 +103,16 @@ impl Tiles {
 }
 
 impl Fused {
+    /// Of a pipeline: the cell of its first iteration, its footprints and its periods.
+    pub fn grid(&self) -> Option<([i64; 3], &[Footprint], Periods)> {
+        match &self.form {
+            Form::Tiles(tiles) => Some((tiles.origin(), &tiles.footprints, tiles.periods)),
+            Form::Nest(Nest { footprints, .. }) => {
+                footprints.as_ref().map(|it| (it.0, &it.1[..], [None; 3]))
+            }
+        }
+    }
+
     /// Whether running it changes nothing that it reads.
     pub fn spares_its_inputs(&self) -> bool {
         let Signature { outputs, in_place, .. } = &self.signature;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use halocline_ir::{BinOp, Expr, Ty, UnOp, Value, VarId};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Read;
 use crate::access::{Spread, hull_of};
@@ -12,7 +13,7 @@ use crate::specialise::IndexBox;
 pub type NodeId = usize;
 pub type Values = FxHashMap<NodeId, Expr>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Node {
     Const(Value),
     /// A word of the launch, or in a pipeline a word of the pass.
@@ -36,7 +37,7 @@ impl Node {
 }
 
 /// A read of a buffer that the sequence never writes, at `offset + Σ strides × coordinates` bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Gather {
     pub buffer: usize,
     pub ty: Ty,
@@ -51,12 +52,12 @@ impl Gather {
     pub fn hull(&self) -> Range<i128> {
         let axes = self.strides.iter().zip(&self.within);
         let terms = axes.map(|(&stride, range)| Spread::over(stride, range));
-        hull_of(self.offset, self.ty, terms)
+        hull_of(self.offset, self.ty.bytes().into(), terms)
     }
 }
 
 /// What a node's value changes with: a bit for each of z, y and x, and one for the cells' contents.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Varies(u8);
 
 impl Varies {
@@ -73,7 +74,7 @@ impl Varies {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Graph {
     pub nodes: Vec<Node>,
     varies: Vec<Varies>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use halocline_ir::Ty;
+use serde::{Deserialize, Serialize};
 
 use super::taps::can_be_tapped;
 use super::{Launch, Obstacle};
@@ -17,7 +18,7 @@ pub const MAX_COMPONENTS: i64 = 32;
 const MAX_STRUCT_BYTES: i64 = 256;
 
 /// An array on the grid: a whole buffer, one of its components, or one member of its structs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     pub buffer: usize,
     pub ty: Ty,

@@ -13,6 +13,7 @@ mod demand;
 mod extract;
 mod footprint;
 mod fused;
+mod generate;
 mod graph;
 mod grid;
 mod model;
@@ -27,6 +28,7 @@ mod taps;
 mod targets;
 mod tiling;
 mod turned;
+mod views;
 
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
@@ -39,7 +41,8 @@ pub use candidates::{Estimate, MAX_LAUNCHES, shortlist};
 pub use convention::pass_words;
 pub(crate) use convention::{PassParams, accumulators};
 pub use footprint::{Footprint, GRAIN};
-pub use fused::{Form, Fused, Nest, Signature, Tiles};
+pub use fused::{ForCrops, Form, Fused, Nest, Signature, Tiles};
+pub use generate::CroppedPipeline;
 pub(crate) use graph::{Gather, Graph, Node, NodeId, Values};
 pub use grid::X;
 pub(crate) use grid::{Field, Y, Z};
@@ -52,6 +55,8 @@ pub use stores::Stores;
 pub(crate) use taps::Tap;
 pub use taps::Tapped;
 pub use tiling::{Capacity, Tile, Tiling};
+pub(crate) use views::Views;
+pub use views::{View, view_words};
 
 use crate::access::Access;
 use crate::reduce::{Slot, slots};
@@ -322,50 +327,4 @@ pub enum Block {
     Inlined { rows: i64, columns: i64, widest: u32, prefetches: bool },
     /// In cells that the task owns.
     Cpu { columns: i64, rows: i64 },
-}
-
-impl Sequence {
-    /// The pipeline that a candidate runs.
-    pub fn pipeline_for(&self, candidate: Candidate, stores: Stores) -> Pipeline {
-        let is_turned = matches!(candidate.block, Block::Patch { .. } | Block::Level { .. });
-        let turned = is_turned.then(|| self.turned());
-        let mut pipeline = turned.as_ref().unwrap_or(self).pipeline(candidate.launches, stores);
-        match candidate.block {
-            Block::Rereading { .. } => pipeline = pipeline.rereading(),
-            Block::Inlined { columns, .. } => pipeline.leave_out_borders(columns),
-            _ => {}
-        }
-        pipeline
-    }
-
-    /// `None` if the block is too small.
-    pub fn generate(&self, candidate: Candidate, stores: Stores) -> Option<Fused> {
-        let pipeline = self.pipeline_for(candidate, stores);
-        let (source, tiling) = match candidate.block {
-            Block::Gpu { columns, rows, warps }
-            | Block::Rereading { columns, rows, warps }
-            | Block::Patch { columns, rows, warps } => {
-                crate::gpu::fused_ptx(&pipeline, [columns, rows, warps], candidate.registers)?
-            }
-            Block::Level { columns } => {
-                crate::gpu::fused_ptx(&pipeline, [columns, 1, 1], candidate.registers)?
-            }
-            Block::Inlined { rows, columns, widest, prefetches } => {
-                let (source, nest) = crate::gpu::inlined_ptx(
-                    &pipeline,
-                    [rows, columns],
-                    widest,
-                    prefetches,
-                    candidate.registers,
-                )?;
-                let (entry, signature) = (format!("{}_inlined", pipeline.name), pipeline.signature);
-                return Some(Fused { entry, source, signature, form: Form::Nest(nest) });
-            }
-            Block::Cpu { columns, rows } => crate::cpu::fused_c(&pipeline, columns, rows)?,
-        };
-        let footprints = pipeline.footprints(!matches!(candidate.block, Block::Cpu { .. }));
-        let Pipeline { name, signature, bounds, periods, .. } = pipeline;
-        let form = Form::Tiles(Tiles { tiling, bounds, periods, footprints });
-        Some(Fused { entry: name, source, signature, form })
-    }
 }

@@ -6,15 +6,17 @@
 use std::collections::BTreeSet;
 
 use halocline_ir::{Expr, Ty, Value};
+use serde::{Deserialize, Serialize};
 
 use super::graph::{Gather, Graph, Node, NodeId};
 use super::grid::Field;
+use super::views::Crops;
 use super::{Periods, Sequence, Signature, Stores, Tap, X, Y, taps_of};
 use crate::Machine;
 use crate::reduce::{Slot, words_of};
 use crate::specialise::{IndexBox, contains, hull, intersect, shifted, volume};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Read {
     /// A field in a sequence's stage, and a plane in a flow's.
     pub source: usize,
@@ -38,7 +40,7 @@ impl Read {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Origin {
     Memory,
     /// `outside` is the earlier plane, unless nothing looks beyond the stage's domain.
@@ -49,7 +51,7 @@ pub enum Origin {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plane {
     pub field: usize,
     pub origin: Origin,
@@ -60,7 +62,7 @@ pub struct Plane {
     pub read: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FlowStage {
     pub domain: IndexBox,
     pub graph: Graph,
@@ -85,7 +87,7 @@ impl FlowStage {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Flow {
     /// The first ones are the fields in memory.
     pub planes: Vec<Plane>,
@@ -98,10 +100,12 @@ pub struct Flow {
 
 /// Its code takes the address of the results, a word for the schedule, the addresses of the
 /// inputs and of the outputs, and the parameters.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pipeline {
     pub name: String,
     pub dims: usize,
     pub(crate) is_flat: bool,
+    pub(super) crops: Crops,
     pub signature: Signature,
     pub(crate) fields: Vec<Field>,
     pub(crate) bounds: IndexBox,
@@ -132,6 +136,7 @@ impl Sequence {
             name: self.name.clone(),
             dims: self.dims,
             is_flat: self.is_flat,
+            crops: Crops::None,
             signature,
             fields: self.fields.clone(),
             bounds: Vec::new(),

@@ -21,7 +21,7 @@ use crate::specialise::{Arg, Specialised, specialise};
 const SMALL: u64 = 16;
 
 /// One store, which a stage makes for each cell of its domain.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Tap {
     pub is_made: NodeId,
     pub address: NodeId,

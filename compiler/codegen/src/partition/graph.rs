@@ -141,7 +141,8 @@ impl Graph {
         }
         let sizes = buffers.iter().map(|&buffer| self.sizes[buffer]).collect();
         let in_place = !group.is_provisional;
-        (Subject { nodes, sizes, unstored, dead, ranks: target.ranks, in_place }, buffers)
+        let Target { ranks, may_crop, .. } = target;
+        (Subject { nodes, sizes, unstored, dead, ranks, may_crop, in_place }, buffers)
     }
 
     /// The time steps in some launches: how often the largest comes again to work on new values.

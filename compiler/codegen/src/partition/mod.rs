@@ -56,6 +56,8 @@ pub const SMALL_GRID: u64 = 1 << 19;
 pub struct Target {
     pub machine: Machine,
     pub ranks: usize,
+    /// Whether they may crop their buffers.
+    pub may_crop: bool,
     /// Whether a group may hold several time steps.
     pub spans_steps: bool,
     /// Whether launches on a small grid are to be fused even where that does not pay, as for a test.

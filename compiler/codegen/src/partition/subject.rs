@@ -9,8 +9,8 @@ use super::{Node, SMALL_GRID, Target};
 use crate::access::Access;
 use crate::costs::{GPU, Machine};
 use crate::fuse::{
-    Block, Candidate, Estimate, Form, Fused, Launch, Nest, Obstacle, Sequence, Signature, Stores,
-    shortlist,
+    Block, Candidate, Estimate, ForCrops, Form, Fused, Launch, Nest, Obstacle, Sequence, Signature,
+    Stores, shortlist,
 };
 use crate::gpu::{Mapping, mappings, specialised_ptx};
 use crate::reduce::slots;
@@ -34,6 +34,7 @@ pub struct Subject {
     /// Later writes, whose cells nothing reads before.
     pub dead: Vec<Access>,
     pub ranks: usize,
+    pub may_crop: bool,
     /// Whether a pipeline may write its inputs.
     pub in_place: bool,
 }
@@ -192,7 +193,7 @@ impl Subject {
     pub fn generate(&self, way: Way, machine: Machine) -> Option<Fused> {
         match way {
             Way::Tiles(candidate) => {
-                self.sequence().ok()?.generate(candidate, self.stores(machine))
+                self.sequence().ok()?.generate(candidate, self.stores(machine), self.may_crop)
             }
             Way::Merged(number) => {
                 let merged = joined::merged(self)?;
@@ -229,7 +230,9 @@ impl Subject {
         let weight = specialised.weight();
         let Specialised { kernel, extents, accesses, .. } = specialised;
         let form = Form::Nest(Nest { extents, accesses, footprints: None, weight, mapping });
-        Some(Fused { entry: kernel.name, source, signature, form })
+        let entry = kernel.name.clone();
+        let for_crops = self.may_crop.then_some(ForCrops::Kernel(kernel));
+        Some(Fused { entry, source, for_crops, signature, form })
     }
 }
 

@@ -70,7 +70,7 @@ fn followed_by(graph: &Graph, next: &Graph, is_issued: bool) -> Graph {
 }
 
 const TARGET: Target =
-    Target { machine: GPU, ranks: 1, spans_steps: true, insists: false, ways: 2 };
+    Target { machine: GPU, ranks: 1, may_crop: false, spans_steps: true, insists: false, ways: 2 };
 
 fn plan(graph: &Graph) -> Plan {
     Partitioner::new(TARGET).partition(graph)

@@ -46,7 +46,13 @@ impl<'a> Run<'a> {
             },
             _ => Target::Unknown,
         };
-        Place { target, addr: self.address(&base, &form), form }
+        let cropped = match target {
+            Target::Buffer { buffer, offset, .. } if !self.crops.is_empty() => {
+                self.cropped_address(buffer, form.shifted(offset))
+            }
+            _ => None,
+        };
+        Place { target, addr: cropped.unwrap_or_else(|| self.address(&base, &form)), form }
     }
 
     fn space(&self, target: Target) -> Space {

@@ -8,6 +8,7 @@
 
 mod affine;
 mod control;
+mod cropped;
 mod facts;
 mod memo;
 mod memory;
@@ -166,7 +167,7 @@ fn unrolling(kernel: &Kernel, args: &[Arg], limits: Unrolling) -> (Specialised, 
     let mut args = args.to_vec();
     // The first run finds out which buffers are written. Those are no tables.
     let (mut first, mut cells, written) = loop {
-        let (first, cells) = symbolic::run(kernel, &args, None, limits);
+        let (first, cells) = symbolic::run(kernel, &args, None, limits, &[]);
         let written = written_buffers(&first);
         let mut assumed_too_much = false;
         for arg in &mut args {
@@ -188,7 +189,7 @@ fn unrolling(kernel: &Kernel, args: &[Arg], limits: Unrolling) -> (Specialised, 
     loop {
         debug_validate(&kernel, "promote_locals");
         args.resize(kernel.params.len(), Arg::Free);
-        let (mut next, more_cells) = symbolic::run(&kernel, &args, Some(&written), limits);
+        let (mut next, more_cells) = symbolic::run(&kernel, &args, Some(&written), limits, &[]);
         cells.extend(more_cells);
         debug_validate(&next.kernel, "a later symbolic run");
         if !tidy::promote_locals(&mut next.kernel) {

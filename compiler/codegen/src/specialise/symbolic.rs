@@ -13,6 +13,7 @@ use super::control::{Join, Unrolling};
 use super::facts::{Facts, Pieces, fits};
 use super::{Arg, Specialised, TableCell, roles, scopes, tidy};
 use crate::access::Access;
+use crate::crop::Crop;
 
 /// Longer sums are computed once and then treated as one variable.
 const MAX_TERMS: usize = 8;
@@ -65,6 +66,10 @@ pub struct Run<'a> {
     pub args: &'a [Arg<'a>],
     /// The buffers that the kernel writes, once that is known.
     pub written: Option<&'a BTreeSet<usize>>,
+    /// By buffer, if the run is to move the accesses to where their cells are stored.
+    pub crops: &'a [Crop],
+    /// The parameters that it has added for that, each with its buffer and offset.
+    pub origins: Vec<(VarId, (usize, i64))>,
     pub shaping: FxHashSet<VarId>,
     /// Whether the expression in hand decides an address or a count.
     pub in_shape: bool,
@@ -100,11 +105,14 @@ pub fn run(
     args: &[Arg],
     written: Option<&BTreeSet<usize>>,
     unrolling: Unrolling,
+    crops: &[Crop],
 ) -> (Specialised, Vec<TableCell>) {
     let mut run = Run {
         source,
         args,
         written,
+        crops,
+        origins: Vec::new(),
         shaping: roles::shaping_vars(source),
         in_shape: false,
         depths: scopes::depths(source),
@@ -161,7 +169,7 @@ pub fn run(
 
     let pointer = |index| match args.get(index) {
         Some(&Arg::Pointer { buffer, offset, .. }) => Some((buffer, offset)),
-        _ => None,
+        _ => run.origins.iter().find(|it| it.0 == run.params[index]).map(|it| it.1),
     };
     let pointers = (0..run.params.len()).map(pointer).collect();
     let (name, at) = (source.name.clone(), source.at.clone());

@@ -179,11 +179,11 @@ impl Engine {
         packed: &mut [u8],
         outwards: bool,
     ) -> Result<Option<Stream>> {
-        let device = &*self.device;
         if piece.start == whole.start {
-            self.memory.hold(device, buffer, &[*whole])?;
+            self.hold(buffer, &[*whole])?;
         }
-        let start = self.memory.address(buffer);
+        let (device, start) = (&*self.device, self.memory.address(buffer));
+        let piece = self.memory.stored(buffer, &piece);
         if let Some(last_use) = self.last_uses.get(&buffer).filter(|_| stream == Stream::Main) {
             stream = Stream::Rim;
             device.follow(stream, last_use)?;

@@ -79,7 +79,8 @@ fn rounds(transfers: &[Transfer], me: Rank, memory: &Memory, most: u64) -> VecDe
                     rounds.resize_with(rounds.len().max(number + 1), Round::default);
                 }
                 let round = &mut rounds[number];
-                round.pieces[usize::from(sent)].push((piece, memory.address(*buffer), round.bytes));
+                let placed = (memory.stored(*buffer, &piece), memory.address(*buffer), round.bytes);
+                round.pieces[usize::from(sent)].push(placed);
                 round.messages.truncate(round.messages.len() - usize::from(length > 0));
                 round.messages.push((sent, peer, round.bytes - length..round.bytes + bytes));
                 (round.bytes, length) = (round.bytes + bytes, length + bytes);

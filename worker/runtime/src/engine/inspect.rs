@@ -101,9 +101,9 @@ impl Inspections {
 }
 
 impl Engine {
-    /// Plans a launch, after any inspections that are due. `words` hold its addresses.
-    pub(super) fn plan_launch(&mut self, shaped: &Shaped, words: &[u64]) -> Result<Arc<Plan>> {
-        let Shaped { launch, shape, .. } = shaped;
+    /// Plans a launch, after any inspections that are due.
+    pub(super) fn plan_launch(&mut self, shaped: &Shaped) -> Result<Arc<Plan>> {
+        let Shaped { launch, shape, words } = shaped;
         let mut work = Work {
             key: 2 * shape.id as u64,
             extents: &shape.specialised.extents,
@@ -152,8 +152,7 @@ impl Engine {
                     continue;
                 }
                 _ => {
-                    let finding =
-                        self.inspect(shape.kernel, probe, Work { found: &found, ..work }, words)?;
+                    let finding = self.inspect(shaped, probe, Work { found: &found, ..work })?;
                     self.inspections
                         .findings
                         .insert(subject.clone(), Finding { inputs, version, ..finding });
@@ -233,20 +232,16 @@ impl Engine {
     }
 
     /// `work` is the launch, with what has been found so far.
-    fn inspect(
-        &mut self,
-        kernel: KernelId,
-        probe: &Probe,
-        work: Work,
-        words: &[u64],
-    ) -> Result<Finding> {
+    fn inspect(&mut self, shaped: &Shaped, probe: &Probe, work: Work) -> Result<Finding> {
         let Probe { indirect, inspector, grain, overhang, .. } = probe;
         let key = digest(&(work.key, probe.digest)) as u64;
         let plan = self.plan(Work { key, inspects: Some(&inspector.loads), ..work })?;
-        let kernel = self.kernels[kernel.index()];
+        let kernel = self.kernels[shaped.shape.kernel.index()];
         let row = self.profile.kernel(&kernel.name, &kernel.at, 1, plan.grid);
         self.prepare(&plan, row)?;
+        self.store_whole(&Vec::from_iter(inspector.loads.iter().map(|&it| work.buffers[it])))?;
         self.exchange_now(&plan.halos, row)?;
+        let words = self.words_of(shaped, &[]);
 
         let (device, buffer) = (&*self.device, work.buffers[indirect.buffer]);
         let count = self.directory.bytes(buffer).div_ceil(*grain);

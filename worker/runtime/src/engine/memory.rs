@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use halocline_codegen::crop::Crop;
 use halocline_ir::Diagnostic;
-use halocline_plan::{BufferId, PAGE, Piece};
+use halocline_plan::{BufferId, Cropping, PAGE, Piece};
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -22,6 +23,14 @@ const MAX_KNOWN: usize = 1024;
 /// A smaller copy than the first measures a cache, and a larger than the second takes too long.
 const MIN_COPY: u64 = 48 << 20;
 const MAX_COPY: u64 = 256 << 20;
+
+/// The name of a buffer's old memory, while it is stored anew.
+pub const FORMER: BufferId = BufferId(1 << 62);
+
+/// The name of a buffer's annex. Those of buffers count up from zero.
+pub fn annex_of(buffer: BufferId) -> BufferId {
+    BufferId(buffer.0 | 1 << 63)
+}
 
 struct Reservation {
     start: u64,
@@ -43,7 +52,7 @@ impl Reservation {
     }
 
     /// The whole granules that have to be backed for these pieces.
-    fn stretches<'a>(&self, pieces: impl Iterator<Item = &'a Piece>) -> RangeSet<u64> {
+    fn stretches(&self, pieces: impl Iterator<Item = Piece>) -> RangeSet<u64> {
         let (granule, gap) = (self.granule, (self.bytes / MAX_STRETCHES).clamp(4096, PAGE));
         let stretches = pieces
             .flat_map(|piece| piece.stretches(gap.max(granule)))
@@ -54,10 +63,17 @@ impl Reservation {
     fn addresses(&self, bytes: &Range<u64>) -> Range<u64> {
         self.start + bytes.start..self.start + bytes.end
     }
+
+    fn release(self, device: &dyn Device) -> Result<()> {
+        device.mark(Stream::Main)?.wait()?;
+        self.pieces.iter().try_for_each(|piece| device.unback(self.addresses(piece)))?;
+        device.unreserve(self.start, self.bytes)
+    }
 }
 
 pub struct Memory {
     buffers: FxHashMap<BufferId, (Reservation, Origin)>,
+    croppings: FxHashMap<BufferId, Cropping>,
     /// What the last kernel called each buffer. A helper's parameter may have mapped them all.
     pub aliases: FxHashMap<BufferId, &'static str>,
     idle: Vec<Reservation>,
@@ -71,6 +87,7 @@ impl Memory {
         let limit = limit.map_or_else(|| device.free_bytes(), Ok)?;
         Ok(Memory {
             buffers: FxHashMap::default(),
+            croppings: FxHashMap::default(),
             aliases: FxHashMap::default(),
             idle: Vec::new(),
             limit,
@@ -86,6 +103,30 @@ impl Memory {
 
     pub fn address(&self, buffer: BufferId) -> u64 {
         self.buffers[&buffer].0.start
+    }
+
+    pub fn cropping(&self, buffer: BufferId) -> Option<&Cropping> {
+        self.croppings.get(&buffer)
+    }
+
+    pub fn crop(&self, buffer: BufferId) -> &Crop {
+        const WHOLE: &Crop = &Crop(Vec::new());
+        self.cropping(buffer).map_or(WHOLE, Cropping::crop)
+    }
+
+    /// Where a piece that is held lies, from the buffer's address on.
+    pub fn stored(&self, buffer: BufferId, piece: &Piece) -> Piece {
+        let Some(cropping) = self.cropping(buffer) else { return *piece };
+        piece.in_crop(cropping.crop()).expect("what is held lies in the windows")
+    }
+
+    /// All of a buffer that has memory behind it.
+    pub fn contents(&self, buffer: BufferId) -> Vec<Piece> {
+        let Reservation { backed, size, .. } = &self.buffers[&buffer].0;
+        backed
+            .iter()
+            .flat_map(|it| Piece::stored_in(it.clone(), self.crop(buffer), *size))
+            .collect()
     }
 
     /// The name and the size of the array that a buffer mirrors.
@@ -139,8 +180,81 @@ impl Memory {
         Ok(())
     }
 
+    /// Gives a new buffer the name and the crop of another.
+    pub fn make_like(&mut self, buffer: BufferId, like: BufferId) {
+        self.aliases.extend(self.aliases.get(&like).map(|&alias| (buffer, alias)));
+        self.croppings.extend(self.cropping(like).map(|it| (buffer, it.clone())));
+    }
+
+    pub fn origin(&self, buffer: BufferId) -> &Origin {
+        &self.buffers[&buffer].1
+    }
+
+    pub fn has(&self, buffer: BufferId) -> bool {
+        self.buffers.contains_key(&buffer)
+    }
+
+    /// The bytes that a buffer would hold with these pieces too.
+    pub fn held_with(&self, buffer: BufferId, pieces: &[Piece]) -> u64 {
+        let own = &self.buffers[&buffer].0;
+        let stretches = own.stretches(pieces.iter().map(|piece| self.stored(buffer, piece)));
+        let gaps = stretches.iter().flat_map(|it| own.backed.gaps(it));
+        own.held() + gaps.map(|gap| gap.end - gap.start).sum::<u64>()
+    }
+
+    /// As many addresses as a buffer has, with nothing behind them.
+    fn add_twin(&mut self, device: &dyn Device, buffer: BufferId, twin: BufferId) -> Result<()> {
+        let (own, origin) = &self.buffers[&buffer];
+        let start = device.reserve(own.bytes).map_err(|_| self.exhausted(origin, own.bytes))?;
+        let (pieces, backed, known) = Default::default();
+        let empty = Reservation { start, pieces, backed, known, ..*own };
+        self.buffers.insert(twin, (empty, origin.clone()));
+        Ok(())
+    }
+
+    fn swap(&mut self, a: BufferId, b: BufferId) {
+        let [first, second] =
+            self.buffers.get_disjoint_mut([&a, &b]).map(|it| it.expect("it has a twin"));
+        std::mem::swap(first, second);
+        let croppings = [(b, self.croppings.remove(&a)), (a, self.croppings.remove(&b))];
+        self.croppings.extend(croppings.into_iter().filter_map(|it| Some((it.0, it.1?))));
+    }
+
+    /// Unless it has one.
+    pub fn add_annex(&mut self, device: &dyn Device, buffer: BufferId) -> Result<()> {
+        let annex = annex_of(buffer);
+        if self.has(annex) { Ok(()) } else { self.add_twin(device, buffer, annex) }
+    }
+
+    pub fn swap_with_annex(&mut self, buffer: BufferId) {
+        self.swap(buffer, annex_of(buffer));
+    }
+
+    /// Gives a buffer new addresses with nothing behind them. The old ones become [`FORMER`]'s.
+    pub fn renew(
+        &mut self,
+        device: &dyn Device,
+        buffer: BufferId,
+        cropping: Option<Cropping>,
+    ) -> Result<()> {
+        self.add_twin(device, buffer, FORMER)?;
+        self.swap(buffer, FORMER);
+        self.croppings.extend(cropping.map(|it| (buffer, it)));
+        Ok(())
+    }
+
+    /// As `free`, but its memory is not kept for another buffer.
+    pub fn release(&mut self, device: &dyn Device, buffer: BufferId) -> Result<()> {
+        self.croppings.remove(&buffer);
+        let Some((reservation, _)) = self.buffers.remove(&buffer) else { return Ok(()) };
+        self.held -= reservation.held();
+        reservation.release(device)
+    }
+
     pub fn free(&mut self, device: &dyn Device, buffer: BufferId) -> Result<()> {
+        self.release(device, annex_of(buffer))?;
         self.aliases.remove(&buffer);
+        self.croppings.remove(&buffer);
         if let Some((reservation, _)) = self.buffers.remove(&buffer) {
             self.held -= reservation.held();
             self.idle.push(reservation);
@@ -150,28 +264,26 @@ impl Memory {
 
     fn release_idle(&mut self, device: &dyn Device, keep: usize) -> Result<()> {
         while self.idle.len() > keep {
-            let idle = self.idle.remove(0);
-            device.mark(Stream::Main)?.wait()?;
-            idle.pieces.iter().try_for_each(|piece| device.unback(idle.addresses(piece)))?;
-            device.unreserve(idle.start, idle.bytes)?;
+            self.idle.remove(0).release(device)?;
         }
         Ok(())
     }
 
-    /// Makes sure that there is memory behind these pieces.
+    /// Makes sure that there is memory behind these pieces, which lie in the buffer's windows.
     pub fn hold(&mut self, device: &dyn Device, buffer: BufferId, pieces: &[Piece]) -> Result<()> {
         let known = &self.buffers[&buffer].0.known;
-        let mut new = pieces.iter().filter(|piece| !known.contains(piece)).peekable();
-        if new.peek().is_none() {
+        let stored = pieces.iter().map(|piece| self.stored(buffer, piece));
+        let new = Vec::from_iter(stored.filter(|piece| !known.contains(piece)));
+        if new.is_empty() {
             return Ok(());
         }
-        let stretches = self.buffers[&buffer].0.stretches(new);
+        let stretches = self.buffers[&buffer].0.stretches(new.iter().copied());
         stretches.iter().try_for_each(|bytes| self.hold_stretch(device, buffer, bytes))?;
         let known = &mut self.buffers.get_mut(&buffer).expect("it was there above").0.known;
         if known.len() > MAX_KNOWN {
             known.clear();
         }
-        known.extend(pieces);
+        known.extend(new);
         Ok(())
     }
 
@@ -215,9 +327,10 @@ impl Memory {
     /// Gives up the memory of a buffer that holds none of `keep`.
     pub fn trim(&mut self, device: &dyn Device, buffer: BufferId, keep: &[Piece]) -> Result<()> {
         device.mark(Stream::Main)?.wait()?;
+        let keep = Vec::from_iter(keep.iter().map(|piece| self.stored(buffer, piece)));
         let Some((reservation, _)) = self.buffers.get_mut(&buffer) else { return Ok(()) };
         reservation.known.clear();
-        let keep = reservation.stretches(keep.iter());
+        let keep = reservation.stretches(keep.into_iter());
         if device.unbacks_parts() {
             let unwanted =
                 RangeSet::from_iter(reservation.backed.iter().flat_map(|it| keep.gaps(it)));

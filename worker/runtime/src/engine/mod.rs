@@ -1,6 +1,9 @@
 //! Carries out commands on one rank's device. Every rank runs one, on the same commands.
 
+mod adapted;
+mod annexes;
 mod bulk;
+mod crops;
 mod exchange;
 mod extend;
 mod forecast;
@@ -8,12 +11,15 @@ mod inspect;
 mod issue;
 mod loans;
 mod memory;
+mod moves;
 mod nest;
+mod outline;
 mod packer;
 mod parcels;
 mod passes;
 mod pump;
 mod results;
+mod rewritten;
 mod routines;
 mod run;
 mod shapes;
@@ -64,6 +70,8 @@ pub struct Engine {
     /// The buffers that have cells on loan, each with the profile's row of the pass that took them.
     lent: FxHashMap<BufferId, usize>,
     memory: Memory,
+    /// How often each buffer has been cropped for a new layout.
+    croppings: FxHashMap<BufferId, u8>,
     /// What the host last uploaded to each small buffer.
     tables: FxHashMap<BufferId, Vec<u8>>,
     shapes: shapes::Shapes,
@@ -75,6 +83,7 @@ pub struct Engine {
     /// By shape.
     nests: FxHashMap<usize, nest::Nest>,
     passes: Vec<std::sync::Arc<passes::Defined>>,
+    adaptations: adapted::Adaptations,
     tile_lists: std::sync::Arc<std::sync::Mutex<tables::Tables>>,
     /// The end of each of the last launches.
     paces: std::collections::VecDeque<Mark>,
@@ -135,6 +144,7 @@ impl Engine {
             directory: Directory::new(comm.rank, topology),
             lent: FxHashMap::default(),
             memory,
+            croppings: FxHashMap::default(),
             tables: FxHashMap::default(),
             shapes: shapes::Shapes::default(),
             inspections: inspect::Inspections::new(inspects),
@@ -142,6 +152,7 @@ impl Engine {
             builtins: bundle.ptx.len()..kernels,
             nests: FxHashMap::default(),
             passes: Vec::new(),
+            adaptations: Default::default(),
             tile_lists: Default::default(),
             paces: Default::default(),
             issuer: issue::Issuer::new(device.machine(), &comm),
@@ -259,8 +270,7 @@ impl Engine {
                 let ranks =
                     (like.is_none() && self.comm.ranks > 1).then_some(self.comm.ranks as u64);
                 self.memory.create(&*self.device, buffer, bytes, origin, ranks)?;
-                let alias = like.and_then(|like| self.memory.aliases.get(&like).copied());
-                self.memory.aliases.extend(alias.map(|alias| (buffer, alias)));
+                like.into_iter().for_each(|like| self.memory.make_like(buffer, like));
                 if self.comm.ranks == 1 {
                     self.memory.hold(&*self.device, buffer, &[Piece::run(0..bytes)])?;
                 }
@@ -269,6 +279,7 @@ impl Engine {
             Command::Free(buffer) => {
                 self.directory.remove(buffer);
                 self.lent.remove(&buffer);
+                self.croppings.remove(&buffer);
                 self.tables.remove(&buffer);
                 self.inspections.forget(buffer);
                 self.last_uses.remove(&buffer);

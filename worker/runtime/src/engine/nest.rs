@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use halocline_codegen::Machine;
 use halocline_codegen::access::Access;
-use halocline_codegen::fold::Fold;
 use halocline_codegen::gpu::{Mapping, specialised_ptx};
 use halocline_codegen::specialise::{IndexBox, intersect, volume};
 use halocline_codegen::{cpu, nest_words};
@@ -15,7 +14,7 @@ use halocline_plan::{Piece, Plan, Unsplit};
 use super::run::Job;
 use super::shapes::{Shape, Shaped};
 use super::{Engine, Trial};
-use crate::command::Arg;
+use crate::command::{Arg, Few};
 use crate::device::{Call, Code, Device};
 use crate::jit::{Below, Jit, Pick, Source, Tuner, WORTH_BUILDING, holding_up};
 use crate::profile::record::HindranceKind;
@@ -24,7 +23,6 @@ use crate::profile::record::HindranceKind;
 const CELLS_PER_TASK: u64 = 1 << 14;
 const TASKS_PER_THREAD: u64 = 8;
 const MAX_NESTS: usize = 4096;
-const MAX_STRETCHES: u64 = 4;
 const SAMPLES: usize = 3;
 /// The cell updates after which one of a kernel's many shapes gets code of its own. An H100 takes
 /// a millisecond or two for them.
@@ -51,7 +49,7 @@ impl Nest {
     /// How much faster than its best time it may still become. Generic code says nothing of that.
     fn gain_to_come(&self) -> f64 {
         let tuner = self.tuner.lock().expect("no holder panics");
-        // A flat loop that always runs folded has no work of its own, and is never tuned.
+        // A loop that always runs rewritten has no work of its own, and is never tuned.
         let is_settled = tuner.is_settled() || self.work == 0;
         match self.samples[1] > 1 || tuner.remaining().is_empty() {
             true if is_settled => 1.0,
@@ -77,12 +75,6 @@ impl Engine {
     pub(super) fn launch(&mut self, shaped: &Shaped) -> Result<()> {
         let Shaped { launch, shape, .. } = shaped;
         let kernel = self.kernels[launch.kernel.index()];
-        let mut words = shaped.words.clone();
-        for (word, arg) in words.iter_mut().zip(&launch.args) {
-            if let Arg::Pointer { buffer, .. } = *arg {
-                *word = word.wrapping_add(self.memory.address(launch.buffers[buffer]));
-            }
-        }
         for (param, arg) in kernel.params.iter().zip(&launch.args).filter(|_| self.comm.ranks > 1) {
             if let (&Arg::Pointer { buffer, .. }, name) = (arg, kernel.frame.name(*param))
                 && !name.is_empty()
@@ -92,7 +84,7 @@ impl Engine {
         }
         let plan = match shaped.domain() {
             Some(domain) => Arc::new(Plan::alone(domain)),
-            None => self.plan_launch(shaped, &words)?,
+            None => self.plan_launch(shaped)?,
         };
         let cells = plan.cells();
         for (&buffer, _) in launch.buffers.iter().zip(&shape.uses).filter(|it| it.1.written) {
@@ -106,17 +98,23 @@ impl Engine {
             self.explain(shape, plan.unsplit.as_ref());
             self.add_nest(shape);
         }
-        // Each stretch of a flat loop is a launch, unless the kernel is rewritten as the nest.
-        let has_many = |fold: &&Fold| {
-            let outer =
-                plan.part.iter().map(|part| volume(&part[fold.axis..][..fold.steps.len() - 1]));
-            outer.sum::<u64>() > MAX_STRETCHES
-        };
-        let folded =
-            plan.fold.as_ref().filter(has_many).and_then(|fold| self.shapes.folded(shaped, fold));
-        let pick = self.pick(folded.as_ref().unwrap_or(shape), cells, folded.is_some())?;
-        let folded = folded.filter(|_| pick.is_some());
-        let running = folded.as_ref().unwrap_or(shape);
+        let row = self.profile.kernel(&kernel.name, &kernel.at, 1, plan.grid);
+        self.make_moves(&plan, row)?;
+        let stand_ins = self.stand_in(&plan, self.needs_whole_buffers(shaped, &plan))?;
+        self.hold_all(&plan)?;
+        let mut rewritten = self.rewritten(shaped, &plan)?;
+        let pick =
+            self.pick(rewritten.shape.as_ref().unwrap_or(shape), cells, rewritten.shape.is_some())?;
+        if pick.is_none() {
+            if rewritten.shape.take().is_some() {
+                self.store_whole(&launch.buffers)?;
+                rewritten.rewriting = Default::default();
+            }
+            self.hold_idle_reads(shaped, &plan)?;
+        }
+        let running = rewritten.shape.as_ref().unwrap_or(shape);
+        let mut words = self.words_of(shaped, &rewritten.shifts);
+        words.extend(self.origins(&running.specialised, words.len(), &launch.buffers));
         let nest = &self.nests[&running.id];
         let (level, code, mapping, trial) = match pick {
             Some(Pick { candidate, code, trial }) => (
@@ -138,21 +136,17 @@ impl Engine {
             weight: shape.weight,
             words: &words,
         };
+        let extents = &running.specialised.extents;
         let calls = |device: &dyn Device, parts: &[IndexBox], results: u64| {
-            let boxes = match &plan.fold {
-                None => return Ok(nest.calls(device, parts, results)),
-                Some(fold) if folded.is_some() => {
-                    Vec::from_iter(parts.iter().flat_map(|it| fold.clip(it)))
+            Ok(match rewritten.shape.is_some() || plan.fold.is_some() {
+                true => {
+                    nest.calls(device, &rewritten.rewriting.boxes(&plan, parts, extents), results)
                 }
-                Some(fold) => parts.iter().flat_map(|part| fold.stretches(part)).collect(),
-            };
-            Ok(nest.calls(device, &boxes, results))
+                false => nest.calls(device, parts, results),
+            })
         };
-
-        let widened = (level == 0).then(|| self.with_idle_reads(shaped, &plan)).flatten();
-        let row = self.profile.kernel(&kernel.name, &kernel.at, 1, plan.grid);
         self.run(Job {
-            plan: widened.as_ref().unwrap_or(&plan),
+            plan: &plan,
             buffers: &launch.buffers,
             code: &code,
             calls: &calls,
@@ -165,24 +159,46 @@ impl Engine {
             at: &kernel.at,
             trial,
             rehearses: false,
-        })
+        })?;
+        self.stand_down(stand_ins)
     }
 
-    /// The plan for generic code that reads cells in vain. Those need memory, but not their values.
-    fn with_idle_reads(&self, Shaped { launch, shape, .. }: &Shaped, plan: &Plan) -> Option<Plan> {
-        let hold = |access: &Access| {
-            let buffer = launch.buffers[access.buffer?];
-            // The part of a folded loop has other axes than its accesses.
-            let part = plan.part.as_ref().filter(|_| plan.fold.is_none());
-            let within = intersect(&access.within, part.unwrap_or(&access.within))?;
-            let (hull, size) =
-                (Access { within, ..access.clone() }.hull(), self.memory.array(buffer).1);
+    /// Its words with its buffers' addresses, to which `shifts` adds so many bytes.
+    pub(super) fn words_of(
+        &self,
+        Shaped { launch, words, .. }: &Shaped,
+        shifts: &[i64],
+    ) -> Few<u64> {
+        let mut words = words.clone();
+        for (word, arg) in words.iter_mut().zip(&launch.args) {
+            if let Arg::Pointer { buffer, .. } = *arg {
+                let address = self.memory.address(launch.buffers[buffer]);
+                *word = word
+                    .wrapping_add(address)
+                    .wrapping_add_signed(*shifts.get(buffer).unwrap_or(&0));
+            }
+        }
+        words
+    }
+
+    /// Generic code reads some cells in vain. Those need memory, but not their values.
+    fn hold_idle_reads(
+        &mut self,
+        Shaped { launch, shape, .. }: &Shaped,
+        plan: &Plan,
+    ) -> Result<()> {
+        // The part of a folded loop has other axes than its accesses.
+        let part = plan.part.as_ref().filter(|_| plan.fold.is_none());
+        for access in shape.specialised.idle_reads.iter().filter(|_| plan.part.is_some()) {
+            let within = intersect(&access.within, part.unwrap_or(&access.within));
+            let (Some(buffer), Some(within)) = (access.buffer, within) else { continue };
+            let (hull, buffer) =
+                (Access { within, ..access.clone() }.hull(), launch.buffers[buffer]);
+            let size = self.memory.array(buffer).1;
             let [start, end] = [hull.start, hull.end].map(|it| it.clamp(0, size.into()) as u64);
-            (start < end).then(|| (buffer, vec![Piece::run(start..end)]))
-        };
-        let holds = Vec::from_iter(shape.specialised.idle_reads.iter().filter_map(hold));
-        (!holds.is_empty() && plan.part.is_some())
-            .then(|| Plan { holds: [plan.holds.clone(), holds].concat(), ..plan.clone() })
+            self.hold(buffer, (start < end).then(|| Piece::run(start..end)).as_slice())?;
+        }
+        Ok(())
     }
 
     /// Whether a time is on its way that the loading of code has not distorted.
@@ -230,8 +246,8 @@ impl Engine {
         })
     }
 
-    /// Specialised code, if it is wanted and ready. A GPU waits for that of a shape that `is_folded`.
-    fn pick(&mut self, shape: &Shape, cells: u64, is_folded: bool) -> Result<Option<Pick>> {
+    /// Specialised code, if it is wanted and ready. A GPU waits for that of a shape that `is_rewritten`.
+    fn pick(&mut self, shape: &Shape, cells: u64, is_rewritten: bool) -> Result<Option<Pick>> {
         let cells = cells.saturating_mul(shape.weight);
         let nest = self.add_nest(shape);
         nest.work = nest.work.saturating_add(cells);
@@ -245,7 +261,7 @@ impl Engine {
         };
         let lacks_ptx =
             self.generic_ptx[shape.kernel.index()].is_none() && !self.is_builtin(shape.kernel);
-        let no_generic = !nest.mappings.is_empty() && (is_folded || lacks_ptx);
+        let no_generic = !nest.mappings.is_empty() && (is_rewritten || lacks_ptx);
         let has_had_code = nest.samples[1] > 0;
         let shares =
             nest.work < WORTH_OWN_CODE && !has_had_code && self.shapes.is_one_of_many(shape);

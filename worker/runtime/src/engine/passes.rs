@@ -1,27 +1,25 @@
 //! Levels 2 and 3: one pass of fused code.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
 use halocline_codegen::Machine;
-use halocline_codegen::access::{Access, Spread};
-use halocline_codegen::fuse::{
-    Capacity, Footprint, Form, Fused, GRAIN, Nest, Signature, Tapped, Tile, Tiles, Tiling,
-    pass_words,
-};
+use halocline_codegen::access::Access;
+use halocline_codegen::fuse::{Capacity, Form, Nest, Tile, Tiles, Tiling, pass_words};
 use halocline_codegen::gpu::Geometry;
 use halocline_codegen::specialise::{IndexBox, intersect, shifted};
-use halocline_ir::{Span, Ty};
-use halocline_plan::{Reach, Takers, Tap, Work};
+use halocline_plan::{Takers, Tap, Work};
 use rustc_hash::FxHashMap;
 
+use super::adapted::Adapted;
 use super::nest::NestCall;
+use super::outline::Outline;
+use super::rewritten::Rewriting;
 use super::run::Job;
 use super::tables::Tables;
 use super::{Engine, Trial};
 use crate::command::{Few, Pass, PassDefinition};
 use crate::device::{Call, Code, Device, Stream};
-use crate::jit::Source;
 
 /// A pass has so much independent work in each thread that this many keep a GPU processor busy.
 const SATURATING_THREADS: u32 = 256;
@@ -33,90 +31,9 @@ const BRIEF_PASS: u64 = 1 << 28;
 pub struct Defined {
     definition: &'static PassDefinition,
     name: String,
-    code: Code,
     outline: Outline,
-    schedule: Schedule,
-}
-
-/// The pass as the planner sees it: a loop nest, all of whose axes are parallel.
-#[derive(Default)]
-struct Outline {
-    extents: Vec<i64>,
-    parallel: Vec<bool>,
-    /// The place of each buffer among the pass's. One that is written in place is there twice, and here once.
-    buffers: Vec<usize>,
-    accesses: Vec<Access>,
-    reaches: Vec<Reach>,
-    spares: Vec<usize>,
-    idle_loads: Vec<Access>,
-    /// For each tap: the place of its buffer, which is not among the others, and its stores.
-    taps: Vec<(usize, Arc<Access>)>,
-    tap_iterations: Vec<IndexBox>,
-}
-
-impl Outline {
-    fn of(Fused { signature, form, .. }: &Fused) -> Outline {
-        let Signature { inputs, outputs, in_place, scattered, taps, .. } = signature;
-        let is_tapped = |input| taps.iter().any(|tap| tap.1.cells.buffer == Some(input));
-        let (mut outline, mut numbers) = (Outline::default(), Vec::new());
-        for (place, &input) in inputs.iter().enumerate() {
-            numbers.push(outline.buffers.len());
-            outline.buffers.extend((!is_tapped(input)).then_some(place));
-        }
-        for (place, output) in (inputs.len()..).zip(outputs) {
-            let input = inputs.iter().position(|input| input == output && in_place.contains(input));
-            let number = input.map_or(outline.buffers.len(), |input| numbers[input]);
-            outline.buffers.extend(input.is_none().then_some(place));
-            outline.spares.extend((!in_place.contains(output)).then_some(number));
-            numbers.push(number);
-        }
-        let (origin, footprints, periods) = match form {
-            Form::Tiles(tiles) => {
-                let origin = origin(tiles);
-                outline.extents = (0..3).map(|dim| tiles.bounds[dim].end - origin[dim]).collect();
-                (origin, &tiles.footprints[..], tiles.periods)
-            }
-            Form::Nest(Nest {
-                extents, accesses, footprints: Some((origin, footprints)), ..
-            }) => {
-                let renumbered =
-                    |it: &Access| Access { buffer: it.buffer.map(|it| numbers[it]), ..it.clone() };
-                outline.extents = extents.clone();
-                outline.idle_loads = accesses.iter().map(renumbered).collect();
-                (*origin, &footprints[..], [None; 3])
-            }
-            Form::Nest(Nest { extents, accesses, .. }) => {
-                (outline.extents, outline.accesses) = (extents.clone(), accesses.clone());
-                Default::default()
-            }
-        };
-        for footprint in footprints {
-            outline
-                .accesses
-                .push(counted_from(origin, access(footprint, numbers[footprint.buffer])));
-            outline.reaches.push(Reach { offsets: footprint.reach, periods });
-        }
-        for (place, &input) in inputs.iter().enumerate() {
-            if scattered.contains(&input) && !is_tapped(input) {
-                outline.accesses.push(any_cell(numbers[place], &outline.extents));
-                outline.reaches.push(Reach::default());
-            }
-        }
-        for (_, Tapped { cells, .. }) in taps {
-            let place = inputs.iter().position(|&input| cells.buffer == Some(input));
-            let cells =
-                Access { buffer: None, spread: Vec::new(), ..counted_from(origin, cells.clone()) };
-            outline.tap_iterations.push(cells.within.clone());
-            outline.taps.push((place.expect("a tap takes its buffer's address"), cells.into()));
-        }
-        Outline { parallel: vec![true; outline.extents.len()], ..outline }
-    }
-}
-
-/// The cell of the planner's first iteration.
-fn origin(tiles: &Tiles) -> [i64; 3] {
-    let [z, y, x] = [0, 1, 2].map(|dim| tiles.periods[dim].map_or(tiles.bounds[dim].start, |_| 0));
-    [z, y, x - x.rem_euclid(GRAIN)]
+    /// For buffers that are stored whole, and for cropped ones.
+    codes: [OnceLock<(Code, Schedule)>; 2],
 }
 
 enum Schedule {
@@ -136,16 +53,29 @@ impl Engine {
     pub(super) fn define(&mut self, definition: Box<PassDefinition>) -> Result<()> {
         let definition = &*Box::leak(definition);
         let fused = &definition.fused;
+        let (name, outline) =
+            (format!("{}_x{}", fused.entry, definition.steps), Outline::of(fused));
+        let defined = Arc::new(Defined { definition, name, outline, codes: Default::default() });
+        self.code_of(&defined)?;
+        self.passes.push(defined);
+        Ok(())
+    }
+
+    /// Also says whether the code is for cropped buffers.
+    fn code_of<'a>(&self, defined: &'a Defined) -> Result<(&'a (Code, Schedule), bool)> {
         let jit = self.jit.as_ref().context("a rank has no C compiler, though rank 0 has")?;
-        let code = jit.start(Source::of(fused)).wait()?.clone();
+        let fused = &defined.definition.fused;
+        let is_for_crops = jit.for_crops(fused).is_some();
+        let known = &defined.codes[usize::from(is_for_crops)];
+        if let Some(known) = known.get() {
+            return Ok((known, is_for_crops));
+        }
+        let code = jit.start(jit.source_of(fused)).wait()?.clone();
         let schedule = match &fused.form {
             Form::Nest(nest) => Schedule::Nest(nest),
             Form::Tiles(tiles) => Schedule::Tiles(self.tiled(tiles, &code)?),
         };
-        let (name, outline) =
-            (format!("{}_x{}", fused.entry, definition.steps), Outline::of(fused));
-        self.passes.push(Arc::new(Defined { definition, name, code, outline, schedule }));
-        Ok(())
+        Ok((known.get_or_init(|| (code, schedule)), is_for_crops))
     }
 
     fn tiled(&self, tiles: &'static Tiles, code: &Code) -> Result<Tiled> {
@@ -228,16 +158,22 @@ impl Engine {
             self.lend(&Vec::from_iter(taps.iter().zip(&plan.takers).zip(moves).map(tap)), row)?;
         }
 
-        let addresses = pass.buffers.iter().map(|&buffer| self.memory.address(buffer));
-        let words = Vec::from_iter(addresses.chain(pass.params.iter().copied()));
-        let calls = |device: &dyn Device, parts: &[IndexBox], results: u64| match &defined.schedule
-        {
+        self.prepare(&plan, row)?;
+        let ((code, schedule), is_for_crops) = self.code_of(&defined)?;
+        let Adapted { words, joined, code: own } = self.adapt(pass, fused, is_for_crops, &plan)?;
+        let calls = |device: &dyn Device, parts: &[IndexBox], results: u64| match schedule {
             Schedule::Tiles(tiled) => tiled.calls(device, parts, results, &words),
             Schedule::Nest(Nest { mapping, weight, .. }) => {
-                let mapping = mapping.as_ref();
-                let parts = &Vec::from_iter(parts.iter().flat_map(|part| plan.iterations(part)));
-                Ok(NestCall { mapping, parallel, weight: *weight, words: &words }
-                    .calls(device, parts, results))
+                let (mapping, rewriting, extents) = match &joined {
+                    Some(it) => (Some(&it.mapping), &it.rewriting, &it.kernel.extents),
+                    None => (mapping.as_ref(), &Rewriting::default(), extents),
+                };
+                let parallel = match &plan.fold {
+                    Some(fold) if rewriting.is_folded => &fold.repeat(parallel),
+                    _ => parallel,
+                };
+                let nest = NestCall { mapping, parallel, weight: *weight, words: &words };
+                Ok(nest.calls(device, &rewriting.boxes(&plan, parts, extents), results))
             }
         };
         self.profile.steps_fused = self.profile.steps_fused.max(*steps);
@@ -247,7 +183,7 @@ impl Engine {
             rehearses: trial.is_some() && is_brief && fused.spares_its_inputs(),
             plan: &plan,
             buffers: &pass.buffers,
-            code: &defined.code,
+            code: own.as_ref().unwrap_or(code),
             calls: &calls,
             ends_batch,
             slots: &fused.signature.slots,
@@ -290,7 +226,7 @@ impl Tiled {
             return Ok(known);
         }
         let cells =
-            |part: &IndexBox| intersect(&shifted(part, origin(self.tiles)), &self.tiles.bounds);
+            |part: &IndexBox| intersect(&shifted(part, self.tiles.origin()), &self.tiles.bounds);
         let tiles = self
             .tiles
             .tiling
@@ -301,39 +237,5 @@ impl Tiled {
             self.lists.lock().expect("no holder panics").put(device, Stream::Main, &bytes)?;
         tables.insert(parts.to_vec(), (address, tiles.len()));
         Ok((address, tiles.len()))
-    }
-}
-
-fn access(footprint: &Footprint, buffer: usize) -> Access {
-    let &Footprint { writes, ty, offset, strides, .. } = footprint;
-    Access {
-        param: None,
-        buffer: Some(buffer),
-        ty,
-        writes,
-        atomic: false,
-        certain: false,
-        within: footprint.cells.clone(),
-        offset,
-        strides: strides.into(),
-        spread: Vec::new(),
-        at: Span::default(),
-    }
-}
-
-/// A read that each iteration may make anywhere in a buffer.
-fn any_cell(buffer: usize, extents: &[i64]) -> Access {
-    let cells = extents.iter().map(|&extent| 0..extent).collect();
-    let (strides, reach) = Default::default();
-    let first = Footprint { buffer, writes: false, ty: Ty::U8, offset: 0, strides, cells, reach };
-    Access { spread: vec![Spread::over(1, &(0..i64::MAX))], ..access(&first, buffer) }
-}
-
-/// An access by the cells of the grid, as one by the planner's iterations.
-fn counted_from(origin: [i64; 3], access: Access) -> Access {
-    Access {
-        within: shifted(&access.within, origin.map(|start| -start)),
-        offset: access.offset + (0..3).map(|dim| access.strides[dim] * origin[dim]).sum::<i64>(),
-        ..access
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use halocline_codegen::reduce::{Slot, words_of};
 use halocline_codegen::specialise::{IndexBox, volume};
 use halocline_ir::Span;
-use halocline_plan::{BufferId, Move, Plan, Transfer};
+use halocline_plan::{BufferId, Plan, Transfer};
 
 use super::Engine;
 use super::exchange::Exchange;
@@ -44,31 +44,24 @@ pub struct Job<'a> {
 impl Engine {
     /// Gives cells their new homes, and puts memory behind all that the plan uses.
     pub(super) fn prepare(&mut self, plan: &Plan, row: usize) -> Result<()> {
-        self.count_sent(plan, row);
-        // One buffer at a time has both its old memory and its new.
-        for Move { buffer, hops, frees } in &plan.moves {
-            for transfers in hops {
-                let pieces = Vec::from_iter(transfers.iter().map(|transfer| transfer.piece));
-                self.memory.hold(&*self.device, *buffer, &pieces)?;
-                self.exchange_now(transfers, row)?;
-            }
-            if *frees {
-                // The directory is past this launch, which may still read a copy that it overwrites.
-                let mut kept = self.directory.kept(*buffer);
-                kept.extend(
-                    plan.holds.iter().filter(|hold| hold.0 == *buffer).flat_map(|hold| &hold.1),
-                );
-                self.memory.trim(&*self.device, *buffer, &kept)?;
-            }
-        }
-        let mut holds = plan.holds.iter();
-        holds.try_for_each(|(buffer, pieces)| self.memory.hold(&*self.device, *buffer, pieces))
+        self.make_moves(plan, row)?;
+        self.hold_all(plan)
     }
 
+    pub(super) fn make_moves(&mut self, plan: &Plan, row: usize) -> Result<()> {
+        self.count_sent(plan, row);
+        // One buffer at a time has both its old memory and its new.
+        plan.moves.iter().try_for_each(|it| self.lay_out(it, plan, row))
+    }
+
+    pub(super) fn hold_all(&mut self, plan: &Plan) -> Result<()> {
+        plan.holds.iter().try_for_each(|(buffer, pieces)| self.hold(*buffer, pieces))
+    }
+
+    /// The plan must have been prepared.
     pub(super) fn run(&mut self, job: Job) -> Result<()> {
         let Job { plan, code, row, .. } = job;
         let timed = self.profile.count(row, job.level, job.cells, job.bytes) || job.trial.is_some();
-        self.prepare(plan, row)?;
 
         let device = &*self.device;
         let results = self.results.begin(device, job.slots)?;

@@ -16,6 +16,7 @@ use halocline_plan::BufferId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::forecast::{Forecast, Prepared};
+use super::rewritten::CroppedPart;
 use crate::command::{Arg, Few, Launch};
 
 /// A program whose subscripts change at every launch must not fill the memory with these.
@@ -105,6 +106,7 @@ pub struct Shapes {
     /// Launches that differ, in a step number say, often come out alike.
     by_content: FxHashMap<(KernelId, Arc<Specialised>), Arc<Shape>>,
     folded: FxHashMap<(usize, Fold), Option<Arc<Shape>>>,
+    cropped: FxHashMap<(usize, CroppedPart), Arc<Shape>>,
     count: usize,
     /// The shapes that each kernel has had.
     counts: FxHashMap<KernelId, usize>,
@@ -147,6 +149,22 @@ impl Shapes {
             Some(Arc::new(Shape { parallel: fold.repeat(&shape.parallel), ..nest }))
         });
         folded.clone()
+    }
+
+    /// The shape of a rank's part of a launch, whose buffers are cropped. `nest` may be its folded one.
+    pub fn cropped(&mut self, launch: &Launch, nest: &Shape, own: &CroppedPart) -> Arc<Shape> {
+        if self.cropped.len() > MAX_REMEMBERED {
+            self.cropped.clear();
+        }
+        let cropped = self.cropped.entry((nest.id, own.clone())).or_insert_with(|| {
+            self.count += 1;
+            let kernel = Arc::new(nest.specialised.cropped(&own.0, &own.1));
+            Arc::new(Shape {
+                parallel: nest.parallel.clone(),
+                ..Shape::new(self.count, launch, kernel)
+            })
+        });
+        cropped.clone()
     }
 
     pub fn of<'t>(

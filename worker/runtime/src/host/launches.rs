@@ -320,7 +320,7 @@ impl Host {
                         (Backing::Mapped(start), mapping.buffer, table, start)
                     }
                     Some(None) if probe && bits != 0 => {
-                        (Backing::Absent(bits), BufferId(u32::MAX), None, bits)
+                        (Backing::Absent(bits), BufferId(u64::MAX), None, bits)
                     }
                     _ => {
                         launch.args.push(if is_pointer && bits == 0 {

@@ -9,12 +9,13 @@ mod turns;
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow};
 use halocline_codegen::Machine;
-use halocline_codegen::fuse::{Form, Fused};
+use halocline_codegen::fuse::{ForCrops, Form, Fused};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -41,12 +42,6 @@ const CELLS_PER_TILE: u64 = 1 << 18;
 impl Source {
     pub fn new(entry: &str, text: String) -> Source {
         Source { entry: entry.into(), text, setup: 0 }
-    }
-
-    pub fn of(fused: &Fused) -> Source {
-        let tiles =
-            if let Form::Tiles(tiles) = &fused.form { tiles.tiling.in_a_plane() } else { 0 };
-        Source { setup: tiles * CELLS_PER_TILE, ..Source::new(&fused.entry, fused.source.clone()) }
     }
 }
 
@@ -78,6 +73,7 @@ pub struct Jit {
     /// There are none while the program waits for all its code.
     turns: Option<Arc<Turns>>,
     is_cpu: bool,
+    expects_crops: Arc<AtomicBool>,
     switches: Switches,
 }
 
@@ -96,13 +92,37 @@ impl Jit {
             builders,
             turns: (!switches.wait_for_code).then(|| Arc::new(Turns::new(at_once))),
             is_cpu,
+            expects_crops: Arc::default(),
             switches: switches.clone(),
         })
+    }
+
+    /// From now on, pipelines run the code that they have for cropped buffers. It serves others too.
+    pub fn expect_crops(&self) {
+        self.expects_crops.store(true, Ordering::Relaxed);
+    }
+
+    /// That code, if it is the one to run.
+    pub fn for_crops<'a>(&self, fused: &'a Fused) -> Option<&'a String> {
+        let Some(ForCrops::Pipeline(pipeline)) = &fused.for_crops else { return None };
+        self.expects_crops.load(Ordering::Relaxed).then_some(&pipeline.source)
+    }
+
+    pub fn source_of(&self, fused: &Fused) -> Source {
+        let tiles =
+            if let Form::Tiles(tiles) = &fused.form { tiles.tiling.in_a_plane() } else { 0 };
+        let text = self.for_crops(fused).unwrap_or(&fused.source).clone();
+        Source { setup: tiles * CELLS_PER_TILE, ..Source::new(&fused.entry, text) }
     }
 
     /// Whether a program drives a GPU while its code is built. Tuning and building then give way to it.
     pub fn is_patient(&self) -> bool {
         !self.is_cpu && !self.switches.wait_for_code
+    }
+
+    /// Whether the program waits for all its code, as under test.
+    pub fn waits_for_code(&self) -> bool {
+        self.switches.wait_for_code
     }
 
     /// The cores that building can take without slowing the program. Kernels on a CPU leave none.

@@ -23,7 +23,7 @@ pub struct Buffers {
     /// Each with the host's buffer that it was last used for.
     spares: Vec<(BufferId, BufferId)>,
     has_spares: bool,
-    count: u32,
+    count: u64,
 }
 
 impl Buffers {

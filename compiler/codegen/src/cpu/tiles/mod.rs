@@ -239,7 +239,7 @@ impl Tile<'_> {
         let bytes = self.nearest(field, Z, z) * field.strides[Z]
             + self.nearest(field, Y, y) * field.strides[Y]
             + field.offset;
-        let start = code.var(self.params.buffers[buffer].get().offset(bytes));
+        let start = code.var(self.params.views.buffers[buffer].get().offset(bytes));
         Line { start, stride: field.strides[X], ty: field.ty, odd: None }
     }
 

@@ -233,12 +233,12 @@ impl Tile<'_> {
                 let row = clamp(z.get(), &valid[Z]) * strides[Z]
                     + clamp(y.get(), &valid[Y]) * strides[Y]
                     + gather.offset;
-                let base = self.params.buffers[self.pipeline.input_of(gather.buffer)].get();
+                let base = self.params.views.buffers[self.pipeline.input_of(gather.buffer)].get();
                 let column =
                     if stays_in(0, &valid[X]) { x.get() } else { clamp(x.get(), &valid[X]) };
                 load(gather.ty, base.offset(row).offset(column * strides[X]), Space::Any)
             }
-            Node::Base(buffer) => self.params.buffers[self.pipeline.input_of(*buffer)].get(),
+            Node::Base(buffer) => self.params.views.buffers[self.pipeline.input_of(*buffer)].get(),
             Node::Op(expr) => expr.clone(),
         }
     }

@@ -63,7 +63,7 @@ pub fn over_one_component<'a>(
             let part = i128::from(bytes) / i128::from(count);
             let hulls = others.iter().map(|it| {
                 let own = it.terms().filter(|term| i128::from(term.stride) != part);
-                hull_of(it.offset, it.ty, own)
+                hull_of(it.offset, it.ty.bytes().into(), own)
             });
             cells % count == 0
                 && hulls.clone().all(|it| it.start / part == (it.end - 1) / part)

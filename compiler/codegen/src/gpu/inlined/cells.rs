@@ -194,15 +194,17 @@ impl<'a> Cells<'a> {
 
     /// `buffer` is a place among the addresses that the code takes.
     fn address(&mut self, buffer: usize, field: &Field, at: [i64; 3]) -> Expr {
-        let steps = [Z, Y, X].map(|dim| self.names.indices[dim] * field.strides[dim]);
+        let (Names { views, indices, .. }, strides) = (self.names, field.strides);
+        let (base, offset) = views.origin(buffer, field.offset, strides);
+        let steps = [Z, Y, X].map(|dim| indices[dim] * views.stride(strides, dim));
         let bytes = steps.into_iter().reduce(|a, b| a + b).expect("there are three");
         let bytes = self.value(bytes);
-        let first = self.value(self.names.buffers[buffer].get().offset(bytes.clone()));
+        let first = self.value(base.offset(bytes.clone()));
         for value in [&bytes, &first] {
             self.early.extend(if let Expr::Var(var, _) = value { Some(*var) } else { None });
         }
-        let along = |dim: usize| (self.pipeline.bounds[dim].start + at[dim]) * field.strides[dim];
-        first.offset(Expr::i64(field.offset + (0..3).map(along).sum::<i64>()))
+        let cells = [Z, Y, X].map(|dim| self.pipeline.bounds[dim].start + at[dim]);
+        views.moved(first, strides, cells, offset)
     }
 
     /// Sets `to` from memory if the cell is `wanted` and in its array.
@@ -301,7 +303,9 @@ impl<'a> Cells<'a> {
             let value = match &graph.nodes[id] {
                 Node::Const(value) => Expr::Const(*value),
                 Node::Param(param, _) => self.names.params[*param].get(),
-                Node::Base(buffer) => self.names.buffers[self.pipeline.input_of(*buffer)].get(),
+                Node::Base(buffer) => {
+                    self.names.views.buffers[self.pipeline.input_of(*buffer)].get()
+                }
                 Node::Coord(dim) => self.coordinate(*dim, at[*dim]).cast(Ty::I64),
                 Node::Inside(cells) if self.place == Place::Core => {
                     Expr::bool(crate::specialise::contains(cells, &self.pipeline.core))
@@ -327,13 +331,15 @@ impl<'a> Cells<'a> {
     }
 
     fn gather(&mut self, gather: &Gather, at: [i64; 3]) -> Expr {
-        let mut addr = self.names.buffers[self.pipeline.input_of(gather.buffer)].get();
+        let (views, input) = (&self.names.views, self.pipeline.input_of(gather.buffer));
+        let (mut addr, offset) = views.origin(input, gather.offset, gather.strides);
         for dim in [X, Y, Z].into_iter().filter(|&dim| gather.strides[dim] != 0) {
             let (coordinate, valid) = (self.coordinate(dim, at[dim]), &gather.within[dim]);
             let nearest = self.value(min(max(coordinate, valid.start), valid.end - 1));
-            addr = self.value(addr.offset(nearest.cast(Ty::I64) * gather.strides[dim]));
+            let stride = views.stride(gather.strides, dim);
+            addr = self.value(addr.offset(nearest.cast(Ty::I64) * stride));
         }
-        self.value(load(gather.ty, addr.offset(Expr::i64(gather.offset)), Space::ReadOnly))
+        self.value(load(gather.ty, addr.offset(offset), Space::ReadOnly))
     }
 }
 

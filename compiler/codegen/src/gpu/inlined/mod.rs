@@ -23,7 +23,7 @@ use super::strip::Strip;
 use super::{Mapping, division, nest, prefetch, ptx};
 use crate::access::Access;
 use crate::code::{Code, Reg, all, ge, lt};
-use crate::fuse::{Field, Nest, Pipeline, Plane, X, Y, Z};
+use crate::fuse::{Field, Nest, Pipeline, Plane, Views, X, Y, Z};
 use crate::specialise::IndexBox;
 use cells::{Cells, Place};
 
@@ -83,7 +83,7 @@ pub fn inlined_ptx(
         name: format!("{}_inlined", pipeline.name),
         at: Span::default(),
         frame: code.frame,
-        params: names.buffers.iter().chain(&names.params).map(|it| it.var).collect(),
+        params: names.views.params().chain(&names.params).map(|it| it.var).collect(),
         axes: names.indices.iter().zip(&extents).map(axis).collect(),
         body: single.body(&of_single),
         reductions: of_single,
@@ -123,17 +123,16 @@ fn leading_reads(pipeline: &Pipeline) -> impl Iterator<Item = (&Field, i64)> {
 
 /// The kernel's parameters, and the index of a thread's first cell within the pipeline's bounds.
 struct Names {
-    buffers: Vec<Reg>,
+    views: Views,
     params: Vec<Reg>,
     indices: [Reg; 3],
 }
 
 impl Names {
     fn declare(pipeline: &Pipeline) -> (Code, Names) {
-        let (mut code, signature) = (Code::default(), &pipeline.signature);
-        let buffers = signature.inputs.iter().chain(&signature.outputs);
+        let mut code = Code::default();
         let names = Names {
-            buffers: buffers.map(|_| code.unset(Ty::Ptr)).collect(),
+            views: Views::declare(pipeline, |ty| code.unset(ty)),
             params: pipeline.param_types().iter().map(|&ty| code.unset(ty)).collect(),
             indices: [(); 3].map(|()| code.unset(Ty::I64)),
         };
@@ -146,13 +145,16 @@ impl Names {
         let is_inside = lt(self.indices[Z] + (2 * rows - 1), bounds[Z].end - bounds[Z].start);
         let prefetches = code.capture(|code| {
             for (field, ahead) in leading_reads(pipeline) {
-                let along =
-                    |dim: usize| (self.indices[dim] + bounds[dim].start) * field.strides[dim];
-                let base = self.buffers[pipeline.input_of(field.buffer)].get();
+                let &Field { buffer, offset, strides, .. } = field;
+                let along = |dim: usize| {
+                    (self.indices[dim] + bounds[dim].start) * self.views.stride(strides, dim)
+                };
+                let (base, offset) = self.views.origin(pipeline.input_of(buffer), offset, strides);
                 let own = code.var(base.offset(along(Z) + along(Y) + along(X)));
                 for row in rows..2 * rows {
-                    let bytes = field.offset + (row + ahead) * field.strides[Z];
-                    code.push(Stmt::Simt(Simt::Prefetch(own.get().offset(Expr::i64(bytes)))));
+                    let later =
+                        self.views.moved(own.get(), strides, [row + ahead, 0, 0], offset.clone());
+                    code.push(Stmt::Simt(Simt::Prefetch(later)));
                 }
             }
         });

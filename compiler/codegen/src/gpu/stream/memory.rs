@@ -39,21 +39,16 @@ impl Stream<'_> {
             for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
                 let at = [z, row, vector * width];
                 let bytes = self.vector_at(plane, at);
-                let base = self.params.buffers[self.pipeline.input_of(field.buffer)];
                 let mut later = bytes.clone();
                 // The assembler sinks a read-only load to its first use if it is short of registers, as
                 // it is in three dimensions. There it must be told that the order matters.
                 let is_written = self.pipeline.signature.in_place.contains(&field.buffer);
                 let is_ordered = is_written || (self.pipeline.dims == 3 && !streams_rows);
                 let space = if is_ordered { Space::Global } else { Space::ReadOnly };
-                let load = load_cells(
-                    cells,
-                    self.address(base, field.offset, bytes, field.strides),
-                    space,
-                );
+                let load = load_cells(cells, self.address_in(&field, bytes), space);
                 if prefetches && unused.is_none() && vector == 0 {
                     later[Z] = self.clamped(Z, z + PREFETCHED, reach[Z], &(0..field.extents[Z]));
-                    let later = self.address(base, field.offset, later, field.strides);
+                    let later = self.address_in(&field, later);
                     self.code.push(Stmt::Simt(Simt::Prefetch(later)));
                 }
                 match &unused {
@@ -74,11 +69,8 @@ impl Stream<'_> {
         let field = self.field(plane).clone();
         let width = self.vector_width(&field);
         let first = column - column.rem_euclid(width);
-        let (base, cell) = (
-            self.params.buffers[self.pipeline.input_of(field.buffer)],
-            self.vector_at(plane, [z, row, first]),
-        );
-        let addr = self.address(base, field.offset, cell, field.strides);
+        let cell = self.vector_at(plane, [z, row, first]);
+        let addr = self.address_in(&field, cell);
         let cells = Vec::from_iter((0..width).map(|_| self.code.unset(field.ty)));
         self.code.push(load_cells(&cells, addr, Space::ReadOnly));
         (first..).zip(cells).collect()
@@ -97,9 +89,9 @@ impl Stream<'_> {
         let (field, z) = (self.field(plane).clone(), -self.needs.schedule.lags[plane]);
         let width = self.vector_width(&field);
 
-        let base = self.params.buffers[self.pipeline.output_of(field.buffer)];
         let first = [Z, Y, X].map(|dim| self.coordinate(dim, [z, 0, 0][dim]));
-        let addr = self.address(base, field.offset, first, field.strides);
+        let output = self.pipeline.output_of(field.buffer);
+        let addr = self.address(output, field.offset, field.strides, first);
         for (row, cells) in (0..).zip(self.windows[plane][0].clone()) {
             for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
                 let column = vector * width;
@@ -111,10 +103,12 @@ impl Stream<'_> {
                 if self.guarded {
                     stores.extend(self.inside_along(&field.cells(), [z, row, column]));
                 }
-                let (stores, addr) = (
-                    self.conjunction(stores),
-                    addr.clone()
-                        .offset(Expr::i64(row * field.strides[Y] + column * field.strides[X])),
+                let stores = self.conjunction(stores);
+                let addr = self.params.views.moved(
+                    addr.clone(),
+                    field.strides,
+                    [0, row, column],
+                    Expr::i64(0),
                 );
                 self.code.when(stores, |code| code.push(store_cells(addr, cells, Space::Global)));
             }
@@ -124,19 +118,30 @@ impl Stream<'_> {
     pub(super) fn gather(&mut self, gather: &Gather, stage: &FlowStage, at: [i64; 3]) -> Expr {
         let cell =
             [Z, Y, X].map(|dim| self.clamped(dim, at[dim], stage.reach[dim], &gather.within[dim]));
-        let base = self.params.buffers[self.pipeline.input_of(gather.buffer)];
-        let addr = self.address(base, gather.offset, cell, gather.strides);
+        let input = self.pipeline.input_of(gather.buffer);
+        let addr = self.address(input, gather.offset, gather.strides, cell);
         self.value(load(gather.ty, addr, Space::ReadOnly))
     }
 
-    fn address(&mut self, base: Reg, offset: i64, cell: [Expr; 3], strides: [i64; 3]) -> Expr {
+    fn address_in(&mut self, input: &Field, cell: [Expr; 3]) -> Expr {
+        self.address(self.pipeline.input_of(input.buffer), input.offset, input.strides, cell)
+    }
+
+    /// `buffer` is a place among the addresses that the code takes.
+    fn address(&mut self, buffer: usize, offset: i64, strides: [i64; 3], cell: [Expr; 3]) -> Expr {
+        let (views, is_input) = (&self.params.views, buffer < self.pipeline.signature.inputs.len());
+        let (base, offset) = views.origin(buffer, offset, strides);
         let moving = [X, Y, Z].into_iter().filter(|&dim| strides[dim] != 0);
-        let first = moving.fold(base.get(), |addr, dim| {
-            let bytes = self.value(cell[dim].clone().cast(Ty::I64) * strides[dim]);
+        let first = moving.fold(base, |addr, dim| {
+            let mut bytes =
+                self.value(cell[dim].clone().cast(Ty::I64) * views.stride(strides, dim));
+            if let Some(jump) = views.jump(strides, dim, &cell[dim]).filter(|_| is_input) {
+                bytes = self.value(bytes + jump);
+            }
             self.value(addr.offset(bytes))
         });
         // With this last, the components of an array share the registers of one address.
-        first.offset(Expr::i64(offset))
+        first.offset(offset)
     }
 
     /// A coordinate, kept within `valid`, and within the cells that this rank is sure to hold.

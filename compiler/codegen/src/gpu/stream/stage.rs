@@ -159,7 +159,7 @@ impl Stream<'_> {
                 self.cell(read.source, [0, 1, 2].map(|dim| at[dim] + read.offset[dim])).get()
             }
             Node::Gather(gather) => self.gather(gather, stage, at),
-            Node::Base(buffer) => self.params.buffers[self.pipeline.input_of(*buffer)].get(),
+            Node::Base(buffer) => self.params.views.buffers[self.pipeline.input_of(*buffer)].get(),
             Node::Op(expr) => self.value(expr.clone()),
         });
     }

@@ -25,7 +25,6 @@ pub use waiting::Event;
 use super::Context;
 use crate::command::Pass;
 use crate::engine::{Shaped, Trial};
-use crate::jit::Source;
 use crate::profile::reasons::{self, Reason};
 use checkpoint::Checkpoint;
 use followers::Followers;
@@ -169,6 +168,9 @@ impl Groups {
         } else {
             checkpoint.replay(cx)?;
         }
+        if self.planner.as_ref().is_some_and(|it| it.may_crop() != cx.engine.may_crop()) {
+            self.planner = Planner::new(cx).map(Arc::new);
+        }
         let mut planned = self.planner.as_ref().and_then(|planner| runs.plan(cx, planner));
         let why = Cell::new(runs.why_unplanned());
         // A long run on a CPU takes longer than its planning, and takes up the plan when that comes.
@@ -285,7 +287,7 @@ impl Task<'_> {
         cx.engine.profile.wait_for_trials(&code.tuner)?;
         let mut tuner = code.tuner.lock().expect("no holder panics");
         let jit = cx.engine.jit().expect("a plan was made with it");
-        let source = |way: usize| code.fused(jit, way).map(|fused| Source::of(fused));
+        let source = |way: usize| code.fused(jit, way).map(|fused| jit.source_of(fused));
         let is_ready = tuner.is_ready(jit, code.work, true, false, &source)?;
         if tuner.is_tuning() {
             // The code has to beat the launches one by one, so those are timed first.

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::jit::{Jit, Patience, Source, Tuner, digest, workers};
+use crate::jit::{Jit, Patience, Tuner, digest, workers};
 use crate::queue::Context;
 
 /// The cell updates that a GPU makes in the time of one launch, however small.
@@ -78,6 +78,7 @@ impl Planner {
         let target = Target {
             machine: cx.engine.machine(),
             ranks: cx.engine.options.ranks,
+            may_crop: cx.engine.may_crop(),
             spans_steps: cx.engine.options.opt >= 3,
             insists: cx.switches.wait_for_code,
             // A group needs fewer rivals than a loop, whose depth is to be found too.
@@ -90,6 +91,11 @@ impl Planner {
             partitioner: Mutex::new(Partitioner::new(target)),
             codes: Mutex::default(),
         })
+    }
+
+    /// Whether its groups have code for cropped buffers.
+    pub fn may_crop(&self) -> bool {
+        self.target.may_crop
     }
 
     /// The plan that an earlier run of the program has made.
@@ -186,7 +192,9 @@ impl Planner {
         ways.par_iter().enumerate().for_each(|(place, (way, code))| {
             let fused = code.fused(&self.jit, *way).filter(|_| place < 2 * builders);
             let urgency = if *way == 0 { code.work } else { 0 };
-            fused.into_iter().for_each(|it| drop(self.jit.start_in_turn(Source::of(it), urgency)));
+            fused
+                .into_iter()
+                .for_each(|it| drop(self.jit.start_in_turn(self.jit.source_of(it), urgency)));
         });
     }
 }

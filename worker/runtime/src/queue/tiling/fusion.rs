@@ -230,11 +230,14 @@ impl Fusion {
         self.choice(cx, goal);
         let Choice { entries, tuner } = &self.choices[&goal];
         let jit = cx.engine.jit()?;
-        let key =
-            |entry: &Entry| ("pass", self.digest, entry.candidate, matches!(goal, Goal::Whole(_)));
+        let (is_whole, may_crop) = (matches!(goal, Goal::Whole(_)), cx.engine.may_crop());
+        let key = |entry: &Entry| ("pass", self.digest, entry.candidate, is_whole, may_crop);
         let generator = |entry: &Entry| {
             let (jit, sequence, key) = (jit.clone(), self.sequence.clone(), key(entry));
-            move || jit.memoised(&key, || sequence.generate(key.2, goal.stores())).map(Arc::new)
+            move || {
+                let generate = || sequence.generate(key.2, goal.stores(), may_crop);
+                jit.memoised(&key, generate).map(Arc::new)
+            }
         };
         // Generating takes as long as dozens of deep passes, which must not wait for it.
         let order = |entry: &Entry| {
@@ -243,17 +246,18 @@ impl Fusion {
                     (jit.clone(), entry.generated.clone(), generator(entry));
                 jit.before_exit(&key(entry), move || {
                     let made = generated.get_or_init(generate);
-                    made.iter().for_each(|fused| drop(own.start(Source::of(fused))));
+                    made.iter().for_each(|fused| drop(own.start(own.source_of(fused))));
                 });
             })
         };
         let source = |number: usize| {
             let entry = &entries[number];
             if goal == Goal::Deep || cx.switches.wait_for_code {
-                return entry.generated.get_or_init(generator(entry)).as_deref().map(Source::of);
+                let made = entry.generated.get_or_init(generator(entry));
+                return made.as_deref().map(|it| jit.source_of(it));
             }
             order(entry);
-            entry.generated.get()?.as_deref().map(Source::of)
+            entry.generated.get()?.as_deref().map(|it| jit.source_of(it))
         };
         let mut tuner = tuner.lock().expect("no holder panics");
         if goal == Goal::Deep && jit.is_patient() {
