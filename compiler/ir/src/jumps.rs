@@ -1,8 +1,6 @@
 //! Builds the blocks and loops that stand for the front ends' jumps.
 
-use std::collections::BTreeSet;
-
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use crate::{CmpOp, Expr, Frame, Label, Span, Stmt, Ty};
 

@@ -6,7 +6,7 @@
 //! No accumulator makes a product independent of its order, so a kernel with one runs in order.
 //! The product of one row can have subtotals, which the counts alone decide. A short one keeps its bits.
 
-use halocline_ir::{Expr, For, Frame, LoopInfo, ReduceOp, Schedule, Stmt, Ty, VarId};
+use halocline_ir::{Expr, For, Frame, LoopInfo, ReduceOp, Schedule, Stmt, Ty, VarId, free_exits};
 
 use crate::analysis::reduction::recognise;
 use crate::flow;
@@ -32,7 +32,7 @@ fn enclosed(mut counted: For, frame: &mut Frame) -> Vec<Stmt> {
     let products = Vec::from_iter(carried.iter().copied().filter(is_product));
     if products.is_empty()
         || carried.iter().any(|&var| op(var).is_none())
-        || !flow::free_exits(&counted.body).is_empty()
+        || !free_exits(&counted.body).is_empty()
     {
         return vec![Stmt::For(counted.into())];
     }

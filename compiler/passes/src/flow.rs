@@ -6,8 +6,6 @@ use halocline_ir::{
     Expr, For, HostOp, Kernel, Label, LocalId, Region, Stmt, VarId, walk, walk_exprs, walk_mut,
 };
 
-pub use halocline_ir::free_exits;
-
 pub type Vars = BTreeSet<VarId>;
 
 pub fn reads(expr: &Expr) -> Vars {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use halocline_ir::{
     Construct, Expr, For, Frame, HostOp, LocalId, Region, RegionKind, Schedule, Span, Stmt, Ty,
-    VarId, walk, walk_mut,
+    VarId, free_exits, walk, walk_mut,
 };
 
 use crate::analysis::access::{Access, Accesses, Origin};
@@ -144,7 +144,7 @@ fn scratch_cells(
     if matches!(counted.info.schedule, Schedule::Seq | Schedule::Threads)
         || is_short(counted)
         || !flow::loops(&counted.body).into_iter().all(is_short)
-        || !flow::free_exits(&counted.body).is_empty()
+        || !free_exits(&counted.body).is_empty()
         || uses.iter().any(|each| each.ty != first.ty || each.is_atomic)
     {
         return None;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::slice::from_ref;
 
-use halocline_ir::{Kernel, Stmt, VarId, walk};
+use halocline_ir::{Kernel, Stmt, VarId, free_exits, walk};
 
 use crate::flow::{self, Liveness, Vars};
 
@@ -79,8 +79,8 @@ fn is_idle(stmt: &Stmt, live: &Vars) -> bool {
         Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Host(_) => true,
         Stmt::Call { .. } if stmt.formula().is_none() => true,
         // The serial build never gets past an endless loop.
-        Stmt::Loop { body, .. } => flow::free_exits(body).is_empty(),
+        Stmt::Loop { body, .. } => free_exits(body).is_empty(),
         _ => stmt.assigned().iter().any(|var| live.contains(var)),
     };
-    !flow::any_stmt(from_ref(stmt), &matters) && flow::free_exits(from_ref(stmt)).is_empty()
+    !flow::any_stmt(from_ref(stmt), &matters) && free_exits(from_ref(stmt)).is_empty()
 }

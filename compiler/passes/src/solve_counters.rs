@@ -5,7 +5,7 @@
 //!
 //! What follows the loop is a step of the same kind, so the loop around it can be solved in turn.
 
-use halocline_ir::{BinOp, Expr, For, Frame, Stmt, Ty, VarId};
+use halocline_ir::{BinOp, Expr, For, Frame, Stmt, Ty, VarId, free_exits};
 
 use crate::analysis::reduction::recognise;
 use crate::flow;
@@ -44,7 +44,7 @@ fn solve(counted: &mut For, var: VarId, frame: &mut Frame) -> Option<Stmt> {
     if flow::sets_of(&counted.body, var) != 1
         || !is_fixed(&step)
         || !is_fixed(&counted.count)
-        || !flow::free_exits(&counted.body).is_empty()
+        || !free_exits(&counted.body).is_empty()
         || recognise(&counted.body, var, ty).is_some()
     {
         return None;

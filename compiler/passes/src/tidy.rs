@@ -3,7 +3,7 @@
 //! Before: `block L { if c { r = a; exit L }; r = b; exit L }`
 //! After:  `if c { r = a } else { r = b }`
 
-use halocline_ir::{Expr, Label, Stmt};
+use halocline_ir::{Expr, Label, Stmt, free_exits};
 
 use crate::flow;
 
@@ -63,7 +63,7 @@ fn straighten(body: &mut Vec<Stmt>, tail: &[Label], depth: usize) {
             Stmt::Block { label, body: inner } => {
                 let outer = if rest.is_empty() { tail } else { &[] };
                 straighten(inner, &[outer, &[*label]].concat(), depth);
-                if !flow::free_exits(inner).contains(label) {
+                if !free_exits(inner).contains(label) {
                     body.append(inner);
                     continue;
                 }

@@ -8,7 +8,9 @@
 
 use std::collections::BTreeMap;
 
-use halocline_ir::{BinOp, CmpOp, Construct, Expr, For, Frame, Schedule, Stmt, Ty, VarId, walk};
+use halocline_ir::{
+    BinOp, CmpOp, Construct, Expr, For, Frame, Schedule, Stmt, Ty, VarId, free_exits, walk,
+};
 
 use crate::analysis::atoms::Atoms;
 use crate::analysis::poly::Poly;
@@ -80,7 +82,7 @@ fn joined(tiles: &For, after: &Vars, copies: &Copies, frame: &mut Frame) -> Opti
     let assigned = flow::assigned(&tiles.body);
     let totals = &assigned & &(after | &flow::carried(&tiles.body));
     if totals.iter().any(|&var| recognise(&tiles.body, var, frame.ty(var)).is_none())
-        || !flow::free_exits(&tiles.body).is_empty()
+        || !free_exits(&tiles.body).is_empty()
     {
         return None;
     }

@@ -17,7 +17,7 @@ const FAR_SLOWER: f64 = 1.6;
 /// On a larger grid, tiles that stream are tall enough to beat patches.
 const MAX_FLAT_CELLS: u64 = 3 << 20;
 /// The arrays of a smaller grid mostly stay in the cache.
-const PREFETCHED_CELLS: u64 = 1 << 22;
+const UNCACHED_CELLS: u64 = 1 << 22;
 
 /// What the model predicts of a candidate: the time of one pass, and of its launches one by one.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
@@ -136,7 +136,7 @@ impl Sequence {
     /// The blocks for a grid that no cache holds, the best last. A thread that need not wait long
     /// for memory can have more rows. Blocks with sums march along z instead.
     fn prefetching(&self) -> impl Iterator<Item = Block> {
-        let is_large = self.dims == 3 && self.cells.iter().any(|&it| it >= PREFETCHED_CELLS);
+        let is_large = self.dims == 3 && self.cells.iter().any(|&it| it >= UNCACHED_CELLS);
         let columns = self.vector_width();
         let widest = 6 - columns.ilog2();
         let block = move |rows| Block::Inlined { rows, columns, widest, prefetches: true };

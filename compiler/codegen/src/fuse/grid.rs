@@ -138,12 +138,12 @@ impl Grid {
                     same.then(|| self::shape(other, dims, size as i64))?.filter(Field::is_dense)
                 })
             };
-            let is_walked_flat = own.iter().any(|it| {
+            let walks_flat = |it: &&Access| {
                 moving_axes(it).count() == 1
                     && 2 * volume(&it.within) * u64::from(it.ty.bytes()) > size
-            });
-            let needs_twin = write.is_some() || is_walked_flat;
-            let fields = shape.or_else(|| needs_twin.then(twin)?).and_then(|whole| {
+            };
+            let needs_twin = || write.is_some() || own.iter().any(walks_flat);
+            let fields = shape.or_else(|| needs_twin().then(twin)?).and_then(|whole| {
                 let whole = Field { buffer, ..whole };
                 let pads = pads(&whole, dims, size as i64);
                 if !pads.is_empty() {

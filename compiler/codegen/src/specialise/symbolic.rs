@@ -448,16 +448,11 @@ impl Run<'_> {
                 Expr::Binary(BinOp::Mul, ..),
                 [Sym::Float(Expr::Const(unit)), other] | [other, Sym::Float(Expr::Const(unit))],
             ) if unit.as_f64().abs() == 1.0 => {
-                let other = std::slice::from_ref(other);
-                return match unit.as_f64() > 0.0 {
-                    true => other[0].clone(),
-                    false => self.result(
-                        &Expr::Unary(UnOp::Neg, Expr::Const(*unit).into()),
-                        other,
-                        None,
-                        None,
-                    ),
-                };
+                if unit.as_f64() > 0.0 {
+                    return other.clone();
+                }
+                let negated = Expr::Unary(UnOp::Neg, self.operand(other).into());
+                return self.compute(negated, None, None);
             }
             _ => (None, None),
         };

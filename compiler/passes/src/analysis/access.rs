@@ -10,7 +10,7 @@ use std::slice::from_ref;
 
 use halocline_ir::{
     BinOp, Bounds, CmpOp, Expr, For, Frame, LocalId, Span, Stmt, Ty, UnOp, Value, VarId,
-    binary_bounds,
+    binary_bounds, free_exits,
 };
 use rustc_hash::FxHashMap;
 
@@ -166,7 +166,7 @@ impl<'a> Walker<'a> {
         let guards = self.guards.len();
         for stmt in body {
             self.stmt(stmt);
-            if !stmt.bodies().is_empty() && !flow::free_exits(from_ref(stmt)).is_empty() {
+            if !stmt.bodies().is_empty() && !free_exits(from_ref(stmt)).is_empty() {
                 let stayed = self.unknown(false);
                 self.guards.push(stayed);
             }
@@ -267,7 +267,7 @@ impl<'a> Walker<'a> {
         self.forget(&counted.body);
         self.values.insert(id, index.into());
         // An iteration that leaves the loop cuts the later ones off.
-        if flow::free_exits(&counted.body).is_empty() {
+        if free_exits(&counted.body).is_empty() {
             self.body(&counted.body);
         } else {
             self.guarded(&index.into(), |walker| walker.body(&counted.body));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use halocline_ir::{
     Diagnostic, For, Frame, ReduceOp, Reduction, Region, RegionKind, Schedule, Severity, Span,
-    VarId,
+    VarId, free_exits,
 };
 
 use super::access::{Access, Accesses, Origin};
@@ -117,8 +117,7 @@ impl<'a> Judge<'a> {
         let is_short = unrolled_size(self.found, counted).is_some();
         Verdict {
             basis: self.basis(counted, &carried),
-            is_linked_by_memory_alone: carried.is_empty()
-                && flow::free_exits(&counted.body).is_empty(),
+            is_linked_by_memory_alone: carried.is_empty() && free_exits(&counted.body).is_empty(),
             reductions,
             inferred,
             is_short,
@@ -149,7 +148,7 @@ impl<'a> Judge<'a> {
             return Err("the threads of a block stay together".into());
         } else if counted.info.schedule == Schedule::Seq {
             return Err("it is marked `seq`".into());
-        } else if !flow::free_exits(&counted.body).is_empty() {
+        } else if !free_exits(&counted.body).is_empty() {
             let help = "let every iteration run, and record the outcome with a reduction";
             return Err(self.refuse(counted, "an iteration may leave the loop early".into(), help));
         } else if !carried.is_empty() {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use halocline_ir::{
     BinOp, Builtin, CmpOp, Expr, Frame, Label, LocalId, Schedule, ShuffleMode, Span, Stmt, Ty,
-    VarId, walk, walk_mut,
+    VarId, free_exits, walk, walk_mut,
 };
 
 use super::{Grid, Level, builtin, declares_shared, free_locals, pinned, writes_known_cells};
@@ -222,7 +222,7 @@ impl Phases<'_> {
     }
 
     fn block(&mut self, label: Label, body: Vec<Stmt>) {
-        let is_left = flow::free_exits(&body).contains(&label);
+        let is_left = free_exits(&body).contains(&label);
         self.body(body);
         if is_left {
             if !self.run.is_empty() {
@@ -243,7 +243,7 @@ impl Phases<'_> {
         if body.is_empty() && run.is_empty() {
             return;
         }
-        let left = flow::free_exits(&run);
+        let left = free_exits(&run);
         self.has_waits |= !left.is_empty();
         walk_mut(&mut run, &mut |stmt| {
             if let Stmt::Exit(label) = *stmt

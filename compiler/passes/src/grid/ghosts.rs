@@ -6,7 +6,7 @@
 //! The kernel then stores cell by cell, and the copy is one that a fused pass knows. Needs different
 //! pointers to lead to different arrays, and threads that never meet.
 
-use halocline_ir::{CmpOp, Expr, Stmt, walk};
+use halocline_ir::{CmpOp, Expr, Stmt, free_exits, walk};
 
 use super::own_accesses;
 use super::values::{NO_LOADS, changing, is_closed};
@@ -39,7 +39,7 @@ impl Peeler {
     /// `path` holds the conditions that lead here.
     fn body(&mut self, body: &mut Vec<Stmt>, path: &[Expr]) {
         let mut position = 0;
-        while position < body.len() && flow::free_exits(&body[..=position]).is_empty() {
+        while position < body.len() && free_exits(&body[..=position]).is_empty() {
             if let Stmt::If { cond, then, otherwise } = &mut body[position]
                 && self.is_closed(cond)
             {

@@ -6,7 +6,7 @@
 //! The loop can then be an axis of the nest. Only running subscripts are solved, unless the caller
 //! knows of arrays that stay the same.
 
-use halocline_ir::{BinOp, CmpOp, Expr, For, Frame, Stmt, Ty, VarId, walk, walk_mut};
+use halocline_ir::{BinOp, CmpOp, Expr, For, Frame, Stmt, Ty, VarId, free_exits, walk, walk_mut};
 
 use super::base_and_bytes;
 use super::forms::Forms;
@@ -28,7 +28,7 @@ fn links(counted: &For, frame: &Frame) -> Vars {
 }
 
 fn is_candidate(counted: &For, frame: &Frame) -> bool {
-    flow::free_exits(&counted.body).is_empty() && !links(counted, frame).is_empty()
+    free_exits(&counted.body).is_empty() && !links(counted, frame).is_empty()
 }
 
 /// Whether a loop of unknown length hands something on, in variables or in a private array.

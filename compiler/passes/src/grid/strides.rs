@@ -5,7 +5,7 @@
 //!
 //! One thread ran its iterations in order, so the caller must not promise that they are independent.
 
-use halocline_ir::{BinOp, Expr, For, Frame, Stmt, Ty, VarId, walk, walk_mut};
+use halocline_ir::{BinOp, Expr, For, Frame, Stmt, Ty, VarId, free_exits, walk, walk_mut};
 
 use super::forms::Forms;
 use super::totals::Totals;
@@ -32,7 +32,7 @@ pub fn dissolve(
     flow::rewrite_exprs(&mut counted.body, &mut |node| Atoms::join(node, parts, threads, joined));
     let is_own = |local| counted.info.privates.locals.contains(local);
     let is_apart = flow::exposed(&counted.body).is_disjoint(&parts.into())
-        && flow::free_exits(&counted.body).is_empty()
+        && free_exits(&counted.body).is_empty()
         && flow::locals(&counted.body).iter().all(is_own)
         && is_free_of_order(&counted.body, joined);
     let replaced = |by: &[Stmt]| {

@@ -9,7 +9,7 @@ use std::slice::from_ref;
 
 use halocline_ir::{
     AtomicOp, Builtin, CmpOp, Expr, Frame, HostOp, ReduceOp, Reduction, Region, RegionKind, Span,
-    Stmt, Ty, walk, walk_mut,
+    Stmt, Ty, free_exits, walk, walk_mut,
 };
 
 use super::values::{NO_LOADS, changing, copy_values, is_closed, simplify, with};
@@ -121,7 +121,7 @@ impl Totals {
                     [other, _] if self.term(other).is_some() => {}
                     [Stmt::If { then, otherwise, .. }, update]
                         if otherwise.is_empty()
-                            && flow::free_exits(then).is_empty()
+                            && free_exits(then).is_empty()
                             && resolve(&earlier, term).and_then(|it| it.constant()) == nothing =>
                     {
                         then.push(update.clone());
@@ -206,7 +206,7 @@ fn spread(grid: &Grid, body: &mut Vec<Stmt>, sum: &Expr) -> Option<()> {
         body.iter().position(|it| matches!(sum, Expr::Var(var, _) if it.assigned() == [*var]))?;
     let reads_sum = |it: &Stmt| flow::any_expr(from_ref(it), &|node| node == sum);
     let user = body.iter().position(reads_sum).filter(|&user| user > call)?;
-    flow::free_exits(&body[call..user]).is_empty().then_some(())?;
+    free_exits(&body[call..user]).is_empty().then_some(())?;
 
     let first = grid.thread.map(|var| (var, Expr::i64(0)));
     let (mut stmt, mut tests) = (&body[user], Vec::new());

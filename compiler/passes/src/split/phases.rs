@@ -6,7 +6,7 @@
 //! A loop that reduces into a scalar of the row is a phase of its own, with [subtotals](super::subtotals).
 //! A sequential loop around such a one goes to the host, and repeats its phases.
 
-use halocline_ir::{Axis, Expr, For, HostOp, Independence, Schedule, Stmt, Value};
+use halocline_ir::{Axis, Expr, For, HostOp, Independence, Schedule, Stmt, Value, free_exits};
 
 use super::gangs::fails;
 use super::nest::Nest;
@@ -96,7 +96,7 @@ impl Splitter<'_> {
         let can_leave = is_sequential
             && counted.info.schedule != Schedule::Threads
             && counted.info.privates.locals.is_empty()
-            && flow::free_exits(&counted.body).is_empty();
+            && free_exits(&counted.body).is_empty();
         let count = rows.for_host(before, counted.count.clone()).filter(|_| can_leave)?;
         self.cut_at_reduction(&counted.body, rows)?;
 

@@ -4,7 +4,7 @@
 //! Before: `for k < n { j = k + 1; a[j] = 0 }`, wanting `j`
 //! After:  `if n > 0 { k = n - 1; j = k + 1 }`
 
-use halocline_ir::{CmpOp, Expr, For, Stmt, walk, walk_mut};
+use halocline_ir::{CmpOp, Expr, For, Stmt, free_exits, walk, walk_mut};
 
 use crate::flow::{self, Vars};
 use crate::prune::prune;
@@ -45,7 +45,7 @@ fn on_host(body: &[Stmt], wanted: &Vars) -> Option<Vec<Stmt>> {
 }
 
 fn last_iteration_decides(For { index, body, .. }: &For) -> bool {
-    if !flow::carried(body).is_empty() || !flow::free_exits(body).is_empty() {
+    if !flow::carried(body).is_empty() || !free_exits(body).is_empty() {
         return false;
     }
     let mut varying = Vars::from([*index]);

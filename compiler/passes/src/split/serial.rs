@@ -3,7 +3,7 @@
 
 use std::slice::from_ref;
 
-use halocline_ir::{CmpOp, Expr, Span, Stmt, Ty, walk, walk_mut};
+use halocline_ir::{CmpOp, Expr, Span, Stmt, Ty, free_exits, walk, walk_mut};
 
 use super::nest::Nest;
 use super::replay::replay;
@@ -47,7 +47,7 @@ impl Splitter<'_> {
 
     /// Makes `body` note which outer block it would leave, and gives the code that then does so.
     fn defer_exits(&mut self, body: &mut Vec<Stmt>) -> Vec<Stmt> {
-        let targets = flow::free_exits(body);
+        let targets = free_exits(body);
         if targets.is_empty() {
             return Vec::new();
         }

@@ -63,7 +63,8 @@ impl<G> Graphs<G> {
     pub fn send(&mut self, driver: &impl Driver<Graph = G>, launches: Vec<Launch>) -> Result<()> {
         let one_by_one = || launches.iter().try_for_each(|launch| driver.launch(launch));
         let kernels = launches.iter().take_while(|it| it.role == Role::Kernel).count();
-        if kernels < if kernels < launches.len() { 1 } else { LEAST_LAUNCHES } {
+        let has_results = kernels < launches.len();
+        if kernels == 0 || kernels < LEAST_LAUNCHES && !has_results {
             return one_by_one();
         }
         if self.0.len() > MAX_SEQUENCES {

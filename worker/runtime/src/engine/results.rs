@@ -41,6 +41,10 @@ pub struct Results {
     pub waited: Cell<Duration>,
 }
 
+fn area_of(ticket: u64) -> usize {
+    ticket as usize % AREAS
+}
+
 impl Results {
     pub fn new(device: &dyn Device) -> Result<Results> {
         let mut on_host = Staging::new();
@@ -69,7 +73,7 @@ impl Results {
     }
 
     fn area(&self, ticket: u64) -> &[AtomicU64] {
-        let start = 8 * MOST_SLIPS * (ticket as usize % AREAS);
+        let start = 8 * MOST_SLIPS * area_of(ticket);
         let bytes = self.on_host.part(start..start + 8 * MOST_SLIPS);
         // SAFETY: the staging is aligned, and holds nothing else.
         unsafe { std::slice::from_raw_parts(bytes.cast(), MOST_SLIPS) }
@@ -91,7 +95,7 @@ impl Results {
     fn take_ticket(&mut self) -> Result<()> {
         let is_free = |ticket: &u64| {
             let mut outstanding = self.pending.iter().chain(&self.sent);
-            outstanding.all(|pending| pending.ticket % AREAS as u64 != ticket % AREAS as u64)
+            outstanding.all(|pending| area_of(pending.ticket) != area_of(*ticket))
         };
         let ticket = (self.tickets + 1..).take(AREAS).find(is_free);
         self.tickets = ticket.context("too many results are outstanding")?;

@@ -18,7 +18,9 @@ mod ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::slice::from_ref;
 
-use halocline_ir::{Builtin, CmpOp, Expr, Frame, LocalId, Span, Stmt, Ty, Value, VarId, walk};
+use halocline_ir::{
+    Builtin, CmpOp, Expr, Frame, LocalId, Span, Stmt, Ty, Value, VarId, free_exits, walk,
+};
 
 use super::forms::Forms;
 use super::values::{self, IsSteady, changing, is_closed, simplify, with};
@@ -153,7 +155,7 @@ impl Tracer<'_> {
             *order += 1;
             let uses_tiles = self.uses_tiles(from_ref(stmt));
             (!uses_tiles || !may_have_left && !self.has_left_loop).then_some(())?;
-            may_have_left |= !flow::free_exits(from_ref(stmt)).is_empty();
+            may_have_left |= !free_exits(from_ref(stmt)).is_empty();
             if !uses_tiles {
                 continue;
             }
@@ -185,7 +187,7 @@ impl Tracer<'_> {
                     (is_uniform && self.is_closed(&march.count)).then_some(())?;
                     (self.histories.march.get_or_insert(march).index == counted.index)
                         .then_some(())?;
-                    flow::free_exits(&counted.body).is_empty().then_some(())?;
+                    free_exits(&counted.body).is_empty().then_some(())?;
                     self.body(&mut counted.body, path, replaces, order)?;
                     self.has_left_loop = true;
                 }
