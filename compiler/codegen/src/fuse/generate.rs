@@ -29,8 +29,9 @@ impl Sequence {
         let (entry, source, form) = code_of(&pipeline, candidate)?;
         let signature = pipeline.signature.clone();
         let words = signature.inputs.len() + signature.outputs.len() + signature.params.len();
-        let suits =
-            may_crop && pipeline.takes_views() && words + pipeline.view_words() <= MAX_PARAMS;
+        let suits = may_crop
+            && pipeline.takes_views()
+            && words + pipeline.count_of_view_words() <= MAX_PARAMS;
         pipeline.crops = Crops::Told;
         let for_crops =
             suits.then(|| code_of(&pipeline, candidate)).flatten().map(|(_, source, _)| {

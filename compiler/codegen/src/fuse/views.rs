@@ -19,8 +19,9 @@ type Strides = [i64; 3];
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Crops {
     None,
+    /// It takes them as parameters.
     Told,
-    /// It is told them all the same.
+    /// It has them as constants, and still takes the parameters.
     Known(Vec<u64>),
 }
 
@@ -171,7 +172,7 @@ impl Pipeline {
     }
 
     /// How many more words its code takes if that is for cropped buffers.
-    pub(super) fn view_words(&self) -> usize {
+    pub(super) fn count_of_view_words(&self) -> usize {
         words(&self.footprints(false), self.periods).len()
     }
 }

@@ -38,8 +38,8 @@ impl Engine {
         let cropping = cropping.and_then(|it| it.around(&contents));
         if cropping.is_none() {
             let note = format!(
-                "a rank holds whole rows or planes of `{}`, since a loop reaches far beyond its block there \
-                 or in an array of the same group, or has bounds that keep changing",
+                "a rank holds whole rows or planes of `{}`, since it uses the array far from its block, \
+                 or in code that cannot take a cropped one",
                 self.memory.array(buffer).0
             );
             self.profile.notes.add(&self.memory.origin(buffer).at, note);

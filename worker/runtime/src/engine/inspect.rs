@@ -238,6 +238,7 @@ impl Engine {
         let plan = self.plan(Work { key, inspects: Some(&inspector.loads), ..work })?;
         let kernel = self.kernels[shaped.shape.kernel.index()];
         let row = self.profile.kernel(&kernel.name, &kernel.at, 1, plan.grid);
+        self.count_sent(&plan, row);
         self.prepare(&plan, row)?;
         self.store_whole(&Vec::from_iter(inspector.loads.iter().map(|&it| work.buffers[it])))?;
         self.exchange_now(&plan.halos, row)?;

@@ -30,13 +30,14 @@ impl Engine {
             self.lent.insert(*buffer, row);
             self.inspections.note_write(*buffer);
         }
-        self.prepare(&Plan { holds, ..Plan::default() }, row)
+        self.hold_all(&Plan { holds, ..Plan::default() })
     }
 
     fn carry(&mut self, returns: Vec<Transfer>, row: usize) -> Result<()> {
         let holds = returns.iter().map(|it| (it.buffer, vec![it.piece])).collect();
         let plan = Plan { holds, returns, ..Plan::default() };
-        self.prepare(&plan, row)?;
+        self.count_sent(&plan, row);
+        self.hold_all(&plan)?;
         self.exchange_now(&plan.returns, row)
     }
 }

@@ -37,7 +37,7 @@ impl Rewriting {
         Rewriting { is_folded, cropped }
     }
 
-    /// Some of a plan's boxes, as the code takes them whose nest has these extents.
+    /// Some of a plan's boxes, as the code takes them. `extents` are those of its nest.
     pub fn boxes(&self, plan: &Plan, parts: &[IndexBox], extents: &[i64]) -> Vec<IndexBox> {
         let own = |part: &IndexBox| match &plan.fold {
             Some(fold) if self.is_folded => fold.clip(part).collect(),

@@ -53,6 +53,7 @@ impl Engine {
         })?;
         let row = self.profile.kernel(name, at, 1, plan.grid);
         let is_timed = self.profile.count(row, 0, plan.cells(), plan.cells() * bytes);
+        self.count_sent(&plan, row);
         self.prepare(&plan, row)?;
         self.store_whole(if plan.part.is_some() { &buffers } else { &[] })?;
         self.exchange_now(&plan.halos, row)?;

@@ -49,7 +49,6 @@ impl Engine {
     }
 
     pub(super) fn make_moves(&mut self, plan: &Plan, row: usize) -> Result<()> {
-        self.count_sent(plan, row);
         // One buffer at a time has both its old memory and its new.
         plan.moves.iter().try_for_each(|it| self.lay_out(it, plan, row))
     }
@@ -62,6 +61,7 @@ impl Engine {
     pub(super) fn run(&mut self, job: Job) -> Result<()> {
         let Job { plan, code, row, .. } = job;
         let timed = self.profile.count(row, job.level, job.cells, job.bytes) || job.trial.is_some();
+        self.count_sent(plan, row);
 
         let device = &*self.device;
         let results = self.results.begin(device, job.slots)?;
@@ -150,7 +150,7 @@ impl Engine {
         self.paces.drain(..excess).try_for_each(|mark| mark.wait())
     }
 
-    fn count_sent(&mut self, plan: &Plan, row: usize) {
+    pub(super) fn count_sent(&mut self, plan: &Plan, row: usize) {
         let axes = plan.part.iter().flatten().filter(|it| it.end - it.start > 1).count();
         let moves = plan.moves.iter().flat_map(|it| &it.hops).flatten();
         let all = moves.chain(&plan.halos).chain(&plan.returns);
