@@ -9,6 +9,7 @@
 //! - Registers, local and shared memory start as rubbish.
 //! - A warp runs as far as it can before the next starts, in an order that keeps changing.
 
+mod copies;
 mod decode;
 mod memory;
 mod parse;

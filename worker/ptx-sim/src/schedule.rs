@@ -1,5 +1,6 @@
 //! Runs the blocks of a launch, their warps, and the ways that a warp's lanes part into.
 
+use crate::copies::Copies;
 use crate::decode::{Action, Fixed, Kernel};
 use crate::warp::{LANES, Mask, POISON, Row, Warp, ballot, lanes};
 use crate::{Error, Memory};
@@ -31,6 +32,7 @@ struct Path {
 struct WarpState {
     rows: Vec<Row>,
     local: Vec<u8>,
+    copies: Copies,
     /// Empty once every lane has returned.
     paths: Vec<Path>,
 }
@@ -46,6 +48,7 @@ impl Launch<'_> {
             (0..if has_barrier { warps } else { 1 }).map(|_| self.new_state()).collect();
         let mut shared =
             vec![0; (self.kernel.shared_bytes + u64::from(self.shared_bytes)) as usize];
+        let mut copiers = vec![None; shared.len() / 4];
 
         let blocks = volume(self.grid);
         for turn in 0..blocks {
@@ -55,12 +58,22 @@ impl Launch<'_> {
             poison(&mut shared);
             for phase in 0.. {
                 let mut stops = Vec::new();
+                copiers.fill(None);
                 for position in 0..warps {
                     let index =
                         if (turn + phase) % 2 == 0 { warps - 1 - position } else { position };
-                    let WarpState { rows, local, paths } =
+                    let WarpState { rows, local, copies, paths } =
                         &mut states[if has_barrier { index } else { 0 }];
-                    let mut warp = Warp { rows, local, shared: &mut shared, memory, recent: 0..0 };
+                    let mut warp = Warp {
+                        rows,
+                        local,
+                        shared: &mut shared,
+                        copies,
+                        number: index,
+                        copiers: &mut copiers,
+                        memory,
+                        recent: 0..0,
+                    };
                     if phase == 0 {
                         paths.push(self.start(&mut warp, block, index));
                     }
@@ -119,6 +132,7 @@ impl Launch<'_> {
         WarpState {
             rows,
             local: vec![0; self.kernel.local_bytes as usize * LANES],
+            copies: Copies::default(),
             paths: Vec::new(),
         }
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::Memory;
+use crate::copies::Copies;
 
 pub const LANES: usize = 32;
 
@@ -33,6 +34,10 @@ pub struct Warp<'a> {
     /// An equal part for each lane.
     pub local: &'a mut [u8],
     pub shared: &'a mut [u8],
+    pub copies: &'a mut Copies,
+    /// Its number in the block, and by word of shared memory the warp that has copied there since the last barrier.
+    pub number: usize,
+    pub copiers: &'a mut [Option<usize>],
     pub memory: &'a Memory,
     /// The allowed range that was last used, which the next access most often needs too.
     pub recent: Range<u64>,

@@ -137,6 +137,21 @@ fn what_was_never_set_is_rubbish() {
 }
 
 #[test]
+fn a_copy_arrives_only_when_its_group_is_awaited() {
+    let after = |wait: &str| {
+        let body = format!(
+            "st.global.u32 [%rd0], 7; mov.u32 %r2, tile; mad.lo.u32 %r2, %r0, 4, %r2; \
+             st.shared.u32 [%r2], 0; cp.async.ca.shared.global [%r2], [%rd0], 4; \
+             cp.async.commit_group; {wait} ld.shared.u32 %r1, [%r2];"
+        );
+        each(32, &body)[31]
+    };
+    assert_eq!(after("cp.async.wait_group 0;"), 7);
+    assert_eq!(after("cp.async.commit_group; cp.async.wait_group 1;"), 7);
+    assert!(f32::from_bits(after("cp.async.wait_group 1;") as u32).is_nan());
+}
+
+#[test]
 fn faults_name_their_line() {
     let half = "setp.lt.u32 %p1, %r0, 16;";
     let cases = [
@@ -149,6 +164,7 @@ fn faults_name_their_line() {
         ("ld.global.v2.u64 {%rd2, %rd3}, [%rd0];", "misaligned"),
         ("st.shared.u8 [tile+512], 0;", "out of bounds"),
         ("st.local.u8 [own+32], 0;", "out of bounds"),
+        ("cp.async.ca.shared.global [tile], [%rd0], 8;", "another warp copies there"),
         ("trap;", "trapped"),
         (&format!("{half} @%p1 ret; shfl.sync.up.b32 %r1, %r0, 1, 0, -1;"), "reach this shuffle"),
         (&format!("{half} @%p1 bra.uni end; end:"), "disagree"),

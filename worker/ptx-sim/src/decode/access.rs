@@ -3,7 +3,7 @@
 use super::number::{Number, Type, with_type};
 use super::{Action, Decoded, Decoder, Fixed, unknown};
 use crate::syntax::Operand;
-use crate::warp::{Space, Warp, lanes};
+use crate::warp::{Mask, Space, Warp, lanes};
 
 /// Cache hints and memory orders: none matters where one access ends before the next begins.
 const IGNORED: &[&str] = &[
@@ -108,6 +108,49 @@ impl<'a> Decoder<'a> {
                 Ok(())
             })
         }))))
+    }
+
+    pub(super) fn copy(&mut self) -> Decoded {
+        let together = |step: fn(&mut Warp, usize), count: usize| {
+            Ok(Action::Access(Box::new(move |warp: &mut Warp, mask| match mask {
+                Mask::MAX => {
+                    step(warp, count);
+                    Ok(())
+                }
+                _ => Err("only a whole warp's groups of copies are simulated".into()),
+            })))
+        };
+        if self.has("commit_group") {
+            return together(|warp, _| warp.copies.commit(), 0);
+        }
+        if self.has("wait_group") {
+            let [Operand::Int(left)] = self.operands()? else {
+                return Err("expected a number".into());
+            };
+            // SAFETY: `locate` has found both ends of each copy, and they last as long as the block.
+            return together(|warp, left| unsafe { warp.copies.wait(left) }, *left as usize);
+        }
+        let [to, from, Operand::Int(bytes @ (4 | 8 | 16))] = self.operands()? else {
+            return Err("expected a size of 4, 8 or 16".into());
+        };
+        let (to, from, bytes) = (self.address(to)?, self.address(from)?, *bytes as usize);
+        if (to.space, from.space) != (Space::Shared, Space::Global) {
+            return Err(unknown());
+        }
+        Ok(Action::Access(Box::new(move |warp, mask| {
+            lanes(mask).try_for_each(|lane| {
+                let (to, from) = (to.locate(warp, lane, bytes)?, from.locate(warp, lane, bytes)?);
+                // Warps take turns only at barriers here, so the answer would not show this race.
+                let word = (to.addr() - warp.shared.as_ptr().addr()) / 4;
+                let mut copiers = warp.copiers[word..][..bytes / 4].iter_mut();
+                if copiers.any(|it| it.replace(warp.number).is_some_and(|it| it != warp.number)) {
+                    return Err("another warp copies there too, with no barrier between".into());
+                }
+                // SAFETY: as for a load.
+                unsafe { warp.copies.start(to, from, bytes) };
+                Ok(())
+            })
+        })))
     }
 
     pub(super) fn atomic(&mut self, returns: bool) -> Decoded {

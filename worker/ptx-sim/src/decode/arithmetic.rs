@@ -5,6 +5,12 @@ use std::cmp::Ordering;
 use super::number::{Number, Type, with_type};
 use super::{Decoded, Decoder, unknown};
 
+/// An estimate takes and gives only the upper half of a double, and no subnormal number.
+fn rough(number: f64) -> f64 {
+    let kept = if number.is_subnormal() { 1 << 63 } else { !0 << 32 };
+    f64::from_bits(number.to_bits() & kept)
+}
+
 impl Decoder<'_> {
     pub(super) fn arithmetic(&mut self, name: &str) -> Decoded {
         let ty = self.ty()?;
@@ -29,6 +35,13 @@ impl Decoder<'_> {
     }
 
     fn floating(&mut self, name: &str, ty: Type) -> Decoded {
+        if ty == Type::F64 && self.has("approx") && self.has("ftz") {
+            return match name {
+                "rcp" => self.unary(|a| rough(rough(a).recip())),
+                "rsqrt" => self.unary(|a| rough(rough(a).sqrt().recip())),
+                _ => Err(unknown()),
+            };
+        }
         let rounds = matches!(name, "add" | "sub" | "mul" | "div" | "rcp" | "sqrt" | "fma");
         if rounds && !self.has("rn") {
             return Err("without `.rn` the assembler may change the result".into());

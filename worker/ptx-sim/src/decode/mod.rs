@@ -140,6 +140,7 @@ impl<'a> Decoder<'a> {
                 self.modifiers.clear();
                 Action::Compute(Box::new(|_, _| {}))
             }
+            "cp" if self.has("async") => self.copy()?,
             "ld" => self.load()?,
             "st" => self.store()?,
             "atom" => self.atomic(true)?,
