@@ -78,7 +78,7 @@ impl Topology {
     /// build. That is so once memory is no longer free, and for blocks that the user has asked for.
     pub(crate) fn spares_memory(&self, bytes_in_all: u64) -> bool {
         let is_tight = bytes_in_all as f64 > LAVISH * self.device_bytes as f64;
-        self.ranks > 1 && self.grid.map_or(is_tight, |grid| is_tight || grid[0] < self.ranks)
+        self.ranks > 1 && (is_tight || self.grid.is_some_and(|grid| grid[0] < self.ranks))
     }
 
     /// `bytes_in_all` are those of all the buffers that there are.
