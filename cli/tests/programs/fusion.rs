@@ -119,6 +119,17 @@ fn a_small_grid_runs_in_patches_as_well_as_in_streams() {
 }
 
 #[test]
+fn quotients_and_roots_are_rounded_as_the_host_rounds_them() {
+    let program = solver("hard_roundings");
+    for variant in ["0", "1", "2"] {
+        profile_with(&program, simulated(1, 3), &[("HALOCLINE_VARIANT", variant)]);
+    }
+    let is_quick = |it: &String| it.contains("rcp.approx") && it.contains("rsqrt.approx");
+    assert!(program.generated().iter().any(is_quick));
+    program.assemble();
+}
+
+#[test]
 fn cells_keep_their_colours_in_every_kind_of_tile() {
     let program = solver("chequerboards");
     let settings = [simulated(1, 3), simulated(3, 3), cpu(1, 3), cpu(1, 3).on([1, 2, 2])];

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::fusion::solver;
 use crate::harness::{Program, Setting, cpu, simulated, wants_all};
 
 #[track_caller]
@@ -54,7 +55,6 @@ macro_rules! workloads {
 workloads! {
     cg3d: [("fused_", 0.5), ("merged_", 0.2)], cpu(1, 3);
     bicgstab2d: [("fused_", 0.4), ("merged_", 0.1)], simulated(2, 2);
-    euler2d: [("fused_", 0.8)], cpu(1, 2);
     cavity2d: [("fused_", 0.8)], cpu(2, 1);
     multigrid3d: [("chained_", 0.0)], simulated(1, 2);
     maxwell3d: [("_x", 0.8)], cpu(2, 3);
@@ -63,13 +63,42 @@ workloads! {
 }
 
 #[test]
+fn euler2d() {
+    let program = workload("euler2d", &[("fused_", 0.8)], cpu(1, 2));
+    let has_ring = |code: &String| code.contains("entry fused_") && code.contains("cp.async");
+    assert!(program.generated().iter().any(has_ring));
+}
+
+#[test]
 fn sparse_cg() {
     let program = workload("sparse_cg", &[("merged_", 0.6)], cpu(1, 3));
-    for variant in ["1", "3"] {
+    for variant in ["0", "2"] {
         profile_with(&program, simulated(2, 1), &[("HALOCLINE_VARIANT", variant)]);
     }
-    let spreads_a_row = |code: &String| code.contains("shfl.sync.down") && !code.contains("red.");
-    assert!(program.generated().iter().any(spreads_a_row));
+}
+
+/// A block's tiles at an edge have other inputs than those in the core, and vectors of other widths.
+#[test]
+fn the_tiles_of_a_block_keep_their_rings_apart() {
+    let program = solver("staggered_quotients");
+    for variant in ["0", "3", "5"] {
+        let environment = [("HALOCLINE_VARIANT", variant), ("HALOCLINE_CANDIDATES", "12")];
+        profile_with(&program, simulated(1, 2), &environment);
+    }
+    let is_mixed = |it: &String| it.contains("cp.async.ca") && it.contains("cp.async.cg");
+    assert!(program.generated().iter().any(is_mixed));
+    program.assemble();
+}
+
+#[test]
+fn ragged_rows_are_buffered_or_spread_over_lanes() {
+    let program = solver("ragged_rows");
+    for (variant, ranks) in [("0", 1), ("0", 3), ("1", 1), ("4", 2)] {
+        profile_with(&program, simulated(ranks, 1), &[("HALOCLINE_VARIANT", variant)]);
+    }
+    let count = |part| program.generated().iter().filter(|it| it.contains(part)).count();
+    assert!(count("cp.async") >= 3 && count("shfl.sync.down") > count("cp.async"));
+    program.assemble();
 }
 
 #[test]

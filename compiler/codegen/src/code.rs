@@ -130,7 +130,9 @@ pub fn rename_vars(body: &mut [Stmt], rename: &mut impl FnMut(&mut VarId)) {
         match stmt {
             Stmt::Assign(var, _)
             | Stmt::Atomic { old: Some(var), .. }
-            | Stmt::Simt(Simt::Shuffle { to: var, .. }) => rename(var),
+            | Stmt::Simt(Simt::Shuffle { to: var, .. } | Simt::Estimate { to: var, .. }) => {
+                rename(var)
+            }
             Stmt::For(counted) => rename(&mut counted.index),
             _ => {}
         }

@@ -48,9 +48,13 @@ pub(crate) fn follows_outer_axes(kernel: &Kernel, axis: usize) -> bool {
 
 /// Runs one iteration, which leaves its terms in the reductions' variables.
 pub(crate) fn iteration(code: &mut Code, kernel: &Kernel) {
+    reset_terms(code, kernel);
+    code.extend(&kernel.body);
+}
+
+pub(crate) fn reset_terms(code: &mut Code, kernel: &Kernel) {
     for reduction in &kernel.reductions {
         let term = code.reg(reduction.var);
         code.set(term, Expr::Const(reduction.op.identity(term.ty)));
     }
-    code.extend(&kernel.body);
 }

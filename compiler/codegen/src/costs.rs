@@ -6,8 +6,15 @@
 /// What code is generated for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Machine {
-    Gpu { processors: u32, shared_bytes: u32 },
-    Cpu { threads: usize },
+    /// One that `copies_ahead` can fill shared memory in the background.
+    Gpu {
+        processors: u32,
+        shared_bytes: u32,
+        copies_ahead: bool,
+    },
+    Cpu {
+        threads: usize,
+    },
 }
 
 pub struct GpuCosts {
@@ -86,6 +93,10 @@ pub struct CpuCosts {
 pub const CPU: CpuCosts = CpuCosts { memory_bytes: 3.5, operations: 20.0, cache_bytes: 700e3 };
 
 impl Machine {
+    pub(crate) fn copies_ahead(self) -> bool {
+        matches!(self, Machine::Gpu { copies_ahead: true, .. })
+    }
+
     /// The time of a kernel that only moves so many bytes.
     pub(crate) fn time_to_move(self, bytes: f64) -> f64 {
         match self {

@@ -264,6 +264,14 @@ impl<'a> Printer<'a> {
             }
             Stmt::Simt(Simt::Barrier) => "barrier".into(),
             Stmt::Simt(Simt::Prefetch(addr)) => format!("prefetch({})", show(addr)),
+            Stmt::Simt(Simt::Estimate { of, is_of_root, .. }) => {
+                format!("estimate({}){}", show(of), flag(*is_of_root, "root"))
+            }
+            Stmt::Simt(Simt::StartCopy { to, from, bytes }) => {
+                format!("start_copy({}, {}, {bytes})", show(to), show(from))
+            }
+            Stmt::Simt(Simt::CommitCopies) => "commit_copies".into(),
+            Stmt::Simt(Simt::AwaitCopies(left)) => format!("await_copies {left}"),
             Stmt::Simt(Simt::LoadVector { addr, space, .. }) => {
                 format!("vector{}", self.cell(*space, addr, nowhere))
             }

@@ -365,6 +365,22 @@ pub enum Simt {
         values: Vec<Expr>,
         space: Space,
     },
+    /// Some 20 bits of the reciprocal of a double, or of its root's. The result's lower half is 0.
+    Estimate {
+        to: VarId,
+        of: Expr,
+        is_of_root: bool,
+    },
+    /// Starts to copy 4, 8 or 16 aligned bytes from global memory to shared.
+    StartCopy {
+        to: Expr,
+        from: Expr,
+        bytes: u32,
+    },
+    /// Makes a group of the copies that the thread has started since its last group.
+    CommitCopies,
+    /// Waits for all its groups of copies but so many of the last.
+    AwaitCopies(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -386,7 +402,8 @@ macro_rules! own_exprs {
         match $stmt {
             Stmt::Assign(_, value)
             | Stmt::If { cond: value, .. }
-            | Stmt::Simt(Simt::Prefetch(value)) => smallvec![value],
+            | Stmt::Simt(Simt::Prefetch(value) | Simt::Estimate { of: value, .. }) => smallvec![value],
+            Stmt::Simt(Simt::StartCopy { to, from, .. }) => smallvec![to, from],
             Stmt::Atomic { op: AtomicOp::CompareExchange(expected), addr, value, .. } => {
                 smallvec![addr, expected, value]
             }
@@ -422,7 +439,7 @@ macro_rules! own_exprs {
             | Stmt::Block { .. }
             | Stmt::Exit(_)
             | Stmt::Region(_)
-            | Stmt::Simt(Simt::Barrier) => smallvec![],
+            | Stmt::Simt(Simt::Barrier | Simt::CommitCopies | Simt::AwaitCopies(_)) => smallvec![],
         }
     };
 }
@@ -510,7 +527,8 @@ impl Stmt {
     /// The variables that this statement itself sets. A launch's are in its kernel.
     pub fn assigned(&self) -> &[VarId] {
         match self {
-            Stmt::Assign(var, _) | Stmt::Simt(Simt::Shuffle { to: var, .. }) => {
+            Stmt::Assign(var, _)
+            | Stmt::Simt(Simt::Shuffle { to: var, .. } | Simt::Estimate { to: var, .. }) => {
                 std::slice::from_ref(var)
             }
             Stmt::Atomic { old: var, .. } | Stmt::Call { result: var, .. } => var.as_slice(),

@@ -323,7 +323,15 @@ impl<'a> Checker<'a> {
 
     fn simt(&self, op: &Simt) -> Checked {
         let (addr, space, types) = match op {
-            Simt::Barrier => return Ok(()),
+            Simt::Barrier | Simt::CommitCopies | Simt::AwaitCopies(_) => return Ok(()),
+            Simt::Estimate { to, of, .. } => {
+                require!(self.var(*to)? == Ty::F64, "only doubles are estimated");
+                return self.typed(of, Ty::F64);
+            }
+            Simt::StartCopy { to, from, bytes } => {
+                require!(matches!(bytes, 4 | 8 | 16), "no copy has {bytes} bytes");
+                return self.address(to, Space::Shared).and(self.address(from, Space::Global));
+            }
             Simt::Prefetch(addr) => return self.typed(addr, Ty::Ptr),
             Simt::Shuffle { to, value, .. } => return self.typed(value, self.var(*to)?),
             Simt::LoadVector { to, addr, space } => {

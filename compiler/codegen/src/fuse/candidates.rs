@@ -27,11 +27,19 @@ pub struct Estimate {
     pub fused: f64,
     /// The cost of one cell through all its stages.
     pub operations: f64,
+    /// The ring that its block has room for, whether or not the candidate has it.
+    pub ring: Option<i64>,
 }
 
 impl Estimate {
     pub fn gain(&self) -> f64 {
         self.unfused / self.fused
+    }
+
+    /// The same with a ring if it has none, and else without.
+    pub fn twin(self) -> Option<Estimate> {
+        let ring = Some(self.ring?).xor(self.candidate.ring);
+        Some(Estimate { candidate: Candidate { ring, ..self.candidate }, ..self })
     }
 }
 
@@ -78,8 +86,10 @@ impl Sequence {
             let (is_group, shallower) = (matches!(stores, Stores::AllBut { .. }), estimates.len());
             let estimate = |model: &Model, block: Block| {
                 let (fused, operations) = (model.fused(block, machine)?, model.operations);
-                let candidate = Candidate { launches, block, registers: None };
-                Some(Estimate { candidate, unfused, fused, operations })
+                let ring = model.ring(block, machine);
+                let likely = ring.filter(|_| model.wants_ring());
+                let candidate = Candidate { launches, block, registers: None, ring: likely };
+                Some(Estimate { candidate, unfused, fused, operations, ring })
             };
             let model = Model::of(&pipeline, is_group);
             estimates.extend(blocks.iter().filter_map(|&block| estimate(&model, block)));

@@ -59,14 +59,16 @@ impl CroppedPipeline {
 
 /// Its entry, its source and its form.
 fn code_of(pipeline: &Pipeline, candidate: Candidate) -> Option<(String, String, Form)> {
-    let Candidate { block, registers, .. } = candidate;
+    let Candidate { block, registers, ring, .. } = candidate;
     let (source, tiling) = match block {
         Block::Gpu { columns, rows, warps }
         | Block::Rereading { columns, rows, warps }
         | Block::Patch { columns, rows, warps } => {
-            crate::gpu::fused_ptx(pipeline, [columns, rows, warps], registers)?
+            crate::gpu::fused_ptx(pipeline, [columns, rows, warps], registers, ring)?
         }
-        Block::Level { columns } => crate::gpu::fused_ptx(pipeline, [columns, 1, 1], registers)?,
+        Block::Level { columns } => {
+            crate::gpu::fused_ptx(pipeline, [columns, 1, 1], registers, ring)?
+        }
         Block::Inlined { rows, columns, widest, prefetches } => {
             let (source, nest) =
                 crate::gpu::inlined_ptx(pipeline, [rows, columns], widest, prefetches, registers)?;

@@ -309,6 +309,8 @@ pub struct Candidate {
     pub block: Block,
     /// The most that a GPU thread may use. With fewer, a processor holds more blocks.
     pub registers: Option<u32>,
+    /// How many rows ahead its inputs are copied to shared memory, if they are not loaded to registers.
+    pub ring: Option<i64>,
 }
 
 /// The share of a plane that one GPU block or one CPU task holds.

@@ -16,6 +16,11 @@ const MAX_STREAMED_CODE: f64 = 2000.0;
 /// A thread that repeats more operations than these for its neighbours runs out of registers.
 const MAX_INLINED: f64 = 300.0;
 
+/// With so many inputs, a tile in 3-D is short of the registers for their loads.
+const MANY_INPUTS: usize = 5;
+/// With so many operations and a division or a root, the assembler waits for loads too soon.
+const MANY_OPERATIONS: f64 = 200.0;
+
 /// What a launch asks of a machine.
 #[derive(Default)]
 pub struct Load {
@@ -89,14 +94,15 @@ impl<'a> Model<'a> {
         match (block, machine) {
             (
                 Block::Gpu { columns, rows, warps } | Block::Rereading { columns, rows, warps },
-                Machine::Gpu { processors, shared_bytes },
+                Machine::Gpu { processors, shared_bytes, .. },
             ) => self.in_streams([columns, rows, warps], processors, shared_bytes),
-            (Block::Level { columns }, Machine::Gpu { processors, shared_bytes }) => {
+            (Block::Level { columns }, Machine::Gpu { processors, shared_bytes, .. }) => {
                 self.in_streams([columns, 1, 1], processors, shared_bytes)
             }
-            (Block::Patch { columns, rows, warps }, Machine::Gpu { processors, shared_bytes }) => {
-                self.in_patches([columns, rows, warps], processors, shared_bytes)
-            }
+            (
+                Block::Patch { columns, rows, warps },
+                Machine::Gpu { processors, shared_bytes, .. },
+            ) => self.in_patches([columns, rows, warps], processors, shared_bytes),
             (Block::Inlined { rows, columns, prefetches, .. }, Machine::Gpu { processors, .. }) => {
                 self.inlined([rows, columns], prefetches, processors)
             }
@@ -107,24 +113,65 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// The [ring](super::Candidate::ring) that a block that streams has room for.
+    pub fn ring(&self, block: Block, machine: Machine) -> Option<i64> {
+        let Machine::Gpu { shared_bytes, copies_ahead: true, .. } = machine else { return None };
+        let share @ [columns, rows, warps] = match block {
+            Block::Gpu { columns, rows, warps } | Block::Rereading { columns, rows, warps } => {
+                [columns, rows, warps]
+            }
+            Block::Level { columns } => [columns, 1, 1],
+            _ => return None,
+        };
+        let Pipeline { flow, core_flow, .. } = self.pipeline;
+        let threads = 32 * if warps == 1 { gpu::ABREAST } else { warps };
+        let bytes = |flow: &Flow| {
+            flow.inputs().into_iter().map(|it| size_of(self.pipeline, flow, it)).sum::<f64>()
+        };
+        let slot = bytes(flow).max(bytes(core_flow)) * (threads * rows * columns) as f64;
+        // The rows that are ahead, and the blocks that a processor should still have room for.
+        let rings: &[(i64, u32)] = match warps {
+            1 if flow.inputs().len() <= gpu::FEW_FIELDS => &[(3, 4), (2, 4), (1, 2)],
+            1 => &[(2, 4), (1, 2)],
+            _ => &[(2, 1), (1, 1)],
+        };
+        let others = self.shared_bytes(share) + self.sums_bytes(gpu::ABREAST);
+        let fits = |&&(ahead, blocks): &&(i64, u32)| {
+            others + (ahead + 1) as f64 * slot <= f64::from(shared_bytes / blocks)
+        };
+        rings.iter().find(fits).filter(|_| self.pipeline.dims > 1).map(|it| it.0)
+    }
+
+    /// Whether a ring is likely to pay. It slows a light flow, whose loads need few registers.
+    pub fn wants_ring(&self) -> bool {
+        let is_slow = |stage: &FlowStage| {
+            let varies = |id: usize| stage.graph.uniform_division(id).is_none();
+            stage.order.iter().any(|&id| stage.graph.nodes[id].has_a_slow_path() && varies(id))
+        };
+        let core = &self.pipeline.core_flow;
+        (core.inputs().len() >= MANY_INPUTS && !self.pipeline.is_planar())
+            || (self.operations > MANY_OPERATIONS && core.live_stages().any(|it| is_slow(it.1)))
+    }
+
+    /// Of a block that streams, without its rings.
+    fn shared_bytes(&self, [columns, rows, warps]: [i64; 3]) -> f64 {
+        let published = self.needs()[1].published_rows(rows);
+        let sizes = published.iter().map(|row| size_of(self.pipeline, &self.pipeline.flow, row.0));
+        2.0 * sizes.sum::<f64>() * (32 * warps * columns) as f64 + self.sums_bytes(warps)
+    }
+
     fn in_streams(&self, block: [i64; 3], processors: u32, shared_bytes: u32) -> Option<f64> {
         let Model { pipeline, cells, read, written, .. } = *self;
         let ([columns, rows, warps], core) = (block, &pipeline.core_flow);
         let (operations, share) = self.operations_in(columns, rows);
-        let (flow, held) = (&pipeline.flow, (rows * columns) as f64);
+        let held = (rows * columns) as f64;
         let [needed, wanted] = self.needs().each_ref().map(|it| it.registers(columns, rows));
         (needed <= most_registers(warps)).then_some(())?;
         let tiling = gpu::tiling(pipeline, &self.needs()[1], block)?;
 
-        let published: f64 = self.needs()[1]
-            .published_rows(rows)
-            .iter()
-            .map(|row| size_of(pipeline, flow, row.0))
-            .sum();
-        let shared = 2.0 * published * (32 * warps * columns) as f64;
         let code =
             operations * held * if pipeline.colours_known(columns, rows)[Z] { 2.0 } else { 1.0 };
-        if shared + self.sums_bytes(warps) > f64::from(shared_bytes)
+        if self.shared_bytes(block) > f64::from(shared_bytes)
             || code > if self.is_cautious && warps == 1 { MAX_STREAMED_CODE } else { MAX_CODE }
         {
             return None;

@@ -309,20 +309,20 @@ impl Tiling {
         long.retain(|&at| counts[at] < length(&columns[at].0));
         long.into_iter().take(spare as usize).for_each(|at| counts[at] += 1);
 
-        let mut tiles = Vec::new();
-        for (entry @ (column, guarded), count) in columns.iter().zip(counts) {
-            let corner = [Y, X].map(|dim| self.corner(dim, column[dim].start, *guarded));
+        let mut bands = Vec::new();
+        for (at, (entry @ (column, _), count)) in columns.iter().zip(counts).enumerate() {
             let cut = |band: i64| column[Z].start + length(column) * band / count;
-            let own = |band| [cut(band)..cut(band + 1), column[Y].clone(), column[X].clone()];
-            let size = each(entry, count);
-
-            tiles.extend(
-                (0..count).map(|band| (size, Tile { own: own(band), corner, guarded: *guarded })),
-            );
+            let size = Reverse(each(entry, count));
+            bands.extend((0..count).map(|band| (size, cut(band), at, cut(band + 1))));
         }
         // Tiles that run together lie side by side, and so find each other's margins in the cache.
-        tiles.sort_by_key(|(size, tile)| (Reverse(*size), tile.own[Z].start));
-        let mut tiles = Vec::from_iter(tiles.into_iter().map(|tile| tile.1));
+        bands.sort_unstable();
+        let mut tiles = Vec::with_capacity(bands.len() + self.abreast as usize);
+        tiles.extend(bands.into_iter().map(|(_, start, at, end)| {
+            let ([_, y, x], guarded) = columns[at].clone();
+            let corner = [self.corner(Y, y.start, guarded), self.corner(X, x.start, guarded)];
+            Tile { own: [start..end, y, x], corner, guarded }
+        }));
         if let Some(mut empty) = tiles.last().cloned() {
             empty.own[Z].start = empty.own[Z].end;
             tiles.resize(tiles.len().next_multiple_of(self.abreast as usize), empty);

@@ -36,13 +36,17 @@ struct Parts<'a> {
     after: &'a [Stmt],
 }
 
-/// Whether it can be done, and an iteration reads a run of memory that its neighbours do not.
-pub fn suit(specialised: &Specialised) -> bool {
+/// Whether it has one axis, and an iteration reads a run of memory that its neighbours do not.
+pub(super) fn has_rows(specialised: &Specialised) -> bool {
     let reads_a_run = specialised.accesses.iter().any(|access| {
         let cell = i64::from(access.ty.bytes());
         !access.strides.contains(&cell) && access.spread.iter().any(|it| it.stride == cell)
     });
-    reads_a_run && specialised.extents.len() == 1 && cut(&specialised.kernel).is_some()
+    reads_a_run && specialised.extents.len() == 1
+}
+
+pub fn suit(specialised: &Specialised) -> bool {
+    has_rows(specialised) && cut(&specialised.kernel).is_some()
 }
 
 /// The lanes for each iteration, if it can be done and one thread for each would leave a GPU idle.
@@ -62,15 +66,20 @@ fn reads(stmts: &[Stmt]) -> HashSet<VarId> {
     vars
 }
 
-fn cut(kernel: &Kernel) -> Option<Parts<'_>> {
+/// What comes before a kernel's first loop, the loop, and the rest. The first two only set variables.
+pub(super) fn around_loop(kernel: &Kernel) -> Option<(&[Stmt], &For, &[Stmt])> {
     let at = kernel.body.iter().position(|stmt| matches!(stmt, Stmt::For(_)))?;
     let (before, [Stmt::For(counted), after @ ..]) = kernel.body.split_at(at) else { return None };
     counted.body.iter().all(|stmt| matches!(stmt, Stmt::Assign(..))).then_some(())?;
-    // Every lane of a row runs what comes before the loop.
-    let mut is_pure = (1..=3).contains(&kernel.axes.len());
+    let mut is_pure = true;
     walk(before, &mut |stmt| is_pure &= matches!(stmt, Stmt::Assign(..) | Stmt::If { .. }));
     walk_exprs(&kernel.body, &mut |expr| is_pure &= !matches!(expr, Expr::Local(_)));
+    is_pure.then_some((before, counted, after))
+}
 
+fn cut(kernel: &Kernel) -> Option<Parts<'_>> {
+    let (before, counted, after) = around_loop(kernel)?;
+    let mut is_pure = (1..=3).contains(&kernel.axes.len());
     // A trip hands on what is read after the loop, or in the next trip before it is assigned.
     let (mut read, mut carried) = (reads(after), HashSet::new());
     for stmt in &counted.body {
@@ -181,7 +190,7 @@ impl Nest<'_> {
     }
 }
 
-fn shuffled(code: &mut Code, value: Reg, mode: ShuffleMode, lanes: u32) -> Reg {
+pub(super) fn shuffled(code: &mut Code, value: Reg, mode: ShuffleMode, lanes: u32) -> Reg {
     let to = code.unset(value.ty);
     code.push(Stmt::Simt(Simt::Shuffle { to: to.var, value: value.get(), mode, lanes }));
     to

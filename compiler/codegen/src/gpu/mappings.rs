@@ -2,7 +2,8 @@
 
 use halocline_ir::{Expr, Stmt, walk, walk_exprs};
 
-use super::{InnerLoops, Mapping, block, columns, lanes, nest, prefetch};
+use super::{InnerLoops, Mapping, block, buffered, columns, lanes, nest, prefetch};
+use crate::Machine;
 use crate::specialise::Specialised;
 
 /// The arrays of a smaller launch stay in the cache.
@@ -27,7 +28,7 @@ const WARP: u32 = 32;
 const LOADS_AHEAD: [usize; 3] = [48, 24, 96];
 
 /// The mappings worth timing, the likeliest first. `parallel` says which axes may run in any order.
-pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
+pub fn mappings(specialised: &Specialised, parallel: &[bool], machine: Machine) -> Vec<Mapping> {
     let Specialised { kernel, extents, accesses, .. } = specialised;
     if block::takes_block(kernel) {
         let threads = block::authors_threads(kernel).unwrap_or(nest::THREADS);
@@ -115,7 +116,7 @@ pub fn mappings(specialised: &Specialised, parallel: &[bool]) -> Vec<Mapping> {
     }
     let is_parallel = parallel.iter().all(|&is| is);
     let with_loops = if is_parallel {
-        for_inner_loops(specialised, &mappings[0], is_long_column)
+        for_inner_loops(specialised, &mappings[0], is_long_column, machine)
     } else {
         Vec::new()
     };
@@ -127,6 +128,7 @@ fn for_inner_loops(
     specialised: &Specialised,
     plain: &Mapping,
     is_long_column: bool,
+    machine: Machine,
 ) -> Vec<Mapping> {
     let over_lanes = |(lanes, terms): (u32, u32)| Mapping {
         block: Some([(plain.threads / lanes).ilog2(), 0, 0]),
@@ -146,12 +148,22 @@ fn for_inner_loops(
         Mapping { threads: COLUMN_THREADS, block, inner, blocks: 1, ..plain.clone() }
     };
     let filling = lanes::to_fill(specialised).map(|lanes| over_lanes((lanes, FILLING_TERMS)));
+    let buffered = (machine.copies_ahead() && buffered::suit(specialised)).then(|| {
+        let (threads, inner) = (buffered::THREADS, InnerLoops::Buffered);
+        Mapping {
+            threads,
+            block: Some([threads.ilog2(), 0, 0]),
+            inner,
+            skew: None,
+            ..plain.clone()
+        }
+    });
     if lanes::suit(specialised) {
-        filling.into_iter().chain(LANES.map(over_lanes)).collect()
+        filling.into_iter().chain(buffered).chain(LANES.map(over_lanes)).collect()
     } else if columns::suit(specialised) {
         LOADS_AHEAD.map(unrolled).into()
-    } else if let Some(filling) = filling {
-        vec![filling]
+    } else if let Some(only) = filling.or(buffered) {
+        vec![only]
     } else if is_long_column {
         vec![Mapping { blocks: BLOCKS_OF_LONG_COLUMN, ..plain.clone() }]
     } else if is_few_and_long {

@@ -1,6 +1,7 @@
 //! PTX for the GPU.
 
 mod block;
+mod buffered;
 mod columns;
 mod division;
 mod inlined;
@@ -23,10 +24,11 @@ pub(crate) use inlined::{Effort, effort, inlined_ptx};
 pub use mappings::mappings;
 pub use nest::{InnerLoops, Mapping};
 pub use packing::Packing;
-pub(crate) use stream::{Needs, most_registers};
+pub(crate) use stream::{FEW_FIELDS, Needs, most_registers};
 
 use crate::fuse::{Pipeline, Tiling, Y};
 use crate::specialise::Specialised;
+use division::Scope;
 
 /// What a guarded tile's tests cost in each stage, and the most that they add to its time.
 const GUARDED_TESTS: f64 = 17.0;
@@ -34,8 +36,10 @@ const MOST_GUARDED_TESTS: f64 = 1.2;
 /// If they add no more, all tiles are guarded. In 3-D many are anyway, and equal ones keep in step.
 const FEW_TESTS: f64 = 0.5;
 /// So many tiles of one warp share a block. They start together, and so use long runs of memory.
-const ABREAST: i64 = 4;
+pub(crate) const ABREAST: i64 = 4;
 const MAX_SPILT: i64 = 300;
+/// So many share one branch, or those of all a thread's cells. More would take too many registers.
+const DIVISIONS_TOGETHER: usize = 4;
 /// Of a processor.
 const REGISTERS: u32 = 1 << 16;
 
@@ -62,6 +66,7 @@ pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<S
         (InnerLoops::OverLanes { lanes, terms }, ..) => {
             lanes::schedule(&specialised.kernel, mapping, lanes, terms)?
         }
+        (InnerLoops::Buffered, ..) => buffered::schedule(&specialised.kernel)?,
         (_, Some(&axis), Some(block)) if mapping.rows > 1 => {
             let spacing = if mapping.dims.len() == 1 { 1 << block[0] } else { 1 };
             let (single, strip) = strip::build(specialised, axis, mapping.rows, spacing);
@@ -69,7 +74,7 @@ pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<S
         }
         _ => nest::schedule(&specialised.kernel, mapping, None, Some(specialised)),
     };
-    division::by_constants(&mut function);
+    division::rewrite(&mut function, Scope::Constants);
     ptx::write(&function, mapping.threads, mapping.blocks)
 }
 
@@ -97,11 +102,15 @@ pub(crate) fn fused_ptx(
     pipeline: &Pipeline,
     [columns, rows, warps]: [i64; 3],
     registers: Option<u32>,
+    ring: Option<i64>,
 ) -> Option<(String, Tiling)> {
     let mut tiling =
         tiling(pipeline, &Needs::of(pipeline, &pipeline.flow), [columns, rows, warps])?;
-    let function;
-    (function, tiling.shared_bytes) = stream::schedule(pipeline, &tiling, [columns, rows, warps]);
+    let mut function;
+    (function, tiling.shared_bytes) =
+        stream::schedule(pipeline, &tiling, [columns, rows, warps], ring);
+    let together = DIVISIONS_TOGETHER.max((rows * columns) as usize);
+    division::rewrite(&mut function, Scope::All { together });
     let blocks = registers.map_or(1, |each| REGISTERS / (each * tiling.threads)).max(1);
     Some((ptx::write(&function, tiling.threads, blocks)?, tiling))
 }

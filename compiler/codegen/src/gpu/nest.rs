@@ -8,7 +8,7 @@ use std::ops::Range;
 use halocline_ir::{Expr, Kernel, Schedule, ThreadIndex, Ty, Value};
 
 use super::strip::Strip;
-use super::{Geometry, block, prefetch};
+use super::{Geometry, block, buffered, prefetch};
 use crate::code::{Code, Function, Reg, all, ge, lt, min};
 use crate::convention::{NestParams, iteration};
 use crate::reduce::{Accumulator, Style, TERMS_BETWEEN_FLUSHES, flush_block, is_magnitude, slots};
@@ -60,6 +60,8 @@ pub enum InnerLoops {
         lanes: u32,
         terms: u32,
     },
+    /// The runs of memory that they read are first copied to shared memory.
+    Buffered,
     /// They are unrolled, and each load is started `ahead` loads before its place.
     Unrolled {
         ahead: usize,
@@ -164,7 +166,10 @@ impl Mapping {
             (Some(bits), [x, y, z]) => [x.min(1 << 20) << bits, z, y.div_ceil(1 << bits)],
             (None, grid) => grid,
         };
-        let shared_bytes = self.reductions * self.threads / 32 * Accumulator::SHARED_BYTES_PER_WARP;
+        let shared_bytes = match self.inner {
+            InnerLoops::Buffered => buffered::SHARED_BYTES,
+            _ => self.reductions * self.threads / 32 * Accumulator::SHARED_BYTES_PER_WARP,
+        };
         let shape = block[0] | block[1] << 8 | block[2] << 16;
         (Geometry { grid, threads: self.threads, shared_bytes }, shape.into())
     }

@@ -194,9 +194,15 @@ impl<'a> Builder<'a> {
     }
 
     fn finish(self) -> Joined {
-        let buffers = 0..self.subject.sizes.len();
-        let pointers = buffers.map(|buffer| Arg::Pointer { buffer, offset: 0, table: None });
-        let args = Vec::from_iter(pointers.chain(self.params.iter().map(|_| Arg::Free)));
-        Joined { specialised: specialise(&self.kernel, &args).0, params: self.params }
+        let specialised = specialise_joined(&self.kernel, self.subject.sizes.len());
+        Joined { specialised, params: self.params }
     }
+}
+
+/// For a kernel that takes the addresses of so many buffers, and then scalars.
+pub fn specialise_joined(kernel: &Kernel, buffers: usize) -> Specialised {
+    let pointer = |buffer| Arg::Pointer { buffer, offset: 0, table: None };
+    let mut args = Vec::from_iter((0..buffers).map(pointer));
+    args.resize(kernel.params.len(), Arg::Free);
+    specialise(kernel, &args).0
 }

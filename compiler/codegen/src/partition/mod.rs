@@ -24,6 +24,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 pub use graph::{Graph, Known, Node, UNTOUCHED};
+pub use joined::specialise_joined;
 pub use subject::{Subject, Way};
 
 use crate::Machine;

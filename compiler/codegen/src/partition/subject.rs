@@ -142,17 +142,18 @@ impl Subject {
         // Patches are quick to build and to time, and the model ranks them poorly.
         let count = target.ways << u32::from(matches!(best.candidate.block, Block::Patch { .. }));
         let narrowest = Block::Gpu { columns: 1, rows: 1, warps: 1 };
-        let mut ways = Vec::new();
-        for Estimate { candidate, operations, .. } in shortlist(estimates, count) {
+        let (mut ways, mut twin) = (Vec::new(), best.twin().map(|it| it.candidate));
+        for estimate @ Estimate { candidate, operations, .. } in shortlist(estimates, count) {
             if candidate.block == narrowest && operations > HEAVY {
-                ways.extend(
-                    HEAVY_REGISTERS.map(|it| Candidate { registers: Some(it), ..candidate }),
-                );
+                let limited = |candidate, it| Candidate { registers: Some(it), ..candidate };
+                ways.extend(HEAVY_REGISTERS.map(|it| limited(candidate, it)));
+                twin = estimate.twin().map(|it| limited(it.candidate, HEAVY_REGISTERS[0]));
             } else {
                 ways.push(candidate);
             }
         }
         ways.truncate(count);
+        ways.extend(twin);
         let ways = ways.into_iter().map(Way::Tiles).collect();
         Ok(match self.nodes.len() {
             // The model cannot tell what a launch alone would gain, so that is left to a timing.
@@ -239,7 +240,7 @@ impl Subject {
 /// A CPU has none.
 fn merged_mappings(merged: &Specialised, machine: Machine) -> Vec<Mapping> {
     match machine {
-        Machine::Gpu { .. } => mappings(merged, &vec![true; merged.extents.len()]),
+        Machine::Gpu { .. } => mappings(merged, &vec![true; merged.extents.len()], machine),
         Machine::Cpu { .. } => Vec::new(),
     }
 }

@@ -3,7 +3,7 @@ use halocline_ir::{Axis, Expr, Frame, Independence, Kernel, ReduceOp, Reduction,
 use super::*;
 use crate::specialise::{Arg, specialise};
 
-const GPU: Machine = Machine::Gpu { processors: 132, shared_bytes: 200 << 10 };
+const GPU: Machine = Machine::Gpu { processors: 132, shared_bytes: 200 << 10, copies_ahead: true };
 
 /// A launch over a grid of `size`², less `margin` cells at each edge. In `b = a+ c`, it writes `b`
 /// from a star of `a` and from `c`. With no array on the left it takes a maximum, and with a `?`

@@ -242,6 +242,17 @@ impl Parser<'_> {
             Simt::Barrier
         } else if self.keyword("prefetch") {
             Simt::Prefetch(self.only_operand()?)
+        } else if self.keyword("estimate") {
+            let ([to], of) = (results(vars)?, self.only_operand()?);
+            Simt::Estimate { to, of, is_of_root: self.keyword("root") }
+        } else if self.keyword("start_copy") {
+            let [to, from, bytes] = self.operands()?;
+            let bytes = bytes.as_const().ok_or("a constant number of bytes")?.bits() as u32;
+            Simt::StartCopy { to, from, bytes }
+        } else if self.keyword("commit_copies") {
+            Simt::CommitCopies
+        } else if self.keyword("await_copies") {
+            Simt::AwaitCopies(self.number()?)
         } else if self.keyword("vector") {
             let (space, addr, _) = self.cell()?;
             match self.eat("=") {

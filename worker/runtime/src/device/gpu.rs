@@ -24,6 +24,8 @@ const DELIVER: &str = concat!(include_str!("deliver.ptx"), "\0");
 /// From this compute capability and driver on, a kernel of a graph can start while the one before it
 /// ends. That brings a result to the host 1.4 µs sooner on an H100.
 const STARTS_EARLY: (i32, i32) = (9, 12_030);
+/// From this compute capability on, there is `cp.async`.
+const COPIES_AHEAD: i32 = 8;
 const DELIVERY: Geometry = Geometry { grid: [1; 3], threads: 256, shared_bytes: 0 };
 
 #[derive(Clone, Debug)]
@@ -110,6 +112,7 @@ pub struct Card {
     streams: [Handle<sys::CUstream>; 2],
     deliver: Code,
     delivers_early: bool,
+    copies_ahead: bool,
     processors: u32,
     /// The ranks that use this card.
     sharers: u64,
@@ -175,6 +178,7 @@ impl Card {
                 device,
                 deliver: assembler.load(delivery(delivers_early).as_bytes(), "deliver")?,
                 delivers_early,
+                copies_ahead: major >= COPIES_AHEAD,
                 assembler: Arc::new(assembler),
                 context,
                 streams: [stream(lowest)?, stream(highest)?],
@@ -237,6 +241,7 @@ impl Device for Card {
         Machine::Gpu {
             processors: self.processors,
             shared_bytes: self.assembler.most_shared_bytes as u32,
+            copies_ahead: self.copies_ahead,
         }
     }
 

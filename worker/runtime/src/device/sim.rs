@@ -45,7 +45,7 @@ impl Device for Simulator {
     }
 
     fn machine(&self) -> Machine {
-        Machine::Gpu { processors: 1, shared_bytes: 96 << 10 }
+        Machine::Gpu { processors: 1, shared_bytes: 96 << 10, copies_ahead: true }
     }
 
     fn loader(&self) -> Option<Arc<dyn Loader>> {

@@ -9,7 +9,8 @@ use halocline_codegen::fuse::{
     CroppedPipeline, Footprint, ForCrops, Form, Fused, Nest, Periods, View, view_words,
 };
 use halocline_codegen::gpu::{Mapping, mappings, specialised_ptx};
-use halocline_codegen::specialise::{Arg, IndexBox, Specialised, intersect, shifted, specialise};
+use halocline_codegen::partition::specialise_joined;
+use halocline_codegen::specialise::{IndexBox, Specialised, intersect, shifted};
 use halocline_ir::Kernel;
 use halocline_plan::{BufferId, Plan, Reach};
 use rustc_hash::FxHashMap;
@@ -169,11 +170,8 @@ impl Engine {
         if let Some(known) = self.adaptations.joined.get(&key) {
             return Ok(known.clone());
         }
-        let pointer = |buffer| Arg::Pointer { buffer, offset: 0, table: None };
-        let mut args = Vec::from_iter((0..crops.len()).map(pointer));
-        args.resize(kernel.params.len(), Arg::Free);
         let (rewriting, kernel) = holding_up(|| {
-            let flat = specialise(kernel, &args).0;
+            let flat = specialise_joined(kernel, crops.len());
             let folded = plan.fold.as_ref().and_then(|fold| fold.kernel(&flat));
             let nest = folded.as_ref().unwrap_or(&flat);
             let rewriting = Rewriting::new(nest, folded.is_some(), plan, Some(crops));
@@ -184,7 +182,7 @@ impl Engine {
         // A chain has no axes, and its threads are part of its code.
         let mapping = match kernel.extents.len() {
             0 => mapping.clone(),
-            axes => mappings(&kernel, &vec![true; axes]).swap_remove(0),
+            axes => mappings(&kernel, &vec![true; axes], self.machine()).swap_remove(0),
         };
         let text = specialised_ptx(&kernel, &mapping).context("a joined nest has no PTX")?;
         let jit = self.jit.as_ref().context("the device cannot load code")?;

@@ -71,7 +71,7 @@ impl Engine {
         (bytes >= LEAST_GRANULES * self.device.granule(bytes)).then_some(())?;
         let cropping = self.directory.cropping(buffer)?.around(kept)?;
         self.jit.as_ref()?.expect_crops();
-        let count = self.croppings.entry(buffer).or_default();
+        let count = self.times_cropped.entry(buffer).or_default();
         *count = count.saturating_add(1);
         (*count <= MOST_CROPPINGS).then_some(cropping)
     }

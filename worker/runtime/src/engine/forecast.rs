@@ -1,11 +1,13 @@
-//! Prepares the costly shapes of a program's last run, while its next one is setting itself up.
+//! Prepares the code and the costly shapes of a program's last run, while its next one is setting itself up.
 //!
-//! A column model's one kernel may take ten times as long to specialise as to run. Its sizes are known
-//! only at its launch, but are seldom other than last time. A wrong forecast costs a spare core's time.
+//! A GPU falls idle whenever code is loaded, and a column model's one kernel may take ten times as long to
+//! specialise as to run. Sizes are known only at a launch, but are seldom other than last time. A wrong
+//! forecast costs a spare core's time.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use halocline_codegen::Machine;
 use halocline_codegen::specialise::TableCell;
 use halocline_ir::Kernel;
 use serde::{Deserialize, Serialize};
@@ -41,6 +43,9 @@ impl Recipe {
 pub struct Forecast {
     jit: Jit,
     kernels: &'static [Kernel],
+    machine: Machine,
+    /// What else a rank's code depends on: its number, how many there are, and `--opt`.
+    role: (usize, usize, u8),
     /// What names the program in the cache.
     program: OnceLock<u128>,
     expected: OnceLock<Vec<(Recipe, Mutex<Option<Prepared>>)>>,
@@ -49,16 +54,39 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    pub fn start(jit: &Jit, kernels: &'static [Kernel]) -> Arc<Forecast> {
+    pub fn start(
+        jit: &Jit,
+        kernels: &'static [Kernel],
+        machine: Machine,
+        role: (usize, usize, u8),
+    ) -> Arc<Forecast> {
         let (program, expected, seen) = Default::default();
-        let forecast = Arc::new(Forecast { jit: jit.clone(), kernels, program, expected, seen });
-        let own = forecast.clone();
+        let forecast = Arc::new(Forecast {
+            jit: jit.clone(),
+            kernels,
+            machine,
+            role,
+            program,
+            expected,
+            seen,
+        });
+        let [own, other] = [(); 2].map(|()| forecast.clone());
         jit.in_background(move || own.prepare());
+        jit.in_background(move || other.jit.load_as_noted(&(other.program(), role)));
         forecast
     }
 
+    /// At the end of the run.
+    pub fn note_code(&self) {
+        self.jit.note_code(&(self.program(), self.role));
+    }
+
+    fn program(&self) -> u128 {
+        *self.program.get_or_init(|| digest(&self.kernels))
+    }
+
     fn subject(&self) -> (&'static str, u128) {
-        ("costly shapes", *self.program.get_or_init(|| digest(&self.kernels)))
+        ("costly shapes", self.program())
     }
 
     fn prepare(&self) {
@@ -70,7 +98,8 @@ impl Forecast {
             let kernel = &self.kernels[recipe.0.kernel.index()];
             let (specialised, cells) = specialised_for(kernel, &recipe.0, &recipe.tables());
             let shape = Shape::new(0, &recipe.0, specialised);
-            source_of(&self.jit, &shape, &shape.mappings()[0]).and_then(|it| self.jit.find(&it));
+            source_of(&self.jit, &shape, &shape.mappings(self.machine)[0])
+                .and_then(|it| self.jit.find(&it));
             *prepared = Some((shape, cells));
         }
     }

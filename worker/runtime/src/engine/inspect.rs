@@ -221,7 +221,8 @@ impl Engine {
         }
         let (mapping, text) = match self.device.machine() {
             Machine::Gpu { .. } => {
-                let mapping = mappings(specialised, &shape.parallel).into_iter().next()?;
+                let mapping =
+                    mappings(specialised, &shape.parallel, self.machine()).into_iter().next()?;
                 let text = specialised_ptx(specialised, &mapping)?;
                 (Some(mapping), text)
             }

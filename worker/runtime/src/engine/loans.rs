@@ -30,14 +30,13 @@ impl Engine {
             self.lent.insert(*buffer, row);
             self.inspections.note_write(*buffer);
         }
-        self.hold_all(&Plan { holds, ..Plan::default() })
+        self.hold_all(&holds)
     }
 
     fn carry(&mut self, returns: Vec<Transfer>, row: usize) -> Result<()> {
-        let holds = returns.iter().map(|it| (it.buffer, vec![it.piece])).collect();
-        let plan = Plan { holds, returns, ..Plan::default() };
+        returns.iter().try_for_each(|it| self.hold(it.buffer, &[it.piece]))?;
+        let plan = Plan { returns, ..Plan::default() };
         self.count_sent(&plan, row);
-        self.hold_all(&plan)?;
         self.exchange_now(&plan.returns, row)
     }
 }

@@ -71,7 +71,7 @@ pub struct Engine {
     lent: FxHashMap<BufferId, usize>,
     memory: Memory,
     /// How often each buffer has been cropped for a new layout.
-    croppings: FxHashMap<BufferId, u8>,
+    times_cropped: FxHashMap<BufferId, u8>,
     /// What the host last uploaded to each small buffer.
     tables: FxHashMap<BufferId, Vec<u8>>,
     shapes: shapes::Shapes,
@@ -144,7 +144,7 @@ impl Engine {
             directory: Directory::new(comm.rank, topology),
             lent: FxHashMap::default(),
             memory,
-            croppings: FxHashMap::default(),
+            times_cropped: FxHashMap::default(),
             tables: FxHashMap::default(),
             shapes: shapes::Shapes::default(),
             inspections: inspect::Inspections::new(inspects),
@@ -174,7 +174,9 @@ impl Engine {
                 let sources = (0..bundle.ptx.len().min(LOADED_AHEAD))
                     .filter_map(|kernel| engine.generic_source(kernel));
                 sources.for_each(|source| drop(jit.start(source)));
-                let start = || forecast::Forecast::start(jit, &bundle.program.kernels);
+                let role = (engine.comm.rank, engine.comm.ranks, engine.options.opt);
+                let (kernels, machine) = (&bundle.program.kernels, engine.machine());
+                let start = || forecast::Forecast::start(jit, kernels, machine, role);
                 engine.shapes.forecast = jit.is_patient().then(start);
                 jit.assemble_ahead(engine.generic_ptx.iter().skip(LOADED_AHEAD).flatten().copied());
             }
@@ -279,7 +281,7 @@ impl Engine {
             Command::Free(buffer) => {
                 self.directory.remove(buffer);
                 self.lent.remove(&buffer);
-                self.croppings.remove(&buffer);
+                self.times_cropped.remove(&buffer);
                 self.tables.remove(&buffer);
                 self.inspections.forget(buffer);
                 self.last_uses.remove(&buffer);
@@ -317,6 +319,7 @@ impl Engine {
                 self.comm.gather((), |(), ()| {})?;
             }
             Command::Stop => {
+                self.shapes.forecast.iter().for_each(|it| it.note_code());
                 self.device.mark(Stream::Main)?.wait()?;
                 self.results.receive_sent(&*self.device, &self.comm)?;
                 self.profile.rank.halo_seconds = self.results.waited.get().as_secs_f64();

@@ -101,7 +101,7 @@ impl Engine {
         let row = self.profile.kernel(&kernel.name, &kernel.at, 1, plan.grid);
         self.make_moves(&plan, row)?;
         let stand_ins = self.stand_in(&plan, self.needs_whole_buffers(shaped, &plan))?;
-        self.hold_all(&plan)?;
+        self.hold_all(&plan.holds)?;
         let mut rewritten = self.rewritten(shaped, &plan)?;
         let pick =
             self.pick(rewritten.shape.as_ref().unwrap_or(shape), cells, rewritten.shape.is_some())?;
@@ -227,7 +227,7 @@ impl Engine {
         let (specialised, target) = (&shape.specialised, self.device.machine());
         self.nests.entry(shape.id).or_insert_with(|| {
             let on_gpu = matches!(target, Machine::Gpu { .. });
-            let mappings = if on_gpu { shape.mappings().to_vec() } else { Vec::new() };
+            let mappings = if on_gpu { shape.mappings(target).to_vec() } else { Vec::new() };
             let problem = format!(
                 "{} over {:?} on {} ranks",
                 specialised.kernel.name, specialised.extents, self.comm.ranks

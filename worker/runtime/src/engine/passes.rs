@@ -231,10 +231,10 @@ impl Tiled {
             .tiles
             .tiling
             .tiles(&parts.iter().filter_map(cells).collect::<Vec<_>>(), self.capacity);
-        let bytes: Vec<u8> =
-            tiles.iter().flat_map(Tile::words).flat_map(i32::to_ne_bytes).collect();
+        let words = Vec::from_iter(tiles.iter().map(|it| it.words().map(i32::to_ne_bytes)));
+        let bytes = words.as_flattened().as_flattened();
         let address =
-            self.lists.lock().expect("no holder panics").put(device, Stream::Main, &bytes)?;
+            self.lists.lock().expect("no holder panics").put(device, Stream::Main, bytes)?;
         tables.insert(parts.to_vec(), (address, tiles.len()));
         Ok((address, tiles.len()))
     }

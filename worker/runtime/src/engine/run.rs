@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use halocline_codegen::reduce::{Slot, words_of};
 use halocline_codegen::specialise::{IndexBox, volume};
 use halocline_ir::Span;
-use halocline_plan::{BufferId, Plan, Transfer};
+use halocline_plan::{BufferId, Piece, Plan, Transfer};
 
 use super::Engine;
 use super::exchange::Exchange;
@@ -45,7 +45,7 @@ impl Engine {
     /// Gives cells their new homes, and puts memory behind all that the plan uses.
     pub(super) fn prepare(&mut self, plan: &Plan, row: usize) -> Result<()> {
         self.make_moves(plan, row)?;
-        self.hold_all(plan)
+        self.hold_all(&plan.holds)
     }
 
     pub(super) fn make_moves(&mut self, plan: &Plan, row: usize) -> Result<()> {
@@ -53,8 +53,8 @@ impl Engine {
         plan.moves.iter().try_for_each(|it| self.lay_out(it, plan, row))
     }
 
-    pub(super) fn hold_all(&mut self, plan: &Plan) -> Result<()> {
-        plan.holds.iter().try_for_each(|(buffer, pieces)| self.hold(*buffer, pieces))
+    pub(super) fn hold_all(&mut self, holds: &[(BufferId, Vec<Piece>)]) -> Result<()> {
+        holds.iter().try_for_each(|(buffer, pieces)| self.hold(*buffer, pieces))
     }
 
     /// The plan must have been prepared.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use halocline_codegen::Machine;
 use halocline_codegen::access::{Conflict, conflicts};
 use halocline_codegen::fold::Fold;
 use halocline_codegen::gpu::{Mapping, mappings};
@@ -304,8 +305,8 @@ impl Shape {
     }
 
     /// The ways to run it on a GPU, the likeliest first.
-    pub fn mappings(&self) -> &[Mapping] {
-        self.mappings.get_or_init(|| mappings(&self.specialised, &self.parallel))
+    pub fn mappings(&self, machine: Machine) -> &[Mapping] {
+        self.mappings.get_or_init(|| mappings(&self.specialised, &self.parallel, machine))
     }
 
     /// The same in every run of the program, unlike its number.

@@ -1,13 +1,36 @@
-//! Assembles a program's generic code on the spare cores, before its launches ask for it.
-//!
-//! A first run would otherwise wait for one kernel after another. The code goes only into the cache,
-//! since a run that finds specialised code there has no use for it.
+//! Gets code ready before a program's launches ask for it.
 
+use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
-use super::{Jit, cache};
+use super::{Build, Jit, cache};
+
+/// No more modules than these are loaded on a guess.
+pub(super) const MAX_NOTED: usize = 256;
 
 impl Jit {
+    /// Leaves the next run a list of the code that this one has asked for.
+    pub fn note_code(&self, subject: &impl Hash) {
+        let asked = self.asked.lock().expect("no holder panics");
+        if self.recall(&("code", subject)).as_ref() != Some(&*asked) {
+            self.remember(&("code", subject), &*asked);
+        }
+    }
+
+    pub fn load_as_noted(&self, subject: &impl Hash) {
+        let noted: Vec<(String, String)> = self.recall(&("code", subject)).unwrap_or_default();
+        for (key, entry) in noted {
+            if !self.builds().contains_key(&key)
+                && let Some(binary) = self.cache.get(&key)
+                && let Ok(code) = self.loader.load(&binary, &entry)
+            {
+                self.builds().entry(key).or_insert_with(|| Build::ready(code));
+            }
+        }
+    }
+
+    /// Assembles generic code on the spare cores, since a first run would otherwise wait for one kernel
+    /// after another. It goes only into the cache: a run that finds specialised code has no use for it.
     pub fn assemble_ahead(&self, texts: impl Iterator<Item = &'static str>) {
         let mut texts = Vec::from_iter(texts.filter(|_| self.cache.keeps_anything()));
         // They are taken from the end. The longest go first, as a launch would wait longest for them.
@@ -28,7 +51,7 @@ impl Jit {
         if !self.cache.has(&key)
             && let Ok(binary) = self.loader.assemble(text, None)
         {
-            self.cache.put(&key, &binary);
+            self.cache.put_code(&key, &binary);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
@@ -15,6 +15,7 @@ pub struct Cache {
     most_bytes: u64,
     /// What this process may still write before it looks at the size of the whole again.
     allowance: AtomicU64,
+    has_pruned: AtomicBool,
 }
 
 pub struct Lock(File);
@@ -68,7 +69,8 @@ impl Cache {
         let usable = |folder: &PathBuf| {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok()
         };
-        Cache { folder: folder.filter(usable), most_bytes, allowance: AtomicU64::new(0) }
+        let (allowance, has_pruned) = ((most_bytes / SLACK).into(), false.into());
+        Cache { folder: folder.filter(usable), most_bytes, allowance, has_pruned }
     }
 
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
@@ -105,6 +107,14 @@ impl Cache {
 
     pub fn keeps_anything(&self) -> bool {
         self.folder.is_some() && self.most_bytes > 0
+    }
+
+    /// A run that adds any code looks at the size of the whole, so that many runs cannot outgrow it.
+    pub fn put_code(&self, key: &str, binary: &[u8]) {
+        if !self.has_pruned.swap(true, Ordering::Relaxed) {
+            self.allowance.store(0, Ordering::Relaxed);
+        }
+        self.put(key, binary);
     }
 
     pub fn put(&self, key: &str, bytes: &[u8]) {

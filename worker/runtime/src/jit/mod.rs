@@ -50,6 +50,10 @@ impl Source {
 pub struct Build(Arc<OnceLock<Result<Code, String>>>);
 
 impl Build {
+    fn ready(code: Code) -> Build {
+        Build(Arc::new(OnceLock::from(Ok(code))))
+    }
+
     pub fn get(&self) -> Option<Result<&Code>> {
         Some(
             self.0.get()?.as_ref().map_err(|error| anyhow!("cannot build generated code: {error}")),
@@ -68,6 +72,8 @@ pub struct Jit {
     identity: String,
     cache: Arc<Cache>,
     builds: Arc<Mutex<HashMap<String, Build>>>,
+    /// The key and entry of the code that has been looked for, in that order.
+    asked: Arc<Mutex<Vec<(String, String)>>>,
     /// How many rivals may be built at a time.
     builders: usize,
     /// There are none while the program waits for all its code.
@@ -89,6 +95,7 @@ impl Jit {
             loader,
             cache: Arc::new(Cache::open(switches.cache_bytes)),
             builds: Arc::default(),
+            asked: Arc::default(),
             builders,
             turns: (!switches.wait_for_code).then(|| Arc::new(Turns::new(at_once))),
             is_cpu,
@@ -202,12 +209,17 @@ impl Jit {
     /// The code, if this run or an earlier one has built it.
     pub fn find(&self, source: &Source) -> Option<Build> {
         let key = self.key(source);
+        let mut asked = self.asked.lock().expect("no holder panics");
+        if asked.len() < ahead::MAX_NOTED && asked.iter().all(|it| it.0 != key) {
+            asked.push((key.clone(), source.entry.clone()));
+        }
+        drop(asked);
         if let Some(build) = self.builds().get(&key) {
             return Some(build.clone());
         }
         let code =
             holding_up(|| self.loader.load(&self.cache.get_or_inherit(&key)?, &source.entry).ok())?;
-        let build = Build(Arc::new(OnceLock::from(Ok(code))));
+        let build = Build::ready(code);
         self.builds().insert(key, build.clone());
         Some(build)
     }
@@ -232,7 +244,7 @@ impl Jit {
                 let (_awaited, _lock) = (awaited, cache.lock(&key));
                 let assemble = || {
                     let binary = loader.assemble(&source.text, cache.bequest(&key).as_deref());
-                    binary.inspect(|binary| cache.put(&key, binary))
+                    binary.inspect(|binary| cache.put_code(&key, binary))
                 };
                 let code = cache
                     .get_or_inherit(&key)

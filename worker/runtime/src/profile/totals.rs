@@ -10,12 +10,11 @@ use serde_json::json;
 use super::Lane;
 use super::record::{Kernel, RankTotals, Sends};
 
-/// Timing a launch costs a few microseconds, so after this many only a sample is timed.
-const ALL_TIMED: u64 = 256;
-const SAMPLE_EVERY: u64 = 61;
-/// The same for a kernel that a GPU runs in less than so many seconds, which its timing holds up.
-const BRIEF_ALL_TIMED: u64 = 32;
-const BRIEF_SAMPLE_EVERY: u64 = 251;
+/// So many launches are all timed, and then one in so many. Timing one holds a GPU up for some
+/// 10 µs, which shows the more if it runs the kernel in less than `BRIEF_SECONDS`.
+const TIMED_ON_CPU: (u64, u64) = (256, 61);
+const TIMED_ON_GPU: (u64, u64) = (32, 29);
+const TIMED_IF_BRIEF: (u64, u64) = (32, 251);
 const BRIEF_SECONDS: f64 = 100e-6;
 
 /// The time of some launches.
@@ -47,14 +46,13 @@ impl Class {
     pub fn count(&mut self, cells: u64, machine: Machine) -> bool {
         self.launches += 1;
         self.cells += cells;
-        let is_brief = matches!(machine, Machine::Gpu { .. })
-            && self.certain.seconds < BRIEF_SECONDS * self.certain.launches as f64;
-        let (all, every) = if is_brief {
-            (BRIEF_ALL_TIMED, BRIEF_SAMPLE_EVERY)
-        } else {
-            (ALL_TIMED, SAMPLE_EVERY)
+        let is_brief = self.certain.seconds < BRIEF_SECONDS * self.certain.launches as f64;
+        let (all, every) = match machine {
+            Machine::Gpu { .. } if is_brief => TIMED_IF_BRIEF,
+            Machine::Gpu { .. } => TIMED_ON_GPU,
+            Machine::Cpu { .. } => TIMED_ON_CPU,
         };
-        self.sample_every = self.sample_every.or((self.launches > all).then_some(every));
+        self.sample_every = (self.launches > all).then_some(every);
         self.sample_every.is_none_or(|every| self.launches.is_multiple_of(every))
     }
 
@@ -212,7 +210,8 @@ mod tests {
 
     #[test]
     fn a_small_launch_does_not_stand_for_large_ones() {
-        let (mut row, machine) = (Row::default(), Machine::Gpu { processors: 1, shared_bytes: 0 });
+        let (mut row, machine) =
+            (Row::default(), Machine::Gpu { processors: 1, shared_bytes: 0, copies_ahead: false });
         let levels = [(1 << 27, 1e-3), (1 << 18, 1e-5), (1 << 9, 5e-6), (1 << 3, 5e-6)];
         for (cells, seconds) in levels.repeat(85) {
             let class = row.class_of(cells);

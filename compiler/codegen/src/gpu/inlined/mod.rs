@@ -106,7 +106,7 @@ pub fn inlined_ptx(
     }
     .marching(&extents);
     let mut function = nest::schedule(&kernel, &mapping, Some(&strip), None);
-    division::by_constants(&mut function);
+    division::rewrite(&mut function, division::Scope::Constants);
     let source = ptx::write(&function, mapping.threads, mapping.blocks)?;
     let footprints =
         Some(([Z, Y, X].map(|dim| pipeline.bounds[dim].start), pipeline.footprints(false)));

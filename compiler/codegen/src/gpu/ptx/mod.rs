@@ -18,6 +18,10 @@ use crate::code::{Function, quoted_file};
 /// More than these 4 KiB take version 8.1 of PTX, and so a driver of 2023 or later.
 const MOST_PARAMS_OF_8_0: usize = 512;
 
+/// The oldest GPUs that run our code, and those that can copy to shared memory in the background.
+const OLDEST_TARGET: u32 = 70;
+const COPYING_TARGET: u32 = 80;
+
 /// The name of the dynamic shared memory.
 const SHARED: &str = "shared_memory";
 
@@ -50,6 +54,7 @@ pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Op
         sets,
         private: HashMap::new(),
         magnitudes: HashMap::new(),
+        target: OLDEST_TARGET,
     };
     for (index, &param) in function.params.iter().enumerate() {
         writer.read_param(index, param);
@@ -60,9 +65,10 @@ pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Op
         (0..function.params.len()).map(|i| format!("\t.param .u64 p{i}")).collect();
     let version = if params.len() > MOST_PARAMS_OF_8_0 { "8.1" } else { "8.0" };
     let mut text = format!(
-        ".version {version}\n.target sm_70\n.address_size 64\n\n\
+        ".version {version}\n.target sm_{}\n.address_size 64\n\n\
          .extern .shared .align 16 .b8 {SHARED}[];\n\n\
          .visible .entry {}(\n{}\n)\n.maxntid {threads}, 1, 1\n",
+        writer.target,
         function.name,
         params.join(",\n")
     );
@@ -157,6 +163,7 @@ struct Writer<'a> {
     private: HashMap<VarId, String>,
     /// For a variable that only ever holds a double's absolute value, its [`Writer::magnitude`].
     magnitudes: HashMap<VarId, String>,
+    target: u32,
 }
 
 macro_rules! emit {
@@ -334,6 +341,21 @@ impl Writer<'_> {
                 let addr = self.address(addr, Space::Global);
                 emit!(self, "prefetch.global.L2 {addr}");
             }
+            Simt::Estimate { to, of, is_of_root } => {
+                let (to, of) = (self.var(*to), self.register(of));
+                let name = if *is_of_root { "rsqrt" } else { "rcp" };
+                emit!(self, "{name}.approx.ftz.f64 {to}, {of}");
+            }
+            Simt::StartCopy { to, from, bytes } => {
+                let (to, from) =
+                    (self.address(to, Space::Shared), self.address(from, Space::Global));
+                // Only the widest can pass the first cache by.
+                let caches = if *bytes == 16 { "cg" } else { "ca" };
+                emit!(self, "cp.async.{caches}.shared.global {to}, {from}, {bytes}");
+                self.target = COPYING_TARGET;
+            }
+            Simt::CommitCopies => emit!(self, "cp.async.commit_group"),
+            Simt::AwaitCopies(left) => emit!(self, "cp.async.wait_group {left}"),
             Simt::Shuffle { to, value, mode, lanes } => {
                 let (ty, to) = (value.ty(), self.var(*to));
                 let (mode, clamp) = match mode {

@@ -16,9 +16,16 @@ pub(super) const PREFETCHED: i64 = 3;
 const DEEP: usize = 8;
 const MOST_PREFETCHED_FIELDS: usize = 6;
 
+/// Where a row is loaded to.
+#[derive(Clone, Copy)]
+pub(super) enum Landing<'a> {
+    Registers(&'a Cells),
+    Ring,
+}
+
 impl Stream<'_> {
     /// Starts loading the row of a field that the front needs `ahead` steps from now.
-    pub(super) fn load_row(&mut self, plane: usize, ahead: i64, cells: &Cells) {
+    pub(super) fn load_row(&mut self, plane: usize, ahead: i64, landing: Landing) {
         let (field, reach) =
             (self.field(plane).clone(), self.flow.planes[plane].reach.unwrap_or_default());
         let (width, z) = (self.vector_width(&field), ahead - self.needs.schedule.lags[plane]);
@@ -34,9 +41,11 @@ impl Stream<'_> {
         let core = &self.pipeline.core_flow;
         let is_deep = core.live_stages().count() >= DEEP;
         let prefetches = streams_rows
+            && matches!(landing, Landing::Registers(_))
             && core.inputs().len() <= if is_deep { MOST_PREFETCHED_FIELDS } else { FEW_FIELDS };
-        for (row, cells) in (0..).zip(cells) {
-            for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
+        let vectors = self.share.columns / width;
+        for row in 0..self.share.rows {
+            for vector in 0..vectors {
                 let at = [z, row, vector * width];
                 let bytes = self.vector_at(plane, at);
                 let mut later = bytes.clone();
@@ -45,7 +54,18 @@ impl Stream<'_> {
                 let is_written = self.pipeline.signature.in_place.contains(&field.buffer);
                 let is_ordered = is_written || (self.pipeline.dims == 3 && !streams_rows);
                 let space = if is_ordered { Space::Global } else { Space::ReadOnly };
-                let load = load_cells(cells, self.address_in(&field, bytes), space);
+                let from = self.address_in(&field, bytes);
+                let load = match landing {
+                    Landing::Registers(cells) => {
+                        let cells = &cells[row as usize][at[X] as usize..][..width as usize];
+                        load_cells(cells, from, space)
+                    }
+                    Landing::Ring => {
+                        let to = self.in_ring(plane, ahead, row * vectors + vector);
+                        let bytes = width as u32 * field.ty.bytes();
+                        Stmt::Simt(Simt::StartCopy { to, from, bytes })
+                    }
+                };
                 if prefetches && unused.is_none() && vector == 0 {
                     later[Z] = self.clamped(Z, z + PREFETCHED, reach[Z], &(0..field.extents[Z]));
                     let later = self.address_in(&field, later);
@@ -92,7 +112,7 @@ impl Stream<'_> {
         let first = [Z, Y, X].map(|dim| self.coordinate(dim, [z, 0, 0][dim]));
         let output = self.pipeline.output_of(field.buffer);
         let addr = self.address(output, field.offset, field.strides, first);
-        for (row, cells) in (0..).zip(self.windows[plane][0].clone()) {
+        for (row, cells) in (0..).zip(self.row(plane, 0).clone()) {
             for (vector, cells) in (0..).zip(cells.chunks(width as usize)) {
                 let column = vector * width;
                 let mut stores = vec![
@@ -164,7 +184,7 @@ impl Stream<'_> {
     }
 
     /// The most cells of a field that every thread can move at once.
-    fn vector_width(&self, field: &Field) -> i64 {
+    pub(super) fn vector_width(&self, field: &Field) -> i64 {
         let columns = self.share.columns | self.pipeline.periods[X].unwrap_or(0);
         field.vector_width(widest_vector(field.ty, columns))
     }

@@ -12,6 +12,7 @@
 mod memory;
 mod needs;
 mod patch;
+mod ring;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -20,18 +21,21 @@ use halocline_ir::{Expr, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId}
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use memory::{load_cells, store_cells, widest_vector};
-pub use needs::{Needs, most_registers};
+pub use needs::{FEW_FIELDS, Needs, most_registers};
 
 use crate::code::{Code, Function, Reg, ge, lt, max, min, ne};
 use crate::fuse::{Field, Flow, PassParams, Pipeline, Tiling, X, Y, Z, accumulators};
 use crate::reduce::{Accumulator, Style, flush_block};
 use crate::specialise::IndexBox;
+use memory::Landing;
+use ring::Rings;
 
 /// The function, and the bytes of shared memory that it needs.
 pub fn schedule(
     pipeline: &Pipeline,
     tiling: &Tiling,
     [columns, rows, warps]: [i64; 3],
+    ring: Option<i64>,
 ) -> (Function, u32) {
     let mut code = Code::default();
     let mut tile = Expr::Thread(ThreadIndex::Block, 0);
@@ -75,8 +79,9 @@ pub fn schedule(
                 params: &params,
                 sums: &sums,
                 guarded,
-                share: Share { columns, rows, warps },
+                share: Share { columns, rows, warps, threads: tiling.threads.into() },
                 colours: pipeline.colours_known(columns, rows),
+                thread,
                 lane,
                 warp,
                 first,
@@ -90,7 +95,9 @@ pub fn schedule(
                 borrowed: FxHashMap::default(),
                 shared: BTreeMap::new(),
                 half: lane,
+                rings: None,
             };
+            let shared_start = ring.map_or(shared_start, |it| stream.place_rings(it, shared_start));
             let emit = if pipeline.is_flat { Stream::emit_patch } else { Stream::emit };
             shared_end = shared_end.max(emit(&mut stream, shared_start));
         })
@@ -110,6 +117,8 @@ struct Share {
     columns: i64,
     rows: i64,
     warps: i64,
+    /// Of the block, which may have several tiles.
+    threads: i64,
 }
 
 /// A thread's part of one row along z of a plane: by its own row, then column.
@@ -126,6 +135,7 @@ struct Stream<'a> {
     share: Share,
     /// The axes along which the front, and the thread's first cell, are known to be even.
     colours: [bool; 3],
+    thread: Reg,
     lane: Reg,
     warp: Reg,
     /// The front at the top of the loop, and the thread's first y and x.
@@ -149,6 +159,7 @@ struct Stream<'a> {
     shared: BTreeMap<(usize, usize, i64), i64>,
     /// The half that this step uses: a fast warp may publish while a slow one still reads.
     half: Reg,
+    rings: Option<Rings>,
 }
 
 impl Stream<'_> {
@@ -166,16 +177,19 @@ impl Stream<'_> {
             })
             .collect();
         let ahead = self.needs.rows_ahead;
-        let pending: Vec<(usize, Vec<Cells>)> = self
-            .flow
-            .inputs()
+        let mut loaded = self.flow.inputs();
+        loaded.retain(|&plane| !self.has_ring(plane));
+        let pending: Vec<(usize, Vec<Cells>)> = loaded
             .into_iter()
             .map(|plane| (plane, (0..ahead).map(|_| self.zeros(plane)).collect()))
             .collect();
         let first_loads = self.capture(|stream| {
             for (plane, pending) in &pending {
-                (0..).zip(pending).for_each(|(ahead, cells)| stream.load_row(*plane, ahead, cells));
+                for (ahead, cells) in (0..).zip(pending) {
+                    stream.load_row(*plane, ahead, Landing::Registers(cells));
+                }
             }
+            stream.fill_rings();
         });
 
         let steps = self.needs.steps_per_turn(self.colours);
@@ -194,12 +208,14 @@ impl Stream<'_> {
             let copies: Vec<Reg> = moves.iter().map(|&(_, from)| stream.code.var(from)).collect();
             moves.iter().zip(copies).for_each(|(&(to, _), copy)| stream.code.set(to, copy));
             stream.code.set(front, front + steps);
+            stream.turn_rings(steps);
         });
         let owns_lane = self.owns(X, 0);
         self.code.extend(&self.before_loop);
         self.code.extend(&first_loads);
         self.code
             .repeat(lt(front, own_end + self.needs.schedule.fronts.1), |code| code.extend(&body));
+        self.drain_rings();
         self.drop_terms_unless(owns_lane);
         shared_start + 2 * half_bytes
     }
@@ -217,7 +233,7 @@ impl Stream<'_> {
     /// Shows the rows that have a place to the other warps.
     fn publish(&mut self) {
         for row @ (plane, age, own) in Vec::from_iter(self.shared.keys().copied()) {
-            let cells = self.windows[plane][age][own as usize].clone();
+            let cells = self.row(plane, age)[own as usize].clone();
             for (addr, cells) in self.shared_vectors(row, 0, &cells) {
                 self.code.push(store_cells(addr, cells, Space::Shared));
             }
@@ -247,9 +263,10 @@ impl Stream<'_> {
                 .map(|row| row.iter().map(|&cell| self.code.var(cell)).collect())
                 .collect();
             if self.pipeline.dims > 1 {
-                self.load_row(*plane, pending.len() as i64, cells);
+                self.load_row(*plane, pending.len() as i64, Landing::Registers(cells));
             }
         }
+        self.advance_rings();
         if !self.shared.is_empty() {
             self.code.set(self.half, Expr::int(Ty::I32, both_halves) - self.half);
             self.publish();
@@ -261,6 +278,7 @@ impl Stream<'_> {
             self.run_stage(stage, self.needs.schedule.stage_lags[number]);
         }
         self.flow.outputs.iter().for_each(|&plane| self.store_row(plane));
+        self.save_rows();
     }
 
     /// A plane's cell, with z relative to the front, and y and x to the thread's first.
@@ -269,7 +287,7 @@ impl Stream<'_> {
         let (age, ty) = ((-z - self.needs.schedule.lags[plane]) as usize, self.field(plane).ty);
         let (lanes_away, warps_away) = (column.div_euclid(columns), row.div_euclid(rows));
         if lanes_away == 0 && warps_away == 0 {
-            return self.windows[plane][age][row as usize][column as usize];
+            return self.row(plane, age)[row as usize][column as usize];
         }
         if !self.borrowed.contains_key(&(plane, age, row, column)) {
             if self.flow.rereads(plane) {

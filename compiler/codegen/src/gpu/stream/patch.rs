@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use halocline_ir::{Expr, Ty};
 
+use super::memory::Landing;
 use super::{Cells, Stream};
 use crate::fuse::{X, Z};
 
@@ -16,7 +17,7 @@ impl Stream<'_> {
         self.windows = vec![VecDeque::from([Cells::new()]); flow.planes.len()];
         for plane in flow.inputs() {
             let cells = self.zeros(plane);
-            self.load_row(plane, 0, &cells);
+            self.load_row(plane, 0, Landing::Registers(&cells));
             self.windows[plane][0] = cells;
         }
 

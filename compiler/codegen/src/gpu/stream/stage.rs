@@ -1,6 +1,6 @@
 //! One stage's arithmetic, for a thread's cells of one row along z.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use halocline_ir::{Expr, Simt, Stmt, Ty};
 
@@ -10,28 +10,21 @@ use crate::code::Reg;
 use crate::fuse::{
     Coloured, FlowStage, Graph, Node, NodeId, Origin, Tap, Values, X, Y, Z, colour_of,
 };
-use crate::gpu::division::{self, Division};
-
-/// So many share one branch, and their arithmetic is interleaved. More would take too many registers.
-const DIVISIONS_TOGETHER: usize = 4;
-
-/// A cell's place relative to the front and the thread's first, and what has been computed for it.
-type Cell = ([i64; 3], Values);
 
 impl Stream<'_> {
     pub(super) fn run_stage(&mut self, stage: &FlowStage, lag: i64) {
         let Share { rows, columns, .. } = self.share;
         self.prefetch_look_ups(stage, lag);
-        let mut by_colour: BTreeMap<_, Vec<Cell>> = BTreeMap::new();
+        let mut by_colour: BTreeMap<_, Vec<[i64; 3]>> = BTreeMap::new();
         for (row, column) in (0..rows * columns).map(|cell| (cell / columns, cell % columns)) {
             let colour = colour_of([self.step - lag, row, column], self.colours);
-            by_colour.entry(colour).or_default().push(([-lag, row, column], Values::default()));
+            by_colour.entry(colour).or_default().push([-lag, row, column]);
         }
         let mut made = BTreeMap::new();
-        for (colour, mut cells) in by_colour {
+        for (colour, cells) in by_colour {
             let form = stage.on_colour(colour, self.flow.roots(stage));
-            self.divide_together(stage, &form, &mut cells);
-            for (at, mut values) in cells {
+            for at in cells {
+                let mut values = Values::default();
                 self.evaluate(stage, &form.graph, &form.order, at, &mut values);
                 made.insert(at, self.finish_cell(stage, &form, at, &values));
             }
@@ -57,41 +50,6 @@ impl Stream<'_> {
                 let mut values = Values::default();
                 self.evaluate(stage, &stage.graph, &order, [PREFETCHED - lag, row, 0], &mut values);
                 self.code.push(Stmt::Simt(Simt::Prefetch(values[&addr.index()].clone())));
-            }
-        }
-    }
-
-    /// All cells come to a few divisions together, and otherwise go one after the other.
-    fn divide_together(&mut self, stage: &FlowStage, form: &Coloured, cells: &mut [Cell]) {
-        let graph = &form.graph;
-        let mut left = VecDeque::from_iter(
-            form.order.iter().filter_map(|&id| Some((id, graph.uniform_division(id)?))),
-        );
-        while !left.is_empty() {
-            let (mut batch, mut divisions) = (Vec::new(), Vec::new());
-            while divisions.len() < DIVISIONS_TOGETHER
-                && let Some(&(id, operands)) = left.front()
-                && let [order @ .., _] = &graph.needed([id])[..]
-                && !order.iter().any(|it| batch.contains(it))
-            {
-                for (at, values) in cells.iter_mut() {
-                    self.evaluate(stage, graph, order, *at, values);
-                    let [dividend, divisor] = operands.map(|operand| match operand {
-                        Expr::Var(var, _) => values[&var.index()].clone(),
-                        constant => constant.clone(),
-                    });
-                    let reciprocal = self.value(division::reciprocal(divisor.clone()));
-                    divisions.push(Division { dividend, divisor, reciprocal });
-                }
-                batch.push(id);
-                left.pop_front();
-            }
-            let quotients = division::divide(self.code, &divisions);
-            for (id, quotients) in batch.into_iter().zip(quotients.chunks(cells.len())) {
-                cells
-                    .iter_mut()
-                    .zip(quotients)
-                    .for_each(|(cell, it)| drop(cell.1.insert(id, it.get())));
             }
         }
     }

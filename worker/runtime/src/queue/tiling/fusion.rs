@@ -186,7 +186,9 @@ impl Fusion {
         }
         // If one step to a pass is best, groups do as well, and may cut the step where that pays.
         let is_deep = estimates.first().is_some_and(|best| best.candidate.launches > self.step);
-        shortlist(estimates, if is_deep { cx.switches.candidates } else { 0 })
+        let mut kept = shortlist(estimates, if is_deep { cx.switches.candidates } else { 0 });
+        kept.extend(kept.first().and_then(|best| best.twin()).filter(|_| kept.len() > 1));
+        kept
     }
 
     fn choice(&mut self, cx: &Context, goal: Goal) -> &mut Choice {
