@@ -264,7 +264,9 @@ mod tests {
                 let is_wet = *test.insert(code.var(gt(b, 0)));
                 let quotient = code.var(a / b);
                 let twice = code.var(quotient + quotient);
-                code.var(is_wet.get().select(twice.get(), c.get()));
+                let speed = code.var(is_wet.get().select(twice.get(), c.get()));
+                let is_inside = code.var(gt(c, 0));
+                code.var(is_inside.get().select(speed.get(), c.get()));
                 code.var(if is_used_elsewhere { quotient } else { c });
             });
             assert_eq!(truths.contains(&test.unwrap().var), !is_used_elsewhere);

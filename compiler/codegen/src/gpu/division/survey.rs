@@ -5,6 +5,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::Function;
 
+/// The most tests around a value that are followed.
+const MAX_GUARDS: usize = 8;
+
 /// By variable: how often it is set, and how often it is read.
 pub struct Counts(Vec<(u32, u32)>);
 
@@ -69,7 +72,7 @@ impl Guard {
     }
 }
 
-/// The variables of this body that only selects with one condition ever use, if that is known before them.
+/// For the variables of this body that are used only under a test that comes before them, the innermost such.
 pub fn guards(body: &[Stmt], counts: &Counts) -> FxHashMap<VarId, Guard> {
     let places = body.iter().enumerate();
     let places = places.flat_map(|(at, stmt)| stmt.assigned().iter().map(move |&var| (var, at)));
@@ -86,30 +89,30 @@ pub fn guards(body: &[Stmt], counts: &Counts) -> FxHashMap<VarId, Guard> {
         };
         plain(test).filter(|it| places[&it.var] < places[&guard.var]).map(Guard::negated)
     };
-    // The reads that have been met, and the guard that they all have.
-    let mut reads: FxHashMap<VarId, (u32, Option<Guard>)> = FxHashMap::default();
+    // The reads that have been met, and the guards that they all have, the innermost first.
+    let mut reads: FxHashMap<VarId, (u32, Vec<Guard>)> = FxHashMap::default();
     let mut guards = FxHashMap::default();
     for (at, stmt) in body.iter().enumerate().rev() {
         let Stmt::Assign(to, value) = stmt else { continue };
-        let all_met = reads.get(to).filter(|it| it.0 == counts.0[to.index()].1);
-        let own =
-            all_met.and_then(|it| it.1).filter(|_| counts.is_set_once(*to) && !value.may_trap());
-        guards.extend(own.filter(|it| places[&it.var] < at).map(|it| (*to, it)));
-        let mut meet = |operand: &Expr, guard: Option<Guard>| {
-            if let Expr::Var(var, _) = operand {
-                let (count, common) = reads.entry(*var).or_insert((0, guard));
-                (*count, *common) = (*count + 1, common.filter(|it| Some(*it) == guard));
-            }
+        let is_sure = counts.is_set_once(*to) && !value.may_trap();
+        let all_met = reads.remove(to).filter(|it| is_sure && it.0 == counts.0[to.index()].1);
+        let mut own = all_met.map_or(Vec::new(), |it| it.1);
+        own.retain(|it| places[&it.var] < at);
+        guards.extend(own.first().map(|it| (*to, *it)));
+        let mut meet = |operand: &Expr, inner: Option<Guard>| {
+            let Expr::Var(var, _) = operand else { return };
+            let under = Vec::from_iter(inner.into_iter().chain(own.clone()).take(MAX_GUARDS));
+            let (count, common) = reads.entry(*var).or_insert_with(|| (0, under.clone()));
+            *count += 1;
+            common.retain(|it| under.contains(it));
         };
-        if let Expr::Select(cond, a, b) = value
-            && let Some(guard) = guard_of(cond)
-        {
-            // An outer test is the likelier to have come before a division.
-            meet(cond, own);
-            meet(a, own.or(Some(guard)));
-            meet(b, own.or(Some(guard.negated())));
+        if let Expr::Select(cond, a, b) = value {
+            let guard = guard_of(cond);
+            meet(cond, None);
+            meet(a, guard);
+            meet(b, guard.map(Guard::negated));
         } else {
-            value.operands().for_each(|it| meet(it, own));
+            value.operands().for_each(|it| meet(it, None));
         }
     }
     guards
