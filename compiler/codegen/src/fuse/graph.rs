@@ -220,14 +220,13 @@ impl Graph {
         (graph, ids)
     }
 
-    /// The dividend and divisor, if this node divides a float by one that is the same for all cells.
-    pub fn uniform_division(&self, id: NodeId) -> Option<[&Expr; 2]> {
+    /// Whether this node divides a float by one that is the same for all cells.
+    pub fn is_uniform_division(&self, id: NodeId) -> bool {
         let Node::Op(Expr::Binary(BinOp::Div, dividend, divisor)) = &self.nodes[id] else {
-            return None;
+            return false;
         };
         let is_uniform = |operand: &Expr| !matches!(operand, Expr::Var(var, _) if self.varies(var.index()) != Varies::default());
-        (divisor.ty().is_float() && is_uniform(divisor) && !is_uniform(dividend))
-            .then_some([dividend, divisor])
+        divisor.ty().is_float() && is_uniform(divisor) && !is_uniform(dividend)
     }
 
     /// Roughly the instructions that `roots` take for one cell.
@@ -239,9 +238,7 @@ impl Graph {
         match &self.nodes[id] {
             Node::Op(Expr::Unary(UnOp::Abs | UnOp::Neg, _)) => 0.0,
             Node::Op(_) if self.varies(id).is_shared() => 0.25,
-            Node::Op(expr) if self.uniform_division(id).is_some() => {
-                4.0 + f64::from(expr.ty().bytes())
-            }
+            Node::Op(expr) if self.is_uniform_division(id) => 4.0 + f64::from(expr.ty().bytes()),
             Node::Op(Expr::Unary(UnOp::Sqrt, _) | Expr::Binary(BinOp::Div | BinOp::Rem, ..)) => {
                 20.0
             }

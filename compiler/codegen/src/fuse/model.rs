@@ -145,7 +145,7 @@ impl<'a> Model<'a> {
     /// Whether a ring is likely to pay. It slows a light flow, whose loads need few registers.
     pub fn wants_ring(&self) -> bool {
         let is_slow = |stage: &FlowStage| {
-            let varies = |id: usize| stage.graph.uniform_division(id).is_none();
+            let varies = |id: usize| !stage.graph.is_uniform_division(id);
             stage.order.iter().any(|&id| stage.graph.nodes[id].has_a_slow_path() && varies(id))
         };
         let core = &self.pipeline.core_flow;

@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use halocline_ir::{
-    BinOp, Expr, For, Kernel, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId,
+    BinOp, Expr, For, Kernel, ReduceOp, ShuffleMode, Simt, Space, Stmt, ThreadIndex, Ty, VarId,
 };
 use rustc_hash::FxHashMap;
 
@@ -17,7 +17,7 @@ use super::lanes::{around_loop, has_rows, shuffled};
 use super::nest::accumulators;
 use crate::code::{Code, Function, Reg, all, eq, gt, load, lt, max, min, ne};
 use crate::convention::{NestParams, reset_terms};
-use crate::reduce::flush_block;
+use crate::reduce::{butterfly, flush_block};
 use crate::specialise::Specialised;
 
 /// A block is one warp, so that its barriers hold up no other.
@@ -52,10 +52,13 @@ impl Run {
 
 fn with_values(expr: &Expr, values: &FxHashMap<VarId, Expr>) -> Expr {
     let mut expr = expr.clone();
-    match &expr {
-        Expr::Var(var, _) => return values.get(var).cloned().unwrap_or(expr),
-        _ => expr.operands_mut().for_each(|it| *it = with_values(it, values)),
-    }
+    expr.rewrite(&mut |node| {
+        if let Expr::Var(var, _) = node
+            && let Some(value) = values.get(var)
+        {
+            *node = value.clone();
+        }
+    });
     expr
 }
 
@@ -166,10 +169,7 @@ impl Warp<'_> {
         });
         let holds = is_whole & (all(meets) | eq(self.lane, i64::from(THREADS - 1)));
         let holds = code.var(holds.cast(Ty::U32));
-        for step in 0..THREADS.ilog2() {
-            let other = shuffled(code, holds, ShuffleMode::Xor, 1 << step);
-            code.set(holds, holds & other);
-        }
+        butterfly(code, holds, ReduceOp::BitAnd, THREADS);
         ne(holds, 0)
     }
 

@@ -67,6 +67,7 @@ fn reads(stmts: &[Stmt]) -> HashSet<VarId> {
 }
 
 /// What comes before a kernel's first loop, the loop, and the rest. The first two only set variables.
+/// Every lane of a row runs what comes before the loop, so that may have no other effect.
 pub(super) fn around_loop(kernel: &Kernel) -> Option<(&[Stmt], &For, &[Stmt])> {
     let at = kernel.body.iter().position(|stmt| matches!(stmt, Stmt::For(_)))?;
     let (before, [Stmt::For(counted), after @ ..]) = kernel.body.split_at(at) else { return None };

@@ -11,7 +11,7 @@ mod together;
 
 use halocline_ir::{AtomicOp, Expr, Kernel, ReduceOp, Ty, Value};
 
-pub(crate) use accumulator::{Accumulator, Style, is_magnitude, is_magnitude_value};
+pub(crate) use accumulator::{Accumulator, Style, butterfly, is_magnitude, is_magnitude_value};
 pub(crate) use binned::TERMS_BETWEEN_FLUSHES;
 pub(crate) use together::flush_block;
 

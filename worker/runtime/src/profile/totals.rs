@@ -11,7 +11,7 @@ use super::Lane;
 use super::record::{Kernel, RankTotals, Sends};
 
 /// So many launches are all timed, and then one in so many. Timing one holds a GPU up for some
-/// 10 µs, which shows the more if it runs the kernel in less than `BRIEF_SECONDS`.
+/// microseconds, which shows the more if it runs the kernel in less than `BRIEF_SECONDS`.
 const TIMED_ON_CPU: (u64, u64) = (256, 61);
 const TIMED_ON_GPU: (u64, u64) = (32, 29);
 const TIMED_IF_BRIEF: (u64, u64) = (32, 251);

@@ -31,10 +31,10 @@ pub enum Scope {
 }
 
 pub fn rewrite(function: &mut Function, scope: Scope) {
-    let (counts, mut guards) = (Counts::of(function), FxHashMap::default());
+    let counts = matches!(scope, Scope::All { .. }).then(|| Counts::of(function));
     let mut code = Code::within(std::mem::take(&mut function.frame));
-    let mut reciprocals = FxHashMap::default();
-    if matches!(scope, Scope::All { .. }) {
+    let (mut reciprocals, mut guards) = (FxHashMap::default(), FxHashMap::default());
+    if let Some(counts) = counts {
         let reciprocal = |it: VarId| (it, code.unset(code.frame.ty(it)).var);
         reciprocals.extend(survey::uniform_divisors(function, &counts).into_iter().map(reciprocal));
         guards = survey::guards(&function.body, &counts);

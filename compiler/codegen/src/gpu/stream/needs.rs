@@ -46,7 +46,7 @@ impl<'a> Needs<'a> {
             false => i64::from(slot.ty.bytes().div_ceil(4)),
         });
         let divides = |(_, stage): &(usize, &FlowStage)| {
-            stage.order.iter().any(|&id| stage.graph.uniform_division(id).is_some())
+            stage.order.iter().any(|&id| stage.graph.is_uniform_division(id))
         };
         let fixed = 24 + sums.sum::<i64>() + 2 * flow.live_stages().filter(divides).count() as i64;
         let costs = flow.stages.iter().map(|stage| stage.graph.cost(stage.order.iter().copied()));
