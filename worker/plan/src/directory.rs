@@ -226,9 +226,9 @@ impl Directory {
 
     /// These pieces without those, all of which follow the buffer's layout.
     pub fn without(&self, buffer: BufferId, all: &[Piece], holes: &[Piece]) -> Vec<Piece> {
-        let (entry, mut rest) = (&self.entries[&buffer], Region::default());
+        let entry = &self.entries[&buffer];
         let shape = entry.layout.shape();
-        rest.extend(shape.blocks_around(all));
+        let mut rest = Region::from_iter(shape.blocks_around(all));
         rest.remove(&shape.blocks_around(holes));
         pieces(entry, rest.blocks())
     }
@@ -342,12 +342,18 @@ impl Directory {
                 entry.written = 0..0;
             }
             let frees = !entry.layout.is_parked() && !layout.is_parked();
-            let hops = entry.lay_out(buffer, me, ranks, *layout);
+            let (filling, needs): (Vec<_>, Vec<_>) =
+                all.iter().partition(|&&at| fills(&work.accesses[at], layout.shape()));
+            let dead = || {
+                let touched = |accesses| work.touched(accesses, &split.whole, layout.shape());
+                let mut dead = Region::from_iter(touched(&filling));
+                dead.remove(&touched(&needs));
+                dead
+            };
+            let hops = entry.lay_out(buffer, me, ranks, *layout, dead);
             plan.moves.extend((!hops.is_empty()).then_some(Move { buffer, hops, frees }));
 
-            let needs =
-                all.iter().copied().filter(|&at| !fills(&work.accesses[at], layout.shape()));
-            let mut halos = entry.strays(me, work, &Vec::from_iter(needs), split);
+            let mut halos = entry.strays(me, work, &needs, split);
             entry.fetch(&mut halos);
             plan.halos.extend(transfers(buffer, layout, &halos));
             let received =

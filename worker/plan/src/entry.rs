@@ -9,6 +9,7 @@ use crate::grid::Ranks;
 use crate::layout::Layout;
 use crate::piece::Piece;
 use crate::region::{Block, Region};
+use crate::shape::Shape;
 use crate::split::Split;
 use crate::work::Work;
 use crate::{BufferId, Rank};
@@ -101,12 +102,14 @@ impl Entry {
     }
 
     /// Gives the cells new homes. Each list of transfers must end before the next begins.
+    /// Those in `dead`, which has the new shape, need not take their values along.
     pub fn lay_out(
         &mut self,
         buffer: BufferId,
         me: Rank,
         ranks: usize,
         new: Layout,
+        dead: impl Fn() -> Region,
     ) -> Vec<Vec<Transfer>> {
         let old = std::mem::replace(&mut self.layout, new);
         if old.homing() == new.homing() {
@@ -117,30 +120,37 @@ impl Entry {
         let flat = Layout::flat(self.bytes, ranks);
         let direct = old.shape() == new.shape() || old.is_slabs() || new.is_slabs();
         let stops = if direct { vec![old, new] } else { vec![old, flat, new] };
-        stops.windows(2).map(|pair| self.hop(buffer, me, &pair[0], &pair[1])).collect()
+        let hop = |pair: &[Layout]| {
+            let frame = if pair[0].is_slabs() { &pair[1] } else { &pair[0] };
+            let mut live = Region::from_iter(self.scarce(frame));
+            if frame.shape() == new.shape() {
+                live.remove(dead().blocks());
+            }
+            let flows = moves(me, [&pair[0], &pair[1]], frame.shape(), live.blocks());
+            transfers(buffer, frame, &flows).collect()
+        };
+        stops.windows(2).map(hop).collect()
     }
+}
 
-    fn hop(&self, buffer: BufferId, me: Rank, old: &Layout, new: &Layout) -> Vec<Transfer> {
-        let frame = if old.is_slabs() { new } else { old };
-        let (shape, scarce) = (frame.shape(), self.scarce(frame));
-        let home = |layout: &Layout, rank| {
-            let home = layout.grid().place(rank).map(|place| layout.homes_in(shape, &place));
-            Region::common(&home.unwrap_or_default(), &scarce)
-        };
-        let partners = |own: &Layout, other: &Layout| {
-            let own = home(own, me);
-            let found = other.grid().search(me, &|ranks| {
-                other.homes_in(shape, ranks).iter().any(|block| own.meets(block))
-            });
-            found.into_iter().filter(|&rank| rank != me)
-        };
-        let pairs =
-            partners(old, new).map(|to| (me, to)).chain(partners(new, old).map(|from| (from, me)));
-        let flow = |(from, to)| {
-            ((from, to), Region::common(home(old, from).blocks(), home(new, to).blocks()))
-        };
-        transfers(buffer, frame, &pairs.map(flow).collect()).collect()
-    }
+/// What becomes of these blocks when one layout replaces another.
+fn moves(me: Rank, [old, new]: [&Layout; 2], shape: &Shape, blocks: &[Block]) -> Flows {
+    let home = |layout: &Layout, rank| {
+        let home = layout.grid().place(rank).map(|place| layout.homes_in(shape, &place));
+        Region::common(&home.unwrap_or_default(), blocks)
+    };
+    let partners = |own: &Layout, other: &Layout| {
+        let own = home(own, me);
+        let found = other
+            .grid()
+            .search(me, &|ranks| other.homes_in(shape, ranks).iter().any(|block| own.meets(block)));
+        found.into_iter().filter(|&rank| rank != me)
+    };
+    let pairs =
+        partners(old, new).map(|to| (me, to)).chain(partners(new, old).map(|from| (from, me)));
+    let flow =
+        |(from, to)| ((from, to), Region::common(home(old, from).blocks(), home(new, to).blocks()));
+    pairs.map(flow).collect()
 }
 
 pub fn transfers<'a>(

@@ -92,8 +92,14 @@ impl Region {
 
     /// What two lists of blocks have in common.
     pub fn common(a: &[Block], b: &[Block]) -> Region {
+        a.iter().flat_map(|a| b.iter().filter_map(|b| a.common(b))).collect()
+    }
+}
+
+impl FromIterator<Block> for Region {
+    fn from_iter<Blocks: IntoIterator<Item = Block>>(blocks: Blocks) -> Region {
         let mut region = Region::default();
-        region.extend(a.iter().flat_map(|a| b.iter().filter_map(|b| a.common(b))));
+        region.extend(blocks);
         region
     }
 }

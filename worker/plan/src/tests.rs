@@ -288,11 +288,29 @@ fn each_component_is_split_over_all_ranks() {
 }
 
 #[test]
+fn a_new_layout_moves_only_the_cells_that_its_launch_leaves_or_reads() {
+    let moved = |is_certain, reads: bool| {
+        let mut world = World::new(&[2, 100, 1000], 2, None);
+        world.plan(&[200_000], &[world.cell(0, true, &[200_000], &[])], &[]);
+        let inner = [2, 98, 998];
+        let write = Access { certain: is_certain, ..world.cell(0, true, &inner, &[0, 1, 1]) };
+        let read = reads.then(|| Access { writes: false, ..write.clone() });
+        bytes_sent(&world.plan(&inner, &Vec::from_iter([write].into_iter().chain(read)), &[])) / 8
+    };
+    let border = 100 * 1000 - 98 * 998;
+    assert_eq!(
+        [moved(true, false), moved(false, false), moved(true, true)],
+        [border, 100_000, 100_000]
+    );
+}
+
+#[test]
 fn an_indirect_write_runs_on_one_rank_which_keeps_the_buffer() {
     let mut world = World::new(&[30, 1000], 3, None);
     world.steady_sweep(1, false);
     let mut write = world.cell(0, true, &[1000], &[]);
     write.spread.push(Spread { stride: 8, bounds: Ty::I32.int_range() });
+    write.certain = false;
     let [first, second] = [(); 2].map(|()| world.plan(&[1000], std::slice::from_ref(&write), &[]));
     assert!(matches!(first[0].unsplit, Some(Unsplit::ScatteredWrite { buffer: Some(0), .. })));
     assert!(!phases(&first[0])[0].is_empty());
