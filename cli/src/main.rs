@@ -1,5 +1,6 @@
 //! The one binary. Each command has a module, which parses its arguments and prints.
 
+mod assemble;
 mod build;
 mod debug;
 mod doctor;
@@ -49,6 +50,8 @@ enum Command {
     Rank(rank::Args),
     #[command(hide = true)]
     Opencl(opencl::Args),
+    #[command(hide = true)]
+    Assemble(assemble::Args),
     #[command(flatten)]
     Service(service::Command),
     /// List the example solvers, or copy one into a new folder
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         Command::Passes(args) => passes::main(args),
         Command::Rank(args) => rank::main(args),
         Command::Opencl(args) => opencl::main(args),
+        Command::Assemble(args) => assemble::main(args),
         Command::Service(command) => service::main(command),
         Command::Example(args) => example::main(args),
         Command::Doctor(args) => doctor::main(args),

@@ -181,6 +181,28 @@ fn a_broken_driver_is_an_error_and_one_with_no_gpu_is_not() {
 }
 
 #[test]
+fn ptx_is_assembled_by_the_drivers_library_with_no_gpu() {
+    let compiler = r#"#include <stdio.h>
+        #include <string.h>
+        static char text[99];
+        int nvPTXCompilerCreate(char **it, size_t length, const char *ptx) { *it = memcpy(text, ptx, length); return 0; }
+        int nvPTXCompilerCompile(char *it, int count, char **options) { strcat(it, options[count - 1]); return strstr(it, "sm_1") ? 3 : 0; }
+        int nvPTXCompilerGetCompiledProgramSize(char *it, size_t *size) { *size = strlen(it); return 0; }
+        int nvPTXCompilerGetCompiledProgram(char *it, char *to) { memcpy(to, it, strlen(it)); return 0; }"#;
+    let folder = library("libnvidia-ptxjitcompiler.so.1", compiler);
+    let [input, output] = ["ptx", "code"].map(|name| folder.path().join(name));
+    std::fs::write(&input, "ret; ").unwrap();
+    let assemble = |architecture| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_halocline"));
+        command.args(["assemble", architecture, "-o"]).arg(&output);
+        command.env("LD_LIBRARY_PATH", folder.path()).stdin(std::fs::File::open(&input).unwrap());
+        (command.output().unwrap().status.success(), std::fs::read_to_string(&output).ok())
+    };
+    assert_eq!(assemble("sm_1"), (false, None));
+    assert_eq!(assemble("sm_90"), (true, Some("ret; --gpu-name=sm_90".into())));
+}
+
+#[test]
 fn passes_share_an_exchange() {
     let program = built("examples/jacobi");
     let exchanges = |batch| {

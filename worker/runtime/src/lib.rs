@@ -24,7 +24,7 @@ mod transport;
 pub mod witness;
 
 pub use config::{DeviceKind, Options};
-pub use device::{Gpu, list_gpus};
+pub use device::{Gpu, assemble_ptx, list_gpus};
 pub use host::clear_results;
 pub use jit::cache_home;
 pub use object::in_memory;

@@ -1,13 +1,13 @@
 //! The C compiler that builds the `cpu` device's generated code.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use libloading::os::unix::Library;
 
+use super::bequest::{self, Bequest};
 use super::{Code, Loader};
-use crate::process::children::Orphan;
 
 pub type Function = unsafe extern "C" fn(*const u64);
 
@@ -39,27 +39,11 @@ const CLANG_FLAGS: [&str; 8] = [
     "+prefer-no-scatter",
 ];
 
-/// A linker needs a file, and a shell removes that even if the run has ended meanwhile. Nothing then
-/// reads the output, and the shell keeps it under the name that it has as `$0`, if there is one.
-const TO_STDOUT: &str = r#"
-file=$(mktemp) || exit
-keep() { [ -n "$0" ] && cp "$file" "$0.$$" && sync "$0.$$" && mv "$0.$$" "$0"; }
-"$@" -o "$file" && { cat "$file" || keep; }
-status=$?
-rm -f "$file"
-exit $status"#;
-
 impl Compiler {
     fn flags(&self) -> Vec<&'static str> {
         let is_clang =
             self.0.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"clang"));
         [&FLAGS[..], if is_clang { &CLANG_FLAGS } else { &[] }].concat()
-    }
-
-    fn start(&self, source: &str, bequest: Option<&Path>) -> Result<Orphan> {
-        let mut compiler = Command::new("/bin/sh");
-        compiler.args(["-c", TO_STDOUT]).args([bequest.unwrap_or(Path::new("")), &self.0]);
-        Orphan::start(compiler.args(self.flags()).args(["-xc", "-", "-lm"]), source.as_bytes())
     }
 }
 
@@ -79,31 +63,14 @@ impl Loader for Compiler {
         format!("{:?} {built:?} {:?} {features:?}", self.0, self.flags())
     }
 
-    fn assemble(&self, source: &str, bequest: Option<&Path>) -> Result<Vec<u8>> {
-        self.start(source, bequest)?.output().with_context(|| self.0.display().to_string())
+    fn assemble(&self, source: &str, bequest: Option<Bequest>) -> Result<Vec<u8>> {
+        let mut compiler = Command::new(&self.0);
+        compiler.args(self.flags()).args(["-xc", "-", "-lm"]);
+        let output = bequest::start(&compiler, source, bequest)?.output();
+        output.with_context(|| self.0.display().to_string())
     }
 
     fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {
         function(Box::leak(Box::new(crate::object::load(binary)?)), entry)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_build_that_outlives_its_run_is_kept() {
-        let folder = tempfile::tempdir().unwrap();
-        let (compiler, bequest) = (Compiler("gcc".into()), folder.path().join("code"));
-        let source = "void kernel(void) {}";
-        compiler.assemble(source, Some(&bequest)).unwrap();
-        assert!(!bequest.exists());
-
-        drop(compiler.start(source, Some(&bequest)).unwrap());
-        for _ in (0..6000).take_while(|_| !bequest.exists()) {
-            std::thread::sleep(std::time::Duration::from_millis(10));
-        }
-        compiler.load(&std::fs::read(bequest).unwrap(), "kernel").unwrap();
     }
 }

@@ -1,15 +1,14 @@
-//! Handles of the CUDA driver, and its assembler.
+//! Handles of the CUDA driver.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Result, anyhow};
 use cudarc::driver::{DriverError, sys};
 use smallvec::SmallVec;
 
 use super::graphs::{Driver, Launch, Role};
-use super::{Code, Loader};
 
 pub fn check(status: sys::CUresult) -> Result<()> {
     status.result().map_err(|error: DriverError| {
@@ -198,69 +197,5 @@ impl Driver for Handle<sys::CUstream> {
     fn send(&self, graph: &Graph) -> Result<()> {
         // SAFETY: both handles are live.
         check(unsafe { sys::cuGraphLaunch(graph.instance.0, self.0) })
-    }
-}
-
-pub struct Assembler {
-    pub context: Context,
-    pub identity: String,
-    pub most_shared_bytes: i32,
-}
-
-impl Loader for Assembler {
-    fn identity(&self) -> String {
-        self.identity.clone()
-    }
-
-    fn assemble(&self, source: &str, _: Option<&std::path::Path>) -> Result<Vec<u8>> {
-        use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-        self.context.enter()?;
-        let source = CString::new(source)?;
-        let mut log = [0u8; 4096];
-        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast::<c_void>(), (log.len() - 1) as *mut c_void];
-        // SAFETY: the options and the log outlive the link, and its output is copied before it ends.
-        let binary = unsafe {
-            let link = obtain(|link| {
-                sys::cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), link)
-            })?;
-            let (kind, text) =
-                (sys::CUjitInputType::CU_JIT_INPUT_PTX, source.as_ptr().cast_mut().cast());
-            let length = source.as_bytes_with_nul().len();
-            let mut bytes = 0;
-            let binary = check(sys::cuLinkAddData_v2(
-                link,
-                kind,
-                text,
-                length,
-                c"kernel".as_ptr(),
-                0,
-                null_mut(),
-                null_mut(),
-            ))
-            .and_then(|()| obtain(|start| sys::cuLinkComplete(link, start, &mut bytes)))
-            .map(|start| std::slice::from_raw_parts(start.cast::<u8>(), bytes).to_vec());
-            sys::cuLinkDestroy(link);
-            binary
-        };
-        binary.with_context(|| {
-            CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().into_owned()
-        })
-    }
-
-    fn load(&self, binary: &[u8], entry: &str) -> Result<Code> {
-        self.context.enter()?;
-        let entry = CString::new(entry)?;
-        let shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the binary is the driver's own output, and the module is never unloaded.
-        unsafe {
-            let module = obtain(|module| sys::cuModuleLoadData(module, binary.as_ptr().cast()))?;
-            let function =
-                obtain(|function| sys::cuModuleGetFunction(function, module, entry.as_ptr()))?;
-            let fixed = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
-            let fixed = obtain(|bytes| sys::cuFuncGetAttribute(bytes, fixed, function))?;
-            check(sys::cuFuncSetAttribute(function, shared, self.most_shared_bytes - fixed))?;
-            Ok(Code::Cuda(Handle(function)))
-        }
     }
 }

@@ -14,7 +14,8 @@ use halocline_codegen::gpu::Geometry;
 use halocline_ir::Diagnostic;
 use halocline_routines::Nvidia;
 
-use super::cuda::{Assembler, Context, Event, Graph, Handle, check, obtain};
+use super::assembler::Assembler;
+use super::cuda::{Context, Event, Graph, Handle, check, obtain};
 use super::graphs::{Driver, Graphs, Launch, Role};
 use super::{Call, Code, Device, Loader, Mailbox, Mark, Stream};
 use crate::comm::Comm;
@@ -166,7 +167,9 @@ impl Card {
             })?;
             let version = obtain(|version| sys::cuDriverGetVersion(version))?;
             let delivers_early = major >= STARTS_EARLY.0 && version >= STARTS_EARLY.1;
+            let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
             let assembler = Assembler {
+                architecture: format!("sm_{major}{minor}"),
                 context,
                 identity: format!("{} {version}", gpu.name),
                 most_shared_bytes: attribute(

@@ -1,6 +1,8 @@
 //! The three devices behind one interface. Each keeps its memory apart from the host's.
 
 mod affinity;
+mod assembler;
+mod bequest;
 mod compiler;
 mod cpu;
 mod cuda;
@@ -12,7 +14,6 @@ mod sim;
 mod staging;
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
@@ -21,6 +22,8 @@ use anyhow::{Result, bail};
 use halocline_codegen::Machine;
 use halocline_codegen::gpu::Geometry;
 
+pub use assembler::assemble_ptx;
+pub use bequest::Bequest;
 pub use gpu::{Gpu, list_gpus};
 pub use staging::{Staging, lasting_staging, open_shared_staging, shared_staging};
 
@@ -69,8 +72,7 @@ pub struct Mailbox {
 pub trait Loader: Send + Sync {
     /// All that the output of `assemble` depends on besides the source.
     fn identity(&self) -> String;
-    /// A compiler that outlives the run leaves its output at `bequest`.
-    fn assemble(&self, source: &str, bequest: Option<&Path>) -> Result<Vec<u8>>;
+    fn assemble(&self, source: &str, bequest: Option<Bequest>) -> Result<Vec<u8>>;
     fn load(&self, binary: &[u8], entry: &str) -> Result<Code>;
 }
 

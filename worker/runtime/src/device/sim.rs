@@ -30,7 +30,7 @@ impl Loader for Parser {
         "ptx-sim".into()
     }
 
-    fn assemble(&self, source: &str, _: Option<&std::path::Path>) -> Result<Vec<u8>> {
+    fn assemble(&self, source: &str, _: Option<super::Bequest>) -> Result<Vec<u8>> {
         Ok(source.into())
     }
 

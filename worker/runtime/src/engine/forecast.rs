@@ -72,7 +72,7 @@ impl Forecast {
         });
         let [own, other] = [(); 2].map(|()| forecast.clone());
         jit.in_background(move || own.prepare());
-        jit.in_background(move || other.jit.load_as_noted(&(other.program(), role)));
+        jit.in_background(move || other.jit.prepare_as_noted(&(other.program(), role)));
         forecast
     }
 

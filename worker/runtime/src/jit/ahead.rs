@@ -3,28 +3,36 @@
 use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
-use super::{Build, Jit, cache};
+use super::{Jit, Source, cache};
 
 /// No more modules than these are loaded on a guess.
-pub(super) const MAX_NOTED: usize = 256;
+const MAX_NOTED: usize = 256;
 
 impl Jit {
-    /// Leaves the next run a list of the code that this one has asked for.
+    pub(super) fn note(&self, key: &str, entry: &str) {
+        let mut asked = self.asked.lock().expect("no holder panics");
+        if asked.len() < MAX_NOTED && asked.iter().all(|it| it.0 != key) {
+            asked.push((key.into(), entry.into()));
+        }
+    }
+
+    /// Leaves the next run a list of the code that this one has asked for, and the text of what is unbuilt.
     pub fn note_code(&self, subject: &impl Hash) {
         let asked = self.asked.lock().expect("no holder panics");
         if self.recall(&("code", subject)).as_ref() != Some(&*asked) {
             self.remember(&("code", subject), &*asked);
         }
+        let unbuilt = self.unbuilt().clone();
+        unbuilt.iter().for_each(|(key, source)| self.remember(&("text", key), &source.text));
     }
 
-    pub fn load_as_noted(&self, subject: &impl Hash) {
+    pub fn prepare_as_noted(&self, subject: &impl Hash) {
         let noted: Vec<(String, String)> = self.recall(&("code", subject)).unwrap_or_default();
         for (key, entry) in noted {
-            if !self.builds().contains_key(&key)
-                && let Some(binary) = self.cache.get(&key)
-                && let Ok(code) = self.loader.load(&binary, &entry)
+            if self.load(&key, &entry).is_none()
+                && let Some(text) = self.recall(&("text", &key))
             {
-                self.builds().entry(key).or_insert_with(|| Build::ready(code));
+                self.start_in_turn(Source::new(&entry, text), 0);
             }
         }
     }
@@ -47,11 +55,8 @@ impl Jit {
     /// A launch that needs the code meanwhile waits for the lock. It also reports any error.
     fn stock(&self, text: &str) {
         let key = cache::key(&[&self.identity, text]);
-        let _lock = (!self.cache.has(&key)).then(|| self.cache.lock(&key));
-        if !self.cache.has(&key)
-            && let Ok(binary) = self.loader.assemble(text, None)
-        {
-            self.cache.put_code(&key, &binary);
+        if !self.cache.has(&key) {
+            let _ = self.assemble(&key, text);
         }
     }
 }

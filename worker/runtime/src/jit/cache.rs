@@ -10,6 +10,8 @@ use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
+use crate::device::Bequest;
+
 pub struct Cache {
     folder: Option<PathBuf>,
     most_bytes: u64,
@@ -18,12 +20,25 @@ pub struct Cache {
     has_pruned: AtomicBool,
 }
 
-pub struct Lock(File);
+/// The turn to build one entry.
+pub struct Lock {
+    file: File,
+    path: PathBuf,
+    bequest: Option<PathBuf>,
+}
+
+impl Lock {
+    pub fn bequest(&self) -> Option<Bequest<'_>> {
+        self.bequest.as_deref().map(|path| Bequest { path, lock: &self.file })
+    }
+}
 
 impl Drop for Lock {
     /// Closing the file is not enough, since a child that the program has forked has it open too.
     fn drop(&mut self) {
-        let _ = self.0.unlock();
+        // Two may then hold a lock of this name at once, but both will find the entry.
+        let _ = fs::remove_file(&self.path);
+        let _ = self.file.unlock();
     }
 }
 
@@ -83,7 +98,7 @@ impl Cache {
     }
 
     /// Where a compiler that outlives the run may leave an entry's contents.
-    pub fn bequest(&self, key: &str) -> Option<PathBuf> {
+    fn bequest(&self, key: &str) -> Option<PathBuf> {
         self.folder
             .as_ref()
             .filter(|_| self.keeps_anything())
@@ -136,14 +151,15 @@ impl Cache {
 
     /// Lets one process at a time build an entry, so that the ranks of a node build it once.
     pub fn lock(&self, key: &str) -> Option<Lock> {
-        let file = File::create(self.folder.as_ref()?.join(format!("{}.lock", &key[..2]))).ok()?;
-        file.lock().ok().map(|()| Lock(file))
+        let path = self.folder.as_ref()?.join(format!("{key}.lock"));
+        let file = File::create(&path).ok()?;
+        file.lock().ok().map(|()| Lock { file, path, bequest: self.bequest(key) })
     }
 
     /// Removes the entries that have gone unused for longest.
     fn prune(&self, folder: &PathBuf) -> std::io::Result<()> {
         let entries = fs::read_dir(folder)?.flatten().filter_map(|entry| {
-            let file = entry.metadata().ok().filter(|file| file.len() > 0)?;
+            let file = entry.metadata().ok()?;
             Some((file.modified().ok()?, file.len(), entry.path()))
         });
         let mut entries: Vec<_> = entries.collect();
@@ -186,9 +202,12 @@ mod tests {
     fn a_lock_ends_though_its_file_stays_open() {
         let folder = tempfile::tempdir().unwrap();
         let lock = Cache::at(Some(folder.path().into()), 1 << 20).lock("code").unwrap();
-        let _inherited = lock.0.try_clone().unwrap();
+        let (_inherited, waiting) =
+            (lock.file.try_clone().unwrap(), File::open(&lock.path).unwrap());
+        assert!(waiting.try_lock().is_err());
         drop(lock);
-        File::open(folder.path().join("co.lock")).unwrap().try_lock().unwrap();
+        waiting.try_lock().unwrap();
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
 
     #[test]

@@ -72,6 +72,8 @@ pub struct Jit {
     identity: String,
     cache: Arc<Cache>,
     builds: Arc<Mutex<HashMap<String, Build>>>,
+    /// The sources of those that are not assembled yet.
+    unbuilt: Arc<Mutex<HashMap<String, Arc<Source>>>>,
     /// The key and entry of the code that has been looked for, in that order.
     asked: Arc<Mutex<Vec<(String, String)>>>,
     /// How many rivals may be built at a time.
@@ -95,6 +97,7 @@ impl Jit {
             loader,
             cache: Arc::new(Cache::open(switches.cache_bytes)),
             builds: Arc::default(),
+            unbuilt: Arc::default(),
             asked: Arc::default(),
             builders,
             turns: (!switches.wait_for_code).then(|| Arc::new(Turns::new(at_once))),
@@ -192,6 +195,10 @@ impl Jit {
         self.builds.lock().expect("no holder panics")
     }
 
+    fn unbuilt(&self) -> MutexGuard<'_, HashMap<String, Arc<Source>>> {
+        self.unbuilt.lock().expect("no holder panics")
+    }
+
     fn key(&self, source: &Source) -> String {
         let key = cache::key(&[&self.identity, &source.text]);
         if let Some(folder) = &self.switches.dump {
@@ -209,19 +216,16 @@ impl Jit {
     /// The code, if this run or an earlier one has built it.
     pub fn find(&self, source: &Source) -> Option<Build> {
         let key = self.key(source);
-        let mut asked = self.asked.lock().expect("no holder panics");
-        if asked.len() < ahead::MAX_NOTED && asked.iter().all(|it| it.0 != key) {
-            asked.push((key.clone(), source.entry.clone()));
-        }
-        drop(asked);
-        if let Some(build) = self.builds().get(&key) {
+        self.note(&key, &source.entry);
+        self.load(&key, &source.entry)
+    }
+
+    fn load(&self, key: &str, entry: &str) -> Option<Build> {
+        if let Some(build) = self.builds().get(key) {
             return Some(build.clone());
         }
-        let code =
-            holding_up(|| self.loader.load(&self.cache.get_or_inherit(&key)?, &source.entry).ok())?;
-        let build = Build::ready(code);
-        self.builds().insert(key, build.clone());
-        Some(build)
+        let code = holding_up(|| self.loader.load(&self.cache.get_or_inherit(key)?, entry).ok())?;
+        Some(self.builds().entry(key.into()).or_insert(Build::ready(code)).clone())
     }
 
     pub fn start(&self, source: Source) -> Build {
@@ -237,22 +241,30 @@ impl Jit {
         self.find(&source).unwrap_or_else(|| {
             let (key, build) = (self.key(&source), Build::default());
             self.builds().insert(key.clone(), build.clone());
-            let (loader, cache, result) = (self.loader.clone(), self.cache.clone(), build.clone());
-            let awaited = Awaited::new(&cache, &key);
+            let (jit, result, source) = (self.clone(), build.clone(), Arc::new(source));
+            let awaited = Awaited::new(&self.cache, &key);
+            self.unbuilt().insert(key.clone(), source.clone());
             self.in_background(move || {
-                let _turn = turn.as_ref().map(|(turns, urgency)| turns.wait(*urgency));
-                let (_awaited, _lock) = (awaited, cache.lock(&key));
-                let assemble = || {
-                    let binary = loader.assemble(&source.text, cache.bequest(&key).as_deref());
-                    binary.inspect(|binary| cache.put_code(&key, binary))
-                };
-                let code = cache
-                    .get_or_inherit(&key)
-                    .map_or_else(assemble, Ok)
-                    .and_then(|binary| loader.load(&binary, &source.entry));
+                let turn = turn.as_ref().map(|(turns, urgency)| turns.wait(*urgency));
+                let binary = jit.assemble(&key, &source.text);
+                jit.unbuilt().remove(&key);
+                // Loading waits for the GPU, which may be busy for long.
+                drop((turn, awaited));
+                let code = binary.and_then(|binary| jit.loader.load(&binary, &source.entry));
                 let _ = result.0.set(code.map_err(|error| format!("{error:#}")));
             });
             build
         })
+    }
+
+    /// Another thread, rank or run may be at it already, and is then waited for.
+    fn assemble(&self, key: &str, text: &str) -> Result<Vec<u8>> {
+        let lock = self.cache.lock(key);
+        if let Some(binary) = self.cache.get_or_inherit(key) {
+            return Ok(binary);
+        }
+        let binary = self.loader.assemble(text, lock.as_ref().and_then(cache::Lock::bequest))?;
+        self.cache.put_code(key, &binary);
+        Ok(binary)
     }
 }

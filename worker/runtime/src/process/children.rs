@@ -6,6 +6,7 @@
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::process::{ChildStdout, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -37,7 +38,8 @@ pub struct Orphan {
 }
 
 impl Orphan {
-    pub fn start(command: &Command, input: &[u8]) -> Result<Orphan> {
+    /// It has the `held` file open for as long as it runs.
+    pub fn start(command: &Command, input: &[u8], held: Option<&File>) -> Result<Orphan> {
         let (mut input, complaints) = (in_memory(input, false)?, in_memory(&[], false)?);
         input.rewind()?;
         let mut shell = Command::new("/bin/sh");
@@ -45,7 +47,11 @@ impl Orphan {
         shell.stdin(input).stdout(Stdio::piped()).stderr(complaints.try_clone()?);
         let mut started = None;
         take_turn();
+        // SAFETY: a duplicate is new, and stays open across `exec`.
+        let inherited = held.map(|it| unsafe { libc::dup(it.as_raw_fd()) }).filter(|&it| it >= 0);
         let outcome = in_go_between(&mut || started = Some(shell.spawn()));
+        // SAFETY: nothing else owns it.
+        drop(inherited.map(|it| unsafe { File::from_raw_fd(it) }));
         end_turn();
         let output = outcome.map(|()| started)?.transpose()?.and_then(|shell| shell.stdout);
         Ok(Orphan { output: output.context("a process was killed as it started")?, complaints })
@@ -91,7 +97,7 @@ mod tests {
     use super::*;
 
     fn shell(line: &str) -> Result<Vec<u8>> {
-        Orphan::start(Command::new("sh").args(["-c", line]), b"input")?.output()
+        Orphan::start(Command::new("sh").args(["-c", line]), b"input", None)?.output()
     }
 
     #[test]
