@@ -47,6 +47,9 @@ pub struct GpuCosts {
     pub spilling: f64,
     /// Up to this many times the registers that there are, that does not show.
     pub harmless_spilling: f64,
+    /// A loop with more units of cost outgrows the instruction cache, and slows by this power of the excess.
+    pub cached_code: f64,
+    pub fetching: f64,
     /// From one instruction of a lone warp to its next.
     pub instruction: f64,
     /// In a chain, the wait after each launch, and the time of each round of its block's threads.
@@ -74,6 +77,8 @@ pub const GPU: GpuCosts = GpuCosts {
     least_registers: 80,
     spilling: 1.25,
     harmless_spilling: 1.22,
+    cached_code: 850.0,
+    fetching: 0.7,
     instruction: 7.0,
     chain_link: 600.0,
     chain_round: 700.0,

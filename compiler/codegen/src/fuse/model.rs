@@ -190,7 +190,10 @@ impl<'a> Model<'a> {
             + borrowing(pipeline, columns, rows) * share
             + (20.0 + 4.0 * core.stages.len() as f64) / held;
         let busy = (0.45 + resident / 30.0).min(1.0);
-        let compute = per_cell * redundancy * tiling.drag() / GPU.operations / busy;
+        // The warps of a larger block wait for each other, and so fetch their code together.
+        let fetching =
+            if warps == 1 { (code / GPU.cached_code).max(1.0).powf(GPU.fetching) } else { 1.0 };
+        let compute = per_cell * redundancy * tiling.drag() * fetching / GPU.operations / busy;
         let memory = (read * redundancy.sqrt() + written) / GPU.memory_bytes;
         let (mut time, mut least) = (overlapped(compute, memory), 0.0);
         if self.is_cautious {
