@@ -155,11 +155,19 @@ impl Mapping {
         });
         let [least, most] = SUMMING_BLOCKS.map(|each| each * u64::from(processors));
         let turns = wanted.into_iter().fold(1, u64::saturating_mul);
-        let mut blocks_left = if self.sums { (turns / TURNS).clamp(least, most) } else { 1 << 30 };
+        // A small launch would wait long for a last wave of blocks that is mostly empty.
+        let wave = u64::from(self.blocks * processors);
+        let in_waves = self.sums && wave > 0 && turns < TURNS * least;
+        let mut blocks_left = match self.sums {
+            true if in_waves => wave * turns.div_ceil(TURNS * wave),
+            true => (turns / TURNS).clamp(least, most),
+            false => 1 << 30,
+        };
         let grid = [0, 1, 2].map(|dim| {
             let most = blocks_left.min(if dim == 0 { 1 << 30 } else { 65535 });
             let blocks = wanted[dim].div_ceil(wanted[dim].div_ceil(most));
-            blocks_left = blocks_left.div_ceil(blocks);
+            blocks_left =
+                if in_waves { blocks_left / blocks } else { blocks_left.div_ceil(blocks) };
             blocks as u32
         });
         let grid = match (self.band, grid) {
