@@ -27,11 +27,11 @@ type Cells = [Range<i64>; 3];
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tile {
     /// The cells that it stores, and counts in reductions.
-    pub own: Cells,
+    own: Cells,
     /// The first y and x of the cells that it holds.
-    pub corner: [i64; 2],
+    corner: [i64; 2],
     /// Whether an edge, a boundary stage or a source has a say in its cells.
-    pub guarded: bool,
+    guarded: bool,
 }
 
 /// How many tiles a device runs at a time, and how many of them keep it busy.
@@ -254,7 +254,7 @@ impl Tiling {
     }
 
     /// The tiles for these cells, the slowest first. Empty ones fill the last block.
-    pub fn tiles(&self, parts: &[IndexBox], capacity: Capacity) -> Vec<Tile> {
+    pub fn tiles(&self, parts: &[IndexBox], capacity: Capacity) -> Vec<[i32; Tile::WORDS]> {
         let columns: Vec<_> = parts.iter().flat_map(|part| self.columns(part)).collect();
         let cost = |rows: i64, guarded: bool| {
             let (before, after) = self.margins[usize::from(guarded)][Z];
@@ -309,23 +309,32 @@ impl Tiling {
         long.retain(|&at| counts[at] < length(&columns[at].0));
         long.into_iter().take(spare as usize).for_each(|at| counts[at] += 1);
 
+        // Most columns are cut alike, so there are far fewer bands to sort than tiles.
+        let mut kinds: BTreeMap<_, Vec<Tile>> = BTreeMap::new();
+        for (entry @ (own @ [z, y, x], guarded), count) in columns.iter().zip(counts) {
+            let corner = [self.corner(Y, y.start, *guarded), self.corner(X, x.start, *guarded)];
+            let kind = (Reverse(each(entry, count)), z.start, length(own), count);
+            kinds.entry(kind).or_default().push(Tile {
+                own: own.clone(),
+                corner,
+                guarded: *guarded,
+            });
+        }
         let mut bands = Vec::new();
-        for (at, (entry @ (column, _), count)) in columns.iter().zip(counts).enumerate() {
-            let cut = |band: i64| column[Z].start + length(column) * band / count;
-            let size = Reverse(each(entry, count));
-            bands.extend((0..count).map(|band| (size, cut(band), at, cut(band + 1))));
+        for (&(size, start, length, count), alike) in &kinds {
+            let cut = |band: i64| start + length * band / count;
+            bands.extend((0..count).map(|band| (size, cut(band)..cut(band + 1), alike)));
         }
         // Tiles that run together lie side by side, and so find each other's margins in the cache.
-        bands.sort_unstable();
-        let mut tiles = Vec::with_capacity(bands.len() + self.abreast as usize);
-        tiles.extend(bands.into_iter().map(|(_, start, at, end)| {
-            let ([_, y, x], guarded) = columns[at].clone();
-            let corner = [self.corner(Y, y.start, guarded), self.corner(X, x.start, guarded)];
-            Tile { own: [start..end, y, x], corner, guarded }
-        }));
-        if let Some(mut empty) = tiles.last().cloned() {
-            empty.own[Z].start = empty.own[Z].end;
-            tiles.resize(tiles.len().next_multiple_of(self.abreast as usize), empty);
+        bands.sort_by_key(|band| (band.0, band.1.start));
+        let count = bands.iter().map(|band| band.2.len()).sum::<usize>();
+        let mut tiles = Vec::with_capacity(count + self.abreast as usize);
+        for (_, rows, alike) in &bands {
+            tiles.extend(alike.iter().map(|column| column.words(rows)));
+        }
+        if let Some((_, rows, [.., last])) = bands.last().map(|it| (it.0, &it.1, &it.2[..])) {
+            let empty = last.words(&(rows.end..rows.end));
+            tiles.resize(count.next_multiple_of(self.abreast as usize), empty);
         }
         tiles
     }
@@ -338,9 +347,10 @@ fn round_up(number: i64, multiple: i64) -> i64 {
 impl Tile {
     pub const WORDS: usize = 9;
 
-    /// As the code reads it: each end of its own cells, its corner, and whether it is guarded.
-    pub fn words(&self) -> [i32; Tile::WORDS] {
-        let [z, y, x] = [Z, Y, X].map(|dim| &self.own[dim]);
+    /// Its part in the rows `z`, as the code reads that: each end of its own cells, its corner, and
+    /// whether it is guarded.
+    fn words(&self, z: &Range<i64>) -> [i32; Tile::WORDS] {
+        let [_, y, x] = &self.own;
         [
             z.start,
             z.end,

@@ -231,11 +231,12 @@ impl Tiled {
             .tiles
             .tiling
             .tiles(&parts.iter().filter_map(cells).collect::<Vec<_>>(), self.capacity);
-        let words = Vec::from_iter(tiles.iter().map(|it| it.words().map(i32::to_ne_bytes)));
+        let count = tiles.len();
+        let words = Vec::from_iter(tiles.into_iter().map(|it| it.map(i32::to_ne_bytes)));
         let bytes = words.as_flattened().as_flattened();
         let address =
             self.lists.lock().expect("no holder panics").put(device, Stream::Main, bytes)?;
-        tables.insert(parts.to_vec(), (address, tiles.len()));
-        Ok((address, tiles.len()))
+        tables.insert(parts.to_vec(), (address, count));
+        Ok((address, count))
     }
 }

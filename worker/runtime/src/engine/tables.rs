@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::memory::permanent;
 use crate::device::{Device, Staging, Stream};
 
-const CHUNK: usize = 2 << 20;
+/// Pinning a MiB takes half a millisecond, so chunks start small. Each is twice the last.
+const CHUNKS: [usize; 2] = [256 << 10, 2 << 20];
 
 struct Chunk {
     address: u64,
@@ -27,7 +28,8 @@ impl Tables {
             .position(|chunk| chunk.used + list.len() <= chunk.bytes)
             .unwrap_or(self.0.len());
         if at == self.0.len() {
-            let (bytes, mut twin) = (CHUNK.max(list.len()), Staging::new());
+            let next = self.0.last().map_or(CHUNKS[0], |last| CHUNKS[1].min(2 * last.bytes));
+            let (bytes, mut twin) = (next.max(list.len()), Staging::new());
             twin.reserve(device, bytes)?;
             self.0.push(Chunk { address: permanent(device, bytes as u64)?, twin, bytes, used: 0 });
             // New memory is cleared on the main stream.
