@@ -18,12 +18,15 @@ use crate::command::Launch;
 use crate::jit::{Jit, digest};
 
 /// A shape that takes longer than this to work out is remembered.
-const COSTLY: Duration = Duration::from_millis(10);
-const MAX_SHAPES: usize = 32;
-const MAX_TABLE_BYTES: usize = 1 << 20;
+const COSTLY: Duration = Duration::from_micros(50);
+/// The code of one that takes this long is so large that even finding it in the cache takes a while.
+const LARGE: Duration = Duration::from_millis(10);
+const MAX_SHAPES: usize = 256;
+/// Of all those together.
+const MAX_TABLE_BYTES: usize = 4 << 20;
 
 /// All that a shape is made from: a launch, and the contents of its tables.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Recipe(Launch, Vec<Option<Vec<u8>>>);
 
 pub type Prepared = (Shape, Vec<TableCell>);
@@ -77,8 +80,12 @@ impl Forecast {
     }
 
     /// At the end of the run.
-    pub fn note_code(&self) {
+    pub fn save(&self) {
         self.jit.note_code(&(self.program(), self.role));
+        let seen = self.seen.lock().expect("no holder panics");
+        if !self.expected.get().into_iter().flatten().map(|it| &it.0).eq(&*seen) {
+            self.jit.remember(&self.subject(), &*seen);
+        }
     }
 
     fn program(&self) -> u128 {
@@ -95,23 +102,21 @@ impl Forecast {
         for (recipe, prepared) in self.expected.get_or_init(expected) {
             // A launch that comes meanwhile waits for this.
             let mut prepared = prepared.lock().expect("no holder panics");
-            let kernel = &self.kernels[recipe.0.kernel.index()];
+            let (kernel, start) = (&self.kernels[recipe.0.kernel.index()], Instant::now());
             let (specialised, cells) = specialised_for(kernel, &recipe.0, &recipe.tables());
             let shape = Shape::new(0, &recipe.0, specialised);
-            source_of(&self.jit, &shape, &shape.mappings(self.machine)[0])
-                .and_then(|it| self.jit.find(&it));
+            let likeliest = &shape.mappings(self.machine)[0];
+            shape.digest();
+            if start.elapsed() >= LARGE {
+                source_of(&self.jit, &shape, likeliest).and_then(|it| self.jit.find(&it));
+            }
             *prepared = Some((shape, cells));
         }
     }
 
-    fn save(&self) {
-        let subject = self.subject();
-        self.jit.remember(&subject, &*self.seen.lock().expect("no holder panics"));
-    }
-
     /// Calls `adopt` with the shape of a launch if that is prepared, and else for it to make one.
     pub fn shape<T>(
-        self: &Arc<Self>,
+        &self,
         launch: &Launch,
         tables: &[Option<&[u8]>],
         adopt: impl FnOnce(Option<Prepared>) -> T,
@@ -120,19 +125,13 @@ impl Forecast {
         let expected =
             self.expected.get().into_iter().flatten().find(|it| it.0.is_for(launch, tables));
         let result = adopt(expected.and_then(|it| it.1.lock().expect("no holder panics").take()));
-        let table_bytes: usize = tables.iter().flatten().map(|it| it.len()).sum();
-        let can_be_kept =
-            launch.kernel.index() < self.kernels.len() && table_bytes <= MAX_TABLE_BYTES;
         let mut seen = self.seen.lock().expect("no holder panics");
-        if (expected.is_some() || start.elapsed() >= COSTLY)
-            && can_be_kept
-            && seen.len() < MAX_SHAPES
-        {
-            seen.push(Recipe(launch.clone(), tables.iter().map(|it| it.map(Vec::from)).collect()));
-            if expected.is_none() {
-                let own = self.clone();
-                self.jit.before_exit(&("costly shapes", seen.len()), move || own.save());
-            }
+        let is_wanted = expected.is_some() || start.elapsed() >= COSTLY;
+        if is_wanted && launch.kernel.index() < self.kernels.len() && seen.len() < MAX_SHAPES {
+            let earlier = seen.iter().flat_map(|it| it.1.iter().flatten().map(Vec::len));
+            let bytes: usize = tables.iter().flatten().map(|it| it.len()).chain(earlier).sum();
+            let copies = || tables.iter().map(|it| it.map(Vec::from)).collect();
+            seen.extend((bytes <= MAX_TABLE_BYTES).then(|| Recipe(launch.clone(), copies())));
         }
         result
     }

@@ -319,7 +319,8 @@ impl Engine {
                 self.comm.gather((), |(), ()| {})?;
             }
             Command::Stop => {
-                self.shapes.forecast.iter().for_each(|it| it.note_code());
+                self.shapes.forecast.iter().for_each(|it| it.save());
+                self.jit.iter().for_each(Jit::end);
                 self.device.mark(Stream::Main)?.wait()?;
                 self.results.receive_sent(&*self.device, &self.comm)?;
                 self.profile.rank.halo_seconds = self.results.waited.get().as_secs_f64();

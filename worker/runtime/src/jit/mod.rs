@@ -45,6 +45,10 @@ impl Source {
     }
 }
 
+fn encoded(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("it has no sequence of unknown length")
+}
+
 /// Code that is, or will be, ready.
 #[derive(Clone, Default)]
 pub struct Build(Arc<OnceLock<Result<Code, String>>>);
@@ -74,6 +78,8 @@ pub struct Jit {
     builds: Arc<Mutex<HashMap<String, Build>>>,
     /// The sources of those that are not assembled yet.
     unbuilt: Arc<Mutex<HashMap<String, Arc<Source>>>>,
+    /// What the cache is to get at the end, by key.
+    unsaved: Arc<Mutex<HashMap<String, Vec<u8>>>>,
     /// The key and entry of the code that has been looked for, in that order.
     asked: Arc<Mutex<Vec<(String, String)>>>,
     /// How many rivals may be built at a time.
@@ -98,6 +104,7 @@ impl Jit {
             cache: Arc::new(Cache::open(switches.cache_bytes)),
             builds: Arc::default(),
             unbuilt: Arc::default(),
+            unsaved: Arc::default(),
             asked: Arc::default(),
             builders,
             turns: (!switches.wait_for_code).then(|| Arc::new(Turns::new(at_once))),
@@ -155,8 +162,17 @@ impl Jit {
     }
 
     pub fn remember(&self, subject: &impl Hash, value: &impl Serialize) {
-        let bytes = postcard::to_stdvec(value).expect("it has no sequence of unknown length");
-        self.cache.put(&self.key_of(subject), &bytes);
+        self.cache.put(&self.key_of(subject), &encoded(value));
+    }
+
+    /// The same for a value that changes often. A run that is killed loses it.
+    pub fn remember_at_end(&self, subject: &impl Hash, value: &impl Serialize) {
+        self.unsaved.lock().expect("no holder panics").insert(self.key_of(subject), encoded(value));
+    }
+
+    pub fn end(&self) {
+        let mut unsaved = self.unsaved.lock().expect("no holder panics");
+        unsaved.drain().for_each(|(key, bytes)| self.cache.put(&key, &bytes));
     }
 
     /// `compute` must depend on nothing but the subject.
@@ -238,8 +254,10 @@ impl Jit {
     }
 
     fn build(&self, source: Source, turn: Option<(Arc<Turns>, u64)>) -> Build {
-        self.find(&source).unwrap_or_else(|| {
-            let (key, build) = (self.key(&source), Build::default());
+        let key = self.key(&source);
+        self.note(&key, &source.entry);
+        self.load(&key, &source.entry).unwrap_or_else(|| {
+            let build = Build::default();
             self.builds().insert(key.clone(), build.clone());
             let (jit, result, source) = (self.clone(), build.clone(), Arc::new(source));
             let awaited = Awaited::new(&self.cache, &key);

@@ -38,6 +38,10 @@ const EARLY_TRIALS: usize = 2;
 const HOPELESS: f64 = 1.5;
 /// An early trial may wait for the loading of code, which is taken to last no longer than this.
 const LOADING_SECONDS: f64 = 2e-3;
+/// On a GPU, two trials of a launch that is not brief seldom differ by the first factor. If they do not,
+/// the second is enough to lose by. A card that has got hot runs all code slower, so it is not less.
+const STEADY: f64 = 1.03;
+const BEATEN: f64 = 1.12;
 /// The stored choice when the level below was faster than all candidates.
 const NONE_PAYS: u8 = u8::MAX;
 
@@ -62,6 +66,11 @@ impl Candidate {
     fn time(&self) -> f64 {
         let first = usize::from(self.times.len() > 1);
         self.times[first..].iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
+    /// Whether another trial has borne its time out.
+    fn is_steady(&self) -> bool {
+        self.times.iter().filter(|&&it| (it / self.time()).ln().abs() < STEADY.ln()).count() > 1
     }
 
     fn try_as(&mut self, candidate: usize) -> Option<Pick> {
@@ -122,6 +131,8 @@ pub struct Tuner {
     pub patience: Patience,
     /// The launches that each candidate is timed on.
     trials: usize,
+    /// Whether the device is a GPU. Other work on a CPU's cores slows all the trials of a while alike.
+    trusts_steady_times: bool,
     /// What it takes to set the first candidate up, in cell updates.
     setup: u64,
     below: Option<Below>,
@@ -147,6 +158,7 @@ impl Tuner {
             heat: 0,
             patience: Patience::Blind,
             trials: TRIALS,
+            trusts_steady_times: false,
             setup: 0,
             below: None,
             saved: 0,
@@ -214,8 +226,11 @@ impl Tuner {
     /// Whether only times are missing for the next decision. A host that never waits
     /// for the device could issue its whole loop before they come.
     pub fn awaits_times(&self) -> bool {
+        // The early trials say who needs more.
+        let is_early =
+            self.candidates.iter().any(|it| it.times.len() < it.started.min(EARLY_TRIALS));
         let is_over = |entry: &Candidate| {
-            entry.started >= self.trials
+            entry.started >= if is_early { EARLY_TRIALS } else { self.trials }
                 || entry.has_lost
                 || entry.build.as_ref().is_some_and(|build| matches!(build.get(), Some(Err(_))))
         };
@@ -310,7 +325,7 @@ impl Tuner {
                 .inspect(|it| self.setup = it.setup)
                 .and_then(|source| jit.find(&source));
         }
-        self.key = Some(key);
+        (self.key, self.trusts_steady_times) = (Some(key), !jit.is_cpu);
     }
 
     /// A short run may end before the choice is made. The next then goes on from here.
@@ -318,7 +333,7 @@ impl Tuner {
         let times = self.candidates.iter().map(|entry| &entry.times);
         let count = times.clone().map(Vec::len).sum::<usize>() + usize::from(self.below.is_some());
         if let Some(key) = self.key.as_ref().filter(|_| count > self.saved && self.is_tuning()) {
-            jit.remember(&("trials", key), &(self.below, Vec::from_iter(times)));
+            jit.remember_at_end(&("trials", key), &(self.below, Vec::from_iter(times)));
             self.saved = count;
         }
     }
@@ -441,7 +456,11 @@ impl Tuner {
                 count if count <= TRIALS => BRIEF,
                 _ => 0.0,
             };
-            entry.has_lost = entry.time() - doubt / cells > HOPELESS * best;
+            let is_sure = self.trusts_steady_times && self.trials == TRIALS && entry.is_steady();
+            entry.has_lost = match is_sure {
+                true => entry.time() > BEATEN * best,
+                false => entry.time() - doubt / cells > HOPELESS * best,
+            };
         }
     }
 }

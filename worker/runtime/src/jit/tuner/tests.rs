@@ -65,3 +65,19 @@ fn a_brief_launch_is_not_given_up_for_its_early_trials() {
 fn slow_loading_does_not_end_the_patience() {
     assert!(!after([0.08, 1e-4]).has_outlasted_patience());
 }
+
+#[test]
+fn two_trials_that_agree_are_enough_to_lose_on_a_gpu() {
+    let losers = |trusts_steady_times| {
+        let names = ["best", "close", "beaten", "unsteady"].map(String::from);
+        let mut tuner =
+            Tuner { trusts_steady_times, ..Tuner::new(String::new(), (), names.into()) };
+        for (candidate, times) in
+            [[1.0, 1.0], [1.1, 1.1], [1.2, 1.21], [1.4, 1.2]].iter().enumerate()
+        {
+            times.iter().for_each(|time| tuner.record(candidate, time * 1e-9, 1e6));
+        }
+        Vec::from_iter(tuner.candidates.iter().map(|it| it.has_lost))
+    };
+    assert_eq!([losers(true), losers(false)], [[false, false, true, false], [false; 4]]);
+}
