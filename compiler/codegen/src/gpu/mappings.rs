@@ -25,7 +25,10 @@ const BLOCKS_OF_LONG_COLUMN: u32 = 2;
 const FEW_CELLS: u64 = 1 << 14;
 const LONG_ITERATION: u64 = 16;
 const WARP: u32 = 32;
-const LOADS_AHEAD: [usize; 3] = [48, 24, 96];
+/// The loads that a column has in flight, and the bytes of its private arrays that the registers then hold.
+const COLUMNS: [(usize, i64); 3] = [(48, 640), (24, 400), (96, 256)];
+/// With more for each thread, a processor would hold fewer than its registers allow.
+const MOST_PARKED: i64 = 768;
 
 /// The mappings worth timing, the likeliest first. `parallel` says which axes may run in any order.
 pub fn mappings(specialised: &Specialised, parallel: &[bool], machine: Machine) -> Vec<Mapping> {
@@ -143,8 +146,11 @@ fn for_inner_loops(
     let is_few_and_long = specialised.cells() <= FEW_CELLS
         && specialised.weight() >= LONG_ITERATION
         && plain.reductions == 0;
-    let unrolled = |ahead| {
-        let (block, inner) = (block_of(COLUMN_THREADS), InnerLoops::Unrolled { ahead });
+    let unrolled = |(ahead, held): (usize, i64)| {
+        let locals = specialised.kernel.frame.locals.iter().filter_map(|it| it.bytes.constant());
+        let private = locals.fold(0i64, |sum, it| sum.saturating_add(it.as_i64()));
+        let parked = (private - held).clamp(0, MOST_PARKED) as u32;
+        let (block, inner) = (block_of(COLUMN_THREADS), InnerLoops::Unrolled { ahead, parked });
         Mapping { threads: COLUMN_THREADS, block, inner, blocks: 1, ..plain.clone() }
     };
     let filling = lanes::to_fill(specialised).map(|lanes| over_lanes((lanes, FILLING_TERMS)));
@@ -161,7 +167,7 @@ fn for_inner_loops(
     if lanes::suit(specialised) {
         filling.into_iter().chain(buffered).chain(LANES.map(over_lanes)).collect()
     } else if columns::suit(specialised) {
-        LOADS_AHEAD.map(unrolled).into()
+        COLUMNS.map(unrolled).into()
     } else if let Some(only) = filling.or(buffered) {
         vec![only]
     } else if is_long_column {

@@ -10,6 +10,7 @@ mod mappings;
 mod nest;
 mod own_cells;
 mod packing;
+mod parking;
 mod prefetch;
 mod ptx;
 mod stores;
@@ -59,7 +60,11 @@ pub fn generic_ptx(kernel: &Kernel) -> Option<String> {
 
 pub fn specialised_ptx(specialised: &Specialised, mapping: &Mapping) -> Option<String> {
     let specialised = &match mapping.inner {
-        InnerLoops::Unrolled { ahead } => columns::unrolled(specialised, ahead),
+        InnerLoops::Unrolled { ahead, parked } => {
+            let mut unrolled = columns::unrolled(specialised, ahead);
+            parking::park(&mut unrolled.kernel, mapping, parked);
+            unrolled
+        }
         _ => stores::sunk(specialised),
     };
     let mut function = match (mapping.inner, mapping.dims.last(), mapping.block) {

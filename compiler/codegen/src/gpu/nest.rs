@@ -62,9 +62,11 @@ pub enum InnerLoops {
     },
     /// The runs of memory that they read are first copied to shared memory.
     Buffered,
-    /// They are unrolled, and each load is started `ahead` loads before its place.
+    /// They are unrolled, and each load is started `ahead` loads before its place. A thread
+    /// has so many bytes of shared memory for the values that are `parked` there.
     Unrolled {
         ahead: usize,
+        parked: u32,
     },
 }
 
@@ -132,6 +134,11 @@ impl Mapping {
         }
     }
 
+    /// They are the first in shared memory.
+    pub(super) fn bytes_for_reductions(&self) -> u32 {
+        self.reductions * self.threads / 32 * Accumulator::SHARED_BYTES_PER_WARP
+    }
+
     /// The grid for the iterations in `part`, and the word that tells generic code of its block.
     pub fn geometry(
         &self,
@@ -176,7 +183,10 @@ impl Mapping {
         };
         let shared_bytes = match self.inner {
             InnerLoops::Buffered => buffered::SHARED_BYTES,
-            _ => self.reductions * self.threads / 32 * Accumulator::SHARED_BYTES_PER_WARP,
+            InnerLoops::Unrolled { parked, .. } => {
+                self.bytes_for_reductions() + parked * self.threads
+            }
+            _ => self.bytes_for_reductions(),
         };
         let shape = block[0] | block[1] << 8 | block[2] << 16;
         (Geometry { grid, threads: self.threads, shared_bytes }, shape.into())
