@@ -65,6 +65,13 @@ impl Writer<'_> {
                     emit!(writer, "div.rn.{} {to}, {a}, {b}", typed(ty))
                 });
             }
+            // It is rounded as the quotient is, and takes a third fewer instructions.
+            Expr::Binary(BinOp::Div, a, b)
+                if ty.is_float() && **a == Value::float(ty, 1.0).into() =>
+            {
+                let b = self.operand(b);
+                emit!(self, "rcp.rn.{} {to}, {b}", typed(ty));
+            }
             Expr::Unary(op, a) => self.unary(to, *op, a),
             Expr::Binary(op, a, b) => self.binary(to, *op, a, b),
             Expr::Compare(op, a, b) if a.ty() == Ty::Bool => {
