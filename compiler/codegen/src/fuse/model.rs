@@ -16,8 +16,9 @@ const MAX_STREAMED_CODE: f64 = 2000.0;
 /// A thread that repeats more operations than these for its neighbours runs out of registers.
 const MAX_INLINED: f64 = 300.0;
 
-/// With so many inputs, a tile in 3-D is short of the registers for their loads.
-const MANY_INPUTS: usize = 5;
+/// With so many inputs, a tile in 3-D is short of the registers for their loads. With still more, as
+/// on a lattice, taking them through shared memory costs more than the waiting does.
+const MANY_INPUTS: std::ops::Range<usize> = 5..16;
 /// With so many operations and a division or a root, the assembler waits for loads too soon.
 const MANY_OPERATIONS: f64 = 200.0;
 
@@ -149,8 +150,14 @@ impl<'a> Model<'a> {
             stage.order.iter().any(|&id| stage.graph.nodes[id].has_a_slow_path() && varies(id))
         };
         let core = &self.pipeline.core_flow;
-        (core.inputs().len() >= MANY_INPUTS && !self.pipeline.is_planar())
-            || (self.operations > MANY_OPERATIONS && core.live_stages().any(|it| is_slow(it.1)))
+        let is_heavy =
+            self.operations > MANY_OPERATIONS && core.live_stages().any(|it| is_slow(it.1));
+        match core.inputs().len() {
+            inputs if inputs >= MANY_INPUTS.start && !self.pipeline.is_planar() => {
+                MANY_INPUTS.contains(&inputs)
+            }
+            _ => is_heavy,
+        }
     }
 
     /// Of a block that streams, without its rings.
