@@ -92,6 +92,7 @@ pub struct Directory {
     /// one allocation, so its address says which it is, and each plan is made once.
     states: FxHashSet<Arc<Entry>>,
     plans: FxHashMap<(u64, Vec<(BufferId, usize)>), Outcome>,
+    lone_plans: FxHashMap<u64, Arc<Plan>>,
 }
 
 struct Outcome {
@@ -115,6 +116,7 @@ impl Directory {
             loans: FxHashMap::default(),
             states: FxHashSet::default(),
             plans: FxHashMap::default(),
+            lone_plans: FxHashMap::default(),
         }
     }
 
@@ -247,6 +249,9 @@ impl Directory {
     ///
     /// One rank may remember a plan that another makes anew, so both ways must leave the families alike.
     pub fn plan(&mut self, work: Work) -> Arc<Plan> {
+        if self.ranks == 1 {
+            return self.plan_alone(work);
+        }
         let address = |buffer: &BufferId| (*buffer, Arc::as_ptr(&self.entries[buffer]) as usize);
         let key = (work.key, work.buffers.iter().map(address).collect());
         let revisions = self.families.revisions;
@@ -278,6 +283,14 @@ impl Directory {
         plan
     }
 
+    /// A lone rank's buffers have no state that a plan depends on.
+    fn plan_alone(&mut self, work: Work) -> Arc<Plan> {
+        if self.lone_plans.len() > MAX_REMEMBERED {
+            self.lone_plans.clear();
+        }
+        self.lone_plans.entry(work.key).or_insert_with(|| Plan::alone(work.whole()).into()).clone()
+    }
+
     /// Replaces a buffer's state by the one allocation for it.
     fn share(&mut self, buffer: BufferId) -> Arc<Entry> {
         let state =
@@ -288,9 +301,6 @@ impl Directory {
     }
 
     fn make_plan(&mut self, work: Work, is_noted: bool) -> (Plan, Vec<(usize, Usage)>) {
-        if self.ranks == 1 {
-            return (Plan::alone(work.whole()), Vec::new());
-        }
         let entries = Vec::from_iter(work.buffers.iter().map(|buffer| &*self.entries[buffer]));
         let (mut layouts, usages) = arrange(work, &entries, &mut self.families, is_noted);
         let only = gathering_loop(work, &layouts);
