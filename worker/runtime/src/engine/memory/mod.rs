@@ -1,75 +1,30 @@
 //! A rank's buffers: each has its whole range of addresses, and memory only where it is used.
 
+mod reservation;
+mod roofline;
+mod twins;
+
 use std::ops::Range;
 
 use anyhow::Result;
 use halocline_codegen::crop::Crop;
 use halocline_ir::Diagnostic;
-use halocline_plan::{BufferId, Cropping, PAGE, Piece};
+use halocline_plan::{BufferId, Cropping, Piece};
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use twins::{FORMER, annex_of};
+
 use crate::command::Origin;
 use crate::device::{Device, Stream};
+use reservation::Reservation;
 
 /// A rank's share is backed in so many pieces, of at most this size, so that a part can be given up later.
 const PIECES: u64 = 16;
 const PIECE: u64 = 64 << 20;
-/// Each stretch is a mapping of the process, of which it may have some tens of thousands.
-const MAX_STRETCHES: u64 = 512;
 /// Freed buffers that are kept, because a region with no data region around it comes again.
 const MAX_IDLE: usize = 16;
 const MAX_KNOWN: usize = 1024;
-/// A smaller copy than the first measures a cache, and a larger than the second takes too long.
-const MIN_COPY: u64 = 48 << 20;
-const MAX_COPY: u64 = 256 << 20;
-
-/// The name of a buffer's old memory, while it is stored anew.
-pub const FORMER: BufferId = BufferId(1 << 62);
-
-/// The name of a buffer's annex. Those of buffers count up from zero.
-pub fn annex_of(buffer: BufferId) -> BufferId {
-    BufferId(buffer.0 | 1 << 63)
-}
-
-struct Reservation {
-    start: u64,
-    /// What was asked for, and that in whole granules.
-    size: u64,
-    bytes: u64,
-    granule: u64,
-    /// The most that is backed at a time.
-    piece: u64,
-    pieces: Vec<Range<u64>>,
-    backed: RangeSet<u64>,
-    /// What has been found to be backed. A block has thousands of rows, and comes at every step.
-    known: FxHashSet<Piece>,
-}
-
-impl Reservation {
-    fn held(&self) -> u64 {
-        self.pieces.iter().map(|piece| piece.end - piece.start).sum()
-    }
-
-    /// The whole granules that have to be backed for these pieces.
-    fn stretches(&self, pieces: impl Iterator<Item = Piece>) -> RangeSet<u64> {
-        let (granule, gap) = (self.granule, (self.bytes / MAX_STRETCHES).clamp(4096, PAGE));
-        let stretches = pieces
-            .flat_map(|piece| piece.stretches(gap.max(granule)))
-            .filter(|bytes| !bytes.is_empty());
-        stretches.map(|it| it.start / granule * granule..it.end.next_multiple_of(granule)).collect()
-    }
-
-    fn addresses(&self, bytes: &Range<u64>) -> Range<u64> {
-        self.start + bytes.start..self.start + bytes.end
-    }
-
-    fn release(self, device: &dyn Device) -> Result<()> {
-        device.mark(Stream::Main)?.wait()?;
-        self.pieces.iter().try_for_each(|piece| device.unback(self.addresses(piece)))?;
-        device.unreserve(self.start, self.bytes)
-    }
-}
 
 pub struct Memory {
     buffers: FxHashMap<BufferId, (Reservation, Origin)>,
@@ -202,47 +157,6 @@ impl Memory {
         own.held() + gaps.map(|gap| gap.end - gap.start).sum::<u64>()
     }
 
-    /// As many addresses as a buffer has, with nothing behind them.
-    fn add_twin(&mut self, device: &dyn Device, buffer: BufferId, twin: BufferId) -> Result<()> {
-        let (own, origin) = &self.buffers[&buffer];
-        let start = device.reserve(own.bytes).map_err(|_| self.exhausted(origin, own.bytes))?;
-        let (pieces, backed, known) = Default::default();
-        let empty = Reservation { start, pieces, backed, known, ..*own };
-        self.buffers.insert(twin, (empty, origin.clone()));
-        Ok(())
-    }
-
-    fn swap(&mut self, a: BufferId, b: BufferId) {
-        let [first, second] =
-            self.buffers.get_disjoint_mut([&a, &b]).map(|it| it.expect("it has a twin"));
-        std::mem::swap(first, second);
-        let croppings = [(b, self.croppings.remove(&a)), (a, self.croppings.remove(&b))];
-        self.croppings.extend(croppings.into_iter().filter_map(|it| Some((it.0, it.1?))));
-    }
-
-    /// Unless it has one.
-    pub fn add_annex(&mut self, device: &dyn Device, buffer: BufferId) -> Result<()> {
-        let annex = annex_of(buffer);
-        if self.has(annex) { Ok(()) } else { self.add_twin(device, buffer, annex) }
-    }
-
-    pub fn swap_with_annex(&mut self, buffer: BufferId) {
-        self.swap(buffer, annex_of(buffer));
-    }
-
-    /// Gives a buffer new addresses with nothing behind them. The old ones become [`FORMER`]'s.
-    pub fn renew(
-        &mut self,
-        device: &dyn Device,
-        buffer: BufferId,
-        cropping: Option<Cropping>,
-    ) -> Result<()> {
-        self.add_twin(device, buffer, FORMER)?;
-        self.swap(buffer, FORMER);
-        self.croppings.extend(cropping.map(|it| (buffer, it)));
-        Ok(())
-    }
-
     /// As `free`, but its memory is not kept for another buffer.
     pub fn release(&mut self, device: &dyn Device, buffer: BufferId) -> Result<()> {
         self.croppings.remove(&buffer);
@@ -345,30 +259,6 @@ impl Memory {
             reservation.backed.remove(piece);
         }
         Ok(())
-    }
-
-    /// The copy roofline, measured on the program's own memory once the program has ended.
-    /// It takes no more memory than the program did, unless it `may_grow`.
-    pub fn copy_rate(&mut self, device: &dyn Device, may_grow: bool) -> Result<Option<f64>> {
-        let all = self.buffers.values().map(|buffer| &buffer.0).chain(&self.idle);
-        let stretches = all.flat_map(|reservation| {
-            reservation.backed.iter().map(|bytes| reservation.addresses(bytes))
-        });
-        let mut room = stretches.max_by_key(|it| it.end - it.start).unwrap_or_default();
-        if room.end - room.start < 2 * MIN_COPY {
-            if 2 * MIN_COPY > if may_grow { self.limit } else { self.peak } {
-                return Ok(None);
-            }
-            self.idle.extend(self.buffers.drain().map(|(_, buffer)| buffer.0));
-            self.release_idle(device, 0)?;
-            let Ok(start) = permanent(device, 2 * MIN_COPY) else { return Ok(None) };
-            room = start..start + 2 * MIN_COPY;
-            // A page that was never written would be read from the cache.
-            device.clear(room.clone())?;
-        }
-        let half = ((room.end - room.start) / 2).min(MAX_COPY) / 4096 * 4096;
-        let rates = [(); 3].map(|()| device.copy_rate(room.start + half, room.start, half));
-        Ok(Result::<Vec<_>>::from_iter(rates)?.into_iter().flatten().reduce(f64::max))
     }
 
     fn exhausted(&self, origin: &Origin, bytes: u64) -> Diagnostic {
