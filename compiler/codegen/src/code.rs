@@ -1,8 +1,8 @@
 //! Scheduled code, the form that the PTX and C writers print, and a builder for it.
 
 use halocline_ir::{
-    BinOp, CmpOp, Expr, For, Frame, Label, LoopInfo, Schedule, Simt, Space, Span, Stmt, Ty, VarId,
-    walk_mut,
+    BinOp, CmpOp, Expr, For, Frame, Label, LoopInfo, Schedule, ShuffleMode, Simt, Space, Span,
+    Stmt, Ty, VarId, walk,
 };
 
 /// An entry point. Each parameter arrives as one 64-bit word.
@@ -13,6 +13,16 @@ pub struct Function {
     pub body: Vec<Stmt>,
     /// The blocks from [`Code::apart`], each with the first variable that is its own.
     pub apart: Vec<(Label, VarId)>,
+}
+
+impl Function {
+    /// How often each variable is set. A parameter is once by the call.
+    pub fn sets(&self) -> Vec<u32> {
+        let mut sets = vec![0; self.frame.vars.len()];
+        self.params.iter().for_each(|var| sets[var.index()] += 1);
+        walk(&self.body, &mut |stmt| stmt.assigned().iter().for_each(|var| sets[var.index()] += 1));
+        sets
+    }
 }
 
 /// A variable as a value that can be copied and used in arithmetic.
@@ -118,27 +128,6 @@ pub fn quoted_file(at: &Span) -> String {
     format!("\"{}\"", at.file.bytes().map(spelt).collect::<String>())
 }
 
-pub fn rename_vars(body: &mut [Stmt], rename: &mut impl FnMut(&mut VarId)) {
-    walk_mut(body, &mut |stmt| {
-        for expr in stmt.exprs_mut() {
-            expr.rewrite(&mut |node| {
-                if let Expr::Var(var, _) = node {
-                    rename(var);
-                }
-            });
-        }
-        match stmt {
-            Stmt::Assign(var, _)
-            | Stmt::Atomic { old: Some(var), .. }
-            | Stmt::Simt(Simt::Shuffle { to: var, .. } | Simt::Estimate { to: var, .. }) => {
-                rename(var)
-            }
-            Stmt::For(counted) => rename(&mut counted.index),
-            _ => {}
-        }
-    });
-}
-
 #[derive(Default)]
 pub struct Code {
     pub frame: Frame,
@@ -148,6 +137,13 @@ pub struct Code {
 }
 
 impl Code {
+    /// The value that another lane of the warp has.
+    pub fn shuffle(&mut self, value: Expr, mode: ShuffleMode, lanes: u32) -> Reg {
+        let to = self.unset(value.ty());
+        self.push(Stmt::Simt(Simt::Shuffle { to: to.var, value, mode, lanes }));
+        to
+    }
+
     /// Starts with the names of `frame`, so that statements written against it can be added.
     pub fn within(frame: Frame) -> Code {
         Code { frame, ..Code::default() }

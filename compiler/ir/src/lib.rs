@@ -44,7 +44,7 @@ pub use program::{
 pub use stmt::{
     AtomicOp, Counter, DataAction, Dim, Direction, FORMULA, For, HostOp, LOG_WORDS, LoopInfo,
     PrintSite, Privates, Region, RegionKind, ScalarDeed, Schedule, Section, ShuffleMode, Simt,
-    Stmt, var_counts, walk, walk_exprs, walk_mut,
+    Stmt, rename_vars, var_counts, walk, walk_exprs, walk_mut,
 };
 pub use validate::{validate, validate_kernel, validate_listing};
 pub use value::{Ty, Value};

@@ -570,6 +570,35 @@ pub fn walk_exprs<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Expr)) {
     walk(body, &mut |stmt| stmt.exprs().into_iter().for_each(|expr| expr.walk(visit)));
 }
 
+/// Has `rename` see each mention of a variable.
+pub fn rename_vars(body: &mut [Stmt], rename: &mut impl FnMut(&mut VarId)) {
+    walk_mut(body, &mut |stmt| {
+        for expr in stmt.exprs_mut() {
+            expr.rewrite(&mut |node| {
+                if let Expr::Var(var, _) = node {
+                    rename(var);
+                }
+            });
+        }
+        match stmt {
+            Stmt::Assign(var, _)
+            | Stmt::Atomic { old: Some(var), .. }
+            | Stmt::Call { result: Some(var), .. }
+            | Stmt::Simt(Simt::Shuffle { to: var, .. } | Simt::Estimate { to: var, .. }) => {
+                rename(var)
+            }
+            Stmt::Simt(Simt::LoadVector { to, .. }) => to.iter_mut().for_each(&mut *rename),
+            Stmt::For(counted) => {
+                rename(&mut counted.index);
+                let privates = &mut counted.info.privates;
+                privates.vars.iter_mut().for_each(&mut *rename);
+                privates.reductions.iter_mut().for_each(|it| rename(&mut it.var));
+            }
+            _ => {}
+        }
+    });
+}
+
 /// How often each variable is read or set.
 pub fn var_counts(body: &[Stmt]) -> BTreeMap<VarId, usize> {
     let mut counts = BTreeMap::new();

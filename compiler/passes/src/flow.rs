@@ -94,28 +94,9 @@ pub fn replace_regions<E>(
     Ok(())
 }
 
-/// Has `body` use the variable `to` wherever it uses `from`, which is no loop's index.
+/// Has `body` use the variable `to` wherever it uses `from`.
 pub fn rename(body: &mut [Stmt], from: VarId, to: VarId) {
-    rename_all(body, &|var| *var = if *var == from { to } else { *var });
-}
-
-/// Has `rename` see each mention of a variable, other than the place where a loop names its index.
-pub fn rename_all(body: &mut [Stmt], rename: &impl Fn(&mut VarId)) {
-    rewrite_exprs(body, &mut |node| {
-        if let Expr::Var(var, _) = node {
-            rename(var);
-        }
-    });
-    walk_mut(body, &mut |stmt| match stmt {
-        Stmt::Assign(var, _)
-        | Stmt::Atomic { old: Some(var), .. }
-        | Stmt::Call { result: Some(var), .. } => rename(var),
-        Stmt::For(counted) => {
-            counted.info.privates.vars.iter_mut().for_each(rename);
-            counted.info.privates.reductions.iter_mut().for_each(|it| rename(&mut it.var));
-        }
-        _ => {}
-    });
+    halocline_ir::rename_vars(body, &mut |var| *var = if *var == from { to } else { *var });
 }
 
 pub fn assigned(body: &[Stmt]) -> Vars {

@@ -82,7 +82,7 @@ fn formula(routine: &Routine, routines: &Routines) -> Option<Routine> {
     let renumber = |var: &mut _| {
         *var = VarId(used.partition_point(|it| it < var) as u32);
     };
-    flow::rename_all(body, &renumber);
+    halocline_ir::rename_vars(body, &mut &renumber);
     params.iter_mut().chain(returned).for_each(renumber);
     frame.vars = used.iter().map(|it| frame.vars[it.index()].clone()).collect();
     frame.locals.clear();

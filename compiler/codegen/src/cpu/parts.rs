@@ -8,12 +8,12 @@ use std::mem::discriminant;
 use std::slice::from_ref;
 
 use halocline_ir::{
-    Expr, Frame, Label, LocalId, Stmt, VarId, free_exits, var_counts, walk, walk_mut,
+    Expr, Frame, Label, LocalId, Stmt, VarId, free_exits, rename_vars, var_counts, walk, walk_mut,
 };
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::c::{name, statements};
-use crate::code::{Function, rename_vars};
+use crate::code::Function;
 
 /// A call of a shorter part would be about as long.
 const FEWEST_NODES: usize = 100;

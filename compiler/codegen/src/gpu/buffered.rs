@@ -13,7 +13,7 @@ use halocline_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::lanes::{around_loop, has_rows, shuffled};
+use super::lanes::{around_loop, has_rows};
 use super::nest::accumulators;
 use crate::code::{Code, Function, Reg, all, eq, gt, load, lt, max, min, ne};
 use crate::convention::{NestParams, reset_terms};
@@ -165,7 +165,7 @@ impl Warp<'_> {
     /// Whether all lanes have runs that are whole, and that end where the next lane's start.
     fn adjoin(&self, code: &mut Code, starts: &[Reg], count: Reg, is_whole: Reg) -> Expr {
         let meets = self.runs.iter().zip(starts).map(|(run, &start)| {
-            eq(shuffled(code, start, ShuffleMode::Down, 1), start + count * run.bytes())
+            eq(code.shuffle(start.get(), ShuffleMode::Down, 1), start + count * run.bytes())
         });
         let holds = is_whole & (all(meets) | eq(self.lane, i64::from(THREADS - 1)));
         let holds = code.var(holds.cast(Ty::U32));
@@ -179,11 +179,11 @@ impl Warp<'_> {
         let room = BUFFERED_BYTES / bytes / VECTOR_BYTES * VECTOR_BYTES;
 
         let bases =
-            Vec::from_iter(starts.iter().map(|&it| shuffled(code, it, ShuffleMode::Lane, 0)));
+            Vec::from_iter(starts.iter().map(|&it| code.shuffle(it.get(), ShuffleMode::Lane, 0)));
         // The trips of the lanes before this one, and of all.
         let earlier = code.var((starts[0] - bases[0]) >> i64::from(runs[0].bytes().ilog2()));
         let through = code.var(earlier + count);
-        let total = shuffled(code, through, ShuffleMode::Lane, THREADS - 1);
+        let total = code.shuffle(through.get(), ShuffleMode::Lane, THREADS - 1);
         let done = code.var(Expr::i64(0));
         code.repeat(lt(done, total), |code| {
             let (cells, mut buffer) = (code.var(min(total - done, room).cast(Ty::I32)), 0);

@@ -9,11 +9,11 @@
 use std::collections::{HashMap, HashSet};
 
 use halocline_ir::{
-    Expr, For, Kernel, ShuffleMode, Simt, Stmt, ThreadIndex, Ty, VarId, walk, walk_exprs,
+    Expr, For, Kernel, ShuffleMode, Stmt, ThreadIndex, Ty, VarId, rename_vars, walk, walk_exprs,
 };
 
 use super::nest::{Mapping, accumulators};
-use crate::code::{Code, Function, Reg, eq, gt, lt, max, min, rename_vars};
+use crate::code::{Code, Function, Reg, eq, gt, lt, max, min};
 use crate::convention::NestParams;
 use crate::reduce::{Accumulator, flush_block};
 use crate::specialise::Specialised;
@@ -164,7 +164,7 @@ impl Nest<'_> {
             });
             let longest = code.var(count);
             for step in lanes.ilog2()..5 {
-                let other = shuffled(code, longest, ShuffleMode::Xor, 1 << step);
+                let other = code.shuffle(longest.get(), ShuffleMode::Xor, 1 << step);
                 code.set(longest, max(longest, other));
             }
             let done = code.var(Expr::i64(0));
@@ -189,12 +189,6 @@ impl Nest<'_> {
             code.set(first, first + of_launch(ThreadIndex::GridSize) * rows);
         });
     }
-}
-
-pub(super) fn shuffled(code: &mut Code, value: Reg, mode: ShuffleMode, lanes: u32) -> Reg {
-    let to = code.unset(value.ty);
-    code.push(Stmt::Simt(Simt::Shuffle { to: to.var, value: value.get(), mode, lanes }));
-    to
 }
 
 impl Parts<'_> {
@@ -237,7 +231,7 @@ impl Parts<'_> {
             for (&var, &value) in self.handed.iter().zip(values) {
                 let value = match distance {
                     0 => value,
-                    _ => shuffled(code, value, ShuffleMode::Down, distance),
+                    _ => code.shuffle(value.get(), ShuffleMode::Down, distance),
                 };
                 code.set(code.reg(var), value);
             }

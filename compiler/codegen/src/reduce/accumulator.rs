@@ -315,8 +315,7 @@ impl Accumulator {
 /// Leaves each lane with `op` over the values of `reg` in its group of `lanes`.
 pub fn butterfly(code: &mut Code, reg: Reg, op: ReduceOp, lanes: u32) {
     for step in 0..lanes.ilog2() {
-        let (other, value, mode) = (code.unset(reg.ty), reg.get(), ShuffleMode::Xor);
-        code.push(Stmt::Simt(Simt::Shuffle { to: other.var, value, mode, lanes: 1 << step }));
+        let other = code.shuffle(reg.get(), ShuffleMode::Xor, 1 << step);
         code.set(reg, op.combine(reg.get(), other.get()));
     }
 }

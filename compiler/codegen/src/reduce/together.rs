@@ -80,8 +80,7 @@ pub(super) fn deal_to_lanes(code: &mut Code, op: ReduceOp, values: &[Reg], threa
                     .map(|(a, b)| code.var(is_upper.get().select(a.get(), b.get())).get()),
                 _ => [pair[0].get(), pair[0].get()],
             };
-            let (theirs, mode) = (code.unset(pair[0].ty), ShuffleMode::Xor);
-            code.push(Stmt::Simt(Simt::Shuffle { to: theirs.var, value, mode, lanes }));
+            let theirs = code.shuffle(value, ShuffleMode::Xor, lanes);
             code.var(op.combine(kept, theirs.get()))
         };
         values = values.chunks(2).map(exchange).collect();

@@ -6,10 +6,9 @@
 
 use std::collections::HashMap;
 
-use halocline_ir::{Expr, Frame, Kernel, Label, Reduction, Stmt, VarId, walk_mut};
+use halocline_ir::{Expr, Frame, Kernel, Label, Reduction, Stmt, VarId, rename_vars, walk_mut};
 
 use super::{Specialised, specialise};
-use crate::code::rename_vars;
 
 /// Each iteration runs those at `index`, `index + spacing`, … along `axis`, `rows` in all. It lists
 /// the reductions once for each.

@@ -179,7 +179,7 @@ impl Profile {
 
     pub fn time(&mut self, timing: Timing) {
         let class = self.kernels[timing.row].class_of(timing.cells);
-        let is_sample = timing.trial.is_none() && class.is_sampled();
+        let is_sample = timing.trial.is_none() && class.is_sampled;
         self.unfinished.push_back((timing, is_sample));
     }
 

@@ -37,8 +37,8 @@ pub struct Class {
     /// slower than the rest, so they must not stand for those.
     pub certain: Timed,
     pub sample: Timed,
-    /// Set once the former have ended.
-    sample_every: Option<u64>,
+    /// Whether the former have ended.
+    pub is_sampled: bool,
 }
 
 impl Class {
@@ -52,12 +52,8 @@ impl Class {
             Machine::Gpu { .. } => TIMED_ON_GPU,
             Machine::Cpu { .. } => TIMED_ON_CPU,
         };
-        self.sample_every = (self.launches > all).then_some(every);
-        self.sample_every.is_none_or(|every| self.launches.is_multiple_of(every))
-    }
-
-    pub fn is_sampled(&self) -> bool {
-        self.sample_every.is_some()
+        self.is_sampled = self.launches > all;
+        !self.is_sampled || self.launches.is_multiple_of(every)
     }
 
     /// In all, and computing.
@@ -204,7 +200,7 @@ mod tests {
             Timed { launches, cells: 10 * launches, seconds, compute_seconds: seconds / 2.0 }
         };
         let (certain, sample) = (timed(256, 8.0), timed(16, 1.0));
-        let class = Class { launches: 1256, cells: 12560, certain, sample, sample_every: None };
+        let class = Class { launches: 1256, cells: 12560, certain, sample, is_sampled: false };
         assert_eq!(class.seconds(), [3048.0, 1524.0]);
     }
 

@@ -13,11 +13,7 @@ pub struct Counts(Vec<(u32, u32)>);
 
 impl Counts {
     pub fn of(function: &Function) -> Counts {
-        let mut counts = vec![(0, 0); function.frame.vars.len()];
-        function.params.iter().for_each(|var| counts[var.index()].0 += 1);
-        walk(&function.body, &mut |stmt| {
-            stmt.assigned().iter().for_each(|var| counts[var.index()].0 += 1);
-        });
+        let mut counts = Vec::from_iter(function.sets().into_iter().map(|sets| (sets, 0)));
         walk_exprs(&function.body, &mut |expr| {
             if let Expr::Var(var, _) = expr {
                 counts[var.index()].1 += 1;

@@ -9,8 +9,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use halocline_ir::{
-    AtomicOp, Expr, LocalId, ShuffleMode, Simt, Space, Span, Stmt, Ty, Value, VarId, walk,
-    walk_exprs,
+    AtomicOp, Expr, LocalId, ShuffleMode, Simt, Space, Span, Stmt, Ty, Value, VarId, walk_exprs,
 };
 
 use crate::code::{Function, quoted_file};
@@ -37,9 +36,6 @@ pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Op
         Expr::Local(local) if !locals.contains(local) => locals.push(*local),
         _ => {}
     });
-    let mut sets = vec![0u32; function.frame.vars.len()];
-    walk(&function.body, &mut |stmt| stmt.assigned().iter().for_each(|var| sets[var.index()] += 1));
-    function.params.iter().for_each(|var| sets[var.index()] += 1);
     let mut writer = Writer {
         function,
         text: String::new(),
@@ -51,7 +47,7 @@ pub fn write(function: &Function, threads: u32, blocks_per_processor: u32) -> Op
         blocks: HashMap::new(),
         has_locals: !locals.is_empty(),
         local_spaces: function.frame.locals.iter().map(space_of).collect(),
-        sets,
+        sets: function.sets(),
         private: HashMap::new(),
         magnitudes: HashMap::new(),
         target: OLDEST_TARGET,

@@ -41,14 +41,8 @@ pub fn schedule(
     let mut tile = Expr::Thread(ThreadIndex::Block, 0);
     if tiling.abreast > 1 {
         // After a shuffle the assembler knows that all lanes have the same tile, and branch alike.
-        let (to, value) = (code.unset(Ty::U32), Expr::Thread(ThreadIndex::Thread, 0) >> 5);
-        code.push(Stmt::Simt(Simt::Shuffle {
-            to: to.var,
-            value,
-            mode: ShuffleMode::Lane,
-            lanes: 0,
-        }));
-        tile = tile * tiling.abreast + to.get();
+        let warp = code.shuffle(Expr::Thread(ThreadIndex::Thread, 0) >> 5, ShuffleMode::Lane, 0);
+        tile = tile * tiling.abreast + warp.get();
     }
     let params = PassParams::declare(&mut code, pipeline, tile.cast(Ty::I64), Ty::I32);
     let sums = accumulators(&mut code, pipeline, Style::Gpu);
@@ -294,18 +288,10 @@ impl Stream<'_> {
                 let cells = self.reread(plane, [z, row, column]).into_iter();
                 self.borrowed.extend(cells.map(|(at, cell)| ((plane, age, row, at), cell)));
             } else if lanes_away != 0 {
-                let (value, to) = (
-                    self.cell(plane, [z, row, column.rem_euclid(columns)]).get(),
-                    self.code.unset(ty),
-                );
+                let own = self.cell(plane, [z, row, column.rem_euclid(columns)]).get();
                 let mode = if lanes_away < 0 { ShuffleMode::Up } else { ShuffleMode::Down };
-                self.code.push(Stmt::Simt(Simt::Shuffle {
-                    to: to.var,
-                    value,
-                    mode,
-                    lanes: lanes_away.unsigned_abs() as u32,
-                }));
-                self.borrowed.insert((plane, age, row, column), to);
+                let theirs = self.code.shuffle(own, mode, lanes_away.unsigned_abs() as u32);
+                self.borrowed.insert((plane, age, row, column), theirs);
             } else {
                 let cells: Vec<Reg> = (0..columns).map(|_| self.code.unset(ty)).collect();
                 for (addr, cells) in
