@@ -47,6 +47,12 @@ pub struct GpuCosts {
     pub spilling: f64,
     /// Up to this many times the registers that there are, that does not show.
     pub harmless_spilling: f64,
+    /// Before that, tiles of several warps slow by the second number for each share of the registers
+    /// that they want beyond the first.
+    pub crowding: (f64, f64),
+    /// How much slower tiles are that reread, and those whose threads' rows are twice as long as a vector.
+    pub rereading: f64,
+    pub long_rows: f64,
     /// A loop with more units of cost outgrows the instruction cache, and slows by this power of the excess.
     pub cached_code: f64,
     pub fetching: f64,
@@ -60,6 +66,7 @@ pub struct GpuCosts {
 }
 
 /// Fitted to the kernel times of `make bench` on an H100 80GB HBM3 and an H200, at 1.75 GHz.
+/// `crowding`, `rereading` and `long_rows` are from some 400 ways to run the groups of 14 solvers on an H200.
 pub const GPU: GpuCosts = GpuCosts {
     memory_bytes: 12.0,
     second_cache_bytes: 25.0,
@@ -77,6 +84,9 @@ pub const GPU: GpuCosts = GpuCosts {
     least_registers: 80,
     spilling: 1.25,
     harmless_spilling: 1.22,
+    crowding: (0.9, 0.5),
+    rereading: 1.14,
+    long_rows: 1.25,
     cached_code: 850.0,
     fetching: 0.7,
     instruction: 7.0,

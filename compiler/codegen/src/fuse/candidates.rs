@@ -211,7 +211,7 @@ fn gpu_blocks(dims: usize) -> Vec<Block> {
 
 fn rereading_blocks() -> impl Iterator<Item = Block> {
     let with = |(rows, warps)| [1, 2, 4].map(|columns| Block::Rereading { columns, rows, warps });
-    [(1, 8), (1, 12), (1, 16), (2, 8)].into_iter().flat_map(with)
+    [(1, 8), (1, 16), (2, 8)].into_iter().flat_map(with)
 }
 
 fn cpu_blocks(dims: usize) -> Vec<Block> {

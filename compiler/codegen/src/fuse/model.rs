@@ -22,6 +22,9 @@ const MANY_INPUTS: std::ops::Range<usize> = 5..16;
 /// With so many operations and a division or a root, the assembler waits for loads too soon.
 const MANY_OPERATIONS: f64 = 200.0;
 
+/// The most that a thread moves with one instruction.
+const VECTOR_BYTES: f64 = 16.0;
+
 /// What a launch asks of a machine.
 #[derive(Default)]
 pub struct Load {
@@ -212,14 +215,27 @@ impl<'a> Model<'a> {
             } else {
                 (GPU.streamed_overlap * compute.hypot(memory)).max(GPU.streamed_memory * memory)
             };
-            let spills = wanted as f64 > GPU.harmless_spilling * most_registers(warps) as f64;
-            time = both * if spills { GPU.spilling } else { 1.0 };
+            time = both * self.friction(wanted, warps, cell * columns as f64);
             // A grid with few tiles takes as long as one of them, which goes a row at a time.
             let steps = (self.extent(Z) / bands).max(1.0) + (tiling.warm_up() + 2) as f64;
             let step = per_cell * held * (32 * warps) as f64 / GPU.operations;
             least = steps * (GPU.chain_round + step + GPU.barrier * core.stages.len() as f64 / 3.0);
         }
         Some((cells * time / f64::from(processors)).max(least) + GPU.pass)
+    }
+
+    /// How much slower tiles are than their arithmetic and their traffic say. A thread wants so many
+    /// registers, and holds so many bytes of a row.
+    fn friction(&self, wanted: i64, warps: i64, row_bytes: f64) -> f64 {
+        let pressure = wanted as f64 / most_registers(warps) as f64;
+        let crowding = 1.0 + GPU.crowding.1 * (pressure - GPU.crowding.0).max(0.0);
+        let factors = [
+            (pressure > GPU.harmless_spilling, GPU.spilling),
+            (warps > 1, crowding),
+            (self.pipeline.core_flow.is_rereading, GPU.rereading),
+            (row_bytes > VECTOR_BYTES, GPU.long_rows.powf((row_bytes / VECTOR_BYTES).log2())),
+        ];
+        factors.into_iter().filter(|it| it.0).map(|it| it.1).product()
     }
 
     fn inlined(&self, [rows, columns]: [i64; 2], prefetches: bool, processors: u32) -> Option<f64> {

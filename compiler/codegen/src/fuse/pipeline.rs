@@ -95,7 +95,7 @@ pub struct Flow {
     /// The planes that go to the spare buffers.
     pub outputs: Vec<usize>,
     /// Whether a GPU thread loads its neighbours' cells of the fields itself.
-    is_rereading: bool,
+    pub is_rereading: bool,
 }
 
 /// Its code takes the address of the results, a word for the schedule, the addresses of the
