@@ -196,6 +196,18 @@ fn a_solve_along_a_row_moves_its_cells_as_vectors() {
 }
 
 #[test]
+fn a_long_column_parks_values_in_shared_memory() {
+    let program = crate::fusion::solver("long_columns");
+    for variant in ["0", "1", "2"] {
+        profile_with(&program, simulated(1, 1), &[("HALOCLINE_VARIANT", variant)]);
+    }
+    let parks =
+        |code: &String| ["ld.shared.f64", "ld.shared.f32"].iter().all(|it| code.contains(it));
+    assert!(program.generated().iter().any(|code| parks(code) && !code.contains(".local")));
+    program.assemble();
+}
+
+#[test]
 fn a_restriction_joins_the_launches_that_make_its_fine_grid() {
     let program = crate::fusion::solver("restriction");
     for (setting, variant) in [(simulated(1, 2), "0"), (simulated(1, 2), "1"), (cpu(1, 2), "0")] {

@@ -376,3 +376,33 @@ impl Nest<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_launch_with_sums_takes_whole_waves() {
+        let mapping = Mapping {
+            order: vec![0, 1, 2],
+            dims: vec![2, 1, 0],
+            threads: THREADS,
+            block: Some([5, 3, 0]),
+            rows: 1,
+            columns: 1,
+            blocks: 3,
+            band: None,
+            skew: None,
+            inner: InnerLoops::Kept,
+            sums: true,
+            marches: true,
+            reductions: 1,
+        };
+        let blocks = |edge: i64| {
+            let (geometry, _) = mapping.geometry(&[0..edge, 0..edge, 0..edge], &[true; 3], 132);
+            geometry.grid.iter().product::<u32>()
+        };
+        // A wave has 396, and a block at most 8 turns.
+        assert_eq!([32, 80, 96].map(blocks), [128, 360, 720]);
+    }
+}
