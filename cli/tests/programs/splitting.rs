@@ -126,8 +126,8 @@ fn workload(name: &str, flags: &[&str]) -> (u64, f64) {
 fn a_workload_sends_its_halos_and_holds_its_share() {
     // The second number allows for laying the arrays out once.
     for (name, size, each_step, once) in [
-        ("euler2d", 200, 210_000, 5_800_000),
-        ("weather3d", 48, 450_000, 5_400_000),
+        ("euler2d", 200, 210_000, 50_000),
+        ("weather3d", 48, 450_000, 1_100_000),
         ("sparse_cg", 24, 30_000, 20_000),
         ("multigrid3d", 64, 1_800_000, 200_000),
     ] {

@@ -374,7 +374,8 @@ impl Directory {
                 shape: layout.shape(),
             });
 
-            if !writes.is_empty() {
+            let stays_zero = work.only_clears && entry.written.is_empty();
+            if !writes.is_empty() && !stays_zero {
                 let written = work.touched(&writes, &split.whole, layout.shape());
                 let hulls = pieces(entry, &written).into_iter().map(|piece| piece.hull());
                 let hull = hulls.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));

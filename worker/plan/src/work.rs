@@ -25,6 +25,8 @@ pub struct Work<'a> {
     pub accesses: &'a [Access],
     /// What the buffer numbers in the accesses stand for.
     pub buffers: &'a [BufferId],
+    /// Whether it writes only zeros. A new buffer is zero on every rank, and so can still move for free.
+    pub only_clears: bool,
     /// Only a fused pass has these, one for each access. It is cut along its last axis only at
     /// multiples of [`halocline_codegen::fuse::GRAIN`].
     pub reaches: &'a [Reach],

@@ -111,6 +111,18 @@ impl Specialised {
         is_harmless && self.kernel.frame.locals.is_empty()
     }
 
+    /// Whether every byte that it writes becomes zero.
+    pub fn only_clears(&self) -> bool {
+        let mut only_clears = true;
+        walk(&self.kernel.body, &mut |stmt| {
+            only_clears &= match stmt {
+                Stmt::Store { value, .. } => value.as_const().is_some_and(|it| it.bits() == 0),
+                _ => matches!(stmt, Stmt::Assign(..) | Stmt::If { .. } | Stmt::For(_)),
+            };
+        });
+        only_clears
+    }
+
     /// Whether the count of an axis depends on the outer ones, or on the launch.
     pub fn is_ragged(&self, axis: usize) -> bool {
         self.kernel.axes[axis].count.as_const().is_none()

@@ -110,6 +110,7 @@ impl Engine {
             parallel: &shape.parallel,
             accesses: &shape.specialised.accesses,
             buffers: &launch.buffers,
+            only_clears: shape.only_clears,
             ..Work::default()
         };
         // A cursor's code serves every step, but only the cells of this one are to travel.

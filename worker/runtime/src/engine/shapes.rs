@@ -50,6 +50,7 @@ pub struct Shape {
     pub uses: Vec<Use>,
     /// It serves a range of bounds. Its extents are then the greatest, and its cells only typical.
     pub is_ranging: bool,
+    pub only_clears: bool,
     is_traced: bool,
     indirects: OnceLock<Vec<(Indirect, i128)>>,
     mappings: OnceLock<Vec<Mapping>>,
@@ -287,6 +288,7 @@ impl Shape {
             parallel_iterations: counts.fold(1, u64::saturating_mul),
             weight: specialised.weight(),
             bytes_per_cell: specialised.bytes_per_cell(),
+            only_clears: specialised.only_clears(),
             is_traced: accesses.iter().all(|access| access.buffer.is_some()),
             indirects: OnceLock::new(),
             mappings: OnceLock::new(),
