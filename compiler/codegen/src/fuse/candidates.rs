@@ -114,8 +114,9 @@ impl Sequence {
                 let blocks = self.prefetching().filter(|_| may_pay && slots.is_empty());
                 estimates.extend(blocks.filter_map(|block| estimate(&model, block)).last());
             }
-            // Rereading keeps a thread waiting, which the many steps of a time loop cannot afford.
-            if is_upright && is_group && self.dims == 3 && !pipeline.is_planar() {
+            // Loading a cell again keeps a thread waiting, which the many steps of a time loop cannot afford.
+            let may_reread = is_group || pipeline.core_flow.loads_each_cell_once();
+            if is_upright && may_reread && self.dims == 3 && !pipeline.is_planar() {
                 let pipeline = pipeline.rereading();
                 let is_narrower = pipeline.core_flow.margin() != pipeline.core_flow.reach();
                 let model = Model::of(&pipeline, is_group);

@@ -3,6 +3,7 @@
 //! A plane is a field as it is after some stage. On the stage's domain it is the stage's value.
 //! Elsewhere it is still the *same field's* earlier plane, so each buffer keeps its own border.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 use halocline_ir::{Expr, Ty, Value};
@@ -353,6 +354,14 @@ impl Flow {
     /// Whether another thread's cells of this plane come from memory.
     pub fn rereads(&self, plane: usize) -> bool {
         self.is_rereading && matches!(self.planes[plane].origin, Origin::Memory)
+    }
+
+    /// Whether each field is read at one offset alone, as on a lattice.
+    pub fn loads_each_cell_once(&self) -> bool {
+        let (mut offsets, reads) = (BTreeMap::new(), self.stages.iter().flat_map(FlowStage::reads));
+        reads
+            .filter(|read| matches!(self.planes[read.source].origin, Origin::Memory))
+            .all(|read| *offsets.entry(read.source).or_insert(read.offset) == read.offset)
     }
 
     /// Whether its tiles have no margin, since threads take nothing from each other.
