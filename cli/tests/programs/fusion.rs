@@ -143,6 +143,16 @@ fn cells_keep_their_colours_in_every_kind_of_tile() {
 }
 
 #[test]
+fn a_counter_that_only_gives_the_colour_needs_two_shapes() {
+    let program = solver("counted_colours");
+    profile_with(&program, simulated(1, 1), &[("HALOCLINE_VARIANT", "0")]);
+    let modules = |entry| program.generated().iter().filter(|it| it.contains(entry)).count();
+    // Each has its generic code too. The others get four fixed values, and then a free one.
+    assert_eq!(["entry main_15(", "entry main_23(", "entry main_28("].map(modules), [3, 6, 6]);
+    assert_fuses(program, 3, 1);
+}
+
+#[test]
 fn a_rank_reads_only_its_neighbours_on_a_torus() {
     let program = solver("skewed_torus");
     for setting in [cpu(3, 2), cpu(1, 3).on([1, 3, 1]), cpu(1, 2).on([2, 1, 2]), simulated(3, 2)] {

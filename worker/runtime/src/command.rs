@@ -86,6 +86,7 @@ impl Launch {
     pub fn words(&self) -> impl Iterator<Item = u64> {
         self.args.iter().map(|&arg| match arg {
             Arg::Fixed(bits) | Arg::Free(bits) => bits,
+            Arg::Odd(is_odd) => is_odd.into(),
             Arg::Within(value, _) | Arg::Ranging(value, _) => value.into(),
             Arg::Pointer { offset, .. } => offset as u64,
         })
@@ -97,6 +98,8 @@ pub enum Arg {
     /// Code may be specialised for these bits.
     Fixed(u64),
     Free(u64),
+    /// Only whether it is odd matters, and code may be specialised for that.
+    Odd(bool),
     /// Code may count on its lying between the two others, or being one of them.
     Within(u32, [u32; 2]),
     /// Code may count on its lying between zero and the other. It may decide what is read, and counts.

@@ -8,6 +8,7 @@
 
 mod affine;
 mod control;
+mod counters;
 mod cropped;
 mod facts;
 mod memo;

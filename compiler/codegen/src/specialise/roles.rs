@@ -3,6 +3,8 @@
 use halocline_ir::{Expr, Kernel, Stmt, Ty, VarId, walk, walk_exprs};
 use rustc_hash::FxHashSet;
 
+use super::counters::only_parity_matters;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Pointer,
@@ -12,6 +14,8 @@ pub enum Role {
     Cursor,
     /// An integer that decides a branch. Fixing it pays as long as it seldom changes.
     Guard,
+    /// One that does so only by being odd or even, as a sweep's number gives its colour.
+    Parity,
     Data,
 }
 
@@ -33,6 +37,9 @@ pub fn roles(kernel: &Kernel) -> Vec<Role> {
         Ty::Ptr => Role::Pointer,
         ty if ty.is_int() && shaping.contains(param) && !reading.contains(param) => Role::Cursor,
         _ if shaping.contains(param) => Role::Shape,
+        ty if ty.is_int() && guarding.contains(param) && only_parity_matters(kernel, *param) => {
+            Role::Parity
+        }
         ty if guarding.contains(param) && !ty.is_float() => Role::Guard,
         _ => Role::Data,
     };

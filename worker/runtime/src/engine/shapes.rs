@@ -240,6 +240,9 @@ pub fn specialised_for(
 ) -> (Arc<Specialised>, Vec<TableCell>) {
     let args = launch.args.iter().zip(&kernel.params).map(|(&arg, &param)| match arg {
         Arg::Fixed(bits) => specialise::Arg::Fixed(Value::from_bits(kernel.frame.ty(param), bits)),
+        Arg::Odd(is_odd) => {
+            specialise::Arg::Fixed(Value::int(kernel.frame.ty(param), is_odd.into()))
+        }
         Arg::Free(_) => specialise::Arg::Free,
         Arg::Within(_, [least, most]) => specialise::Arg::Within((least.into(), most.into())),
         Arg::Ranging(_, most) => specialise::Arg::Within((0, most.into())),

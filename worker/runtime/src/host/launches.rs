@@ -54,6 +54,7 @@ impl Params {
         match self.roles[param] {
             Role::Shape | Role::Cursor => Arg::Fixed(bits),
             Role::Guard if seen.len() <= MAX_GUARD_VALUES => Arg::Fixed(bits),
+            Role::Parity => Arg::Odd(bits & 1 == 1),
             _ => Arg::Free(bits),
         }
     }

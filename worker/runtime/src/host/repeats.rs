@@ -43,7 +43,7 @@ struct Trace {
     steps: Vec<Step>,
     /// The small mappings whose bytes on the host are noted before it writes them.
     noted: Vec<u64>,
-    /// Whether a launch is of a [restless](super::restless) kernel.
+    /// Whether a launch suits only some values of a scalar, as that of a [restless](super::restless) kernel does.
     has_ranges: bool,
 }
 
@@ -149,7 +149,7 @@ impl Trace {
     fn of(steps: Vec<Step>, visit: &Visit, start: &[Value], kernels: &[&Kernel]) -> Option<Trace> {
         // The ranges are checked before the first step, when there is no result yet.
         Trace::deciding(&steps, visit, kernels, |arg| !matches!(arg, Arg::Free(_)))?;
-        let is_pinned = |arg: &Arg| !matches!(arg, Arg::Free(_) | Arg::Ranging(..));
+        let is_pinned = |arg: &Arg| !matches!(arg, Arg::Free(_) | Arg::Ranging(..) | Arg::Odd(_));
         let mut matters = Trace::deciding(&steps, visit, kernels, is_pinned)?;
         visit.construct.cells.iter().for_each(|cell| matters[cell.address.index()] = true);
         let given = visit.construct.inputs.iter().filter(|input| matters[input.index()]);
@@ -162,9 +162,10 @@ impl Trace {
         Some(Trace {
             noted,
             given: given.map(|input| (*input, start[input.index()].bits())).collect(),
-            has_ranges: steps
-                .iter()
-                .any(|it| matches!(it, Step::Launch(it, _) if it.launch.is_ranging())),
+            has_ranges: steps.iter().any(|step| {
+                let is_choosy = |arg: &Arg| matches!(arg, Arg::Ranging(..) | Arg::Odd(_));
+                matches!(step, Step::Launch(it, _) if it.launch.args.iter().any(is_choosy))
+            }),
             steps: steps.into_iter().filter(is_needed).collect(),
         })
     }
@@ -190,6 +191,7 @@ impl Trace {
                     Arg::Ranging(_, most) => {
                         (0..=most.into()).contains(&vars[param.index()].as_i128())
                     }
+                    Arg::Odd(is_odd) => vars[param.index()].bits() & 1 == u64::from(is_odd),
                     _ => true,
                 })
             }

@@ -58,6 +58,7 @@ pub fn interpret(checker: &mut Checker, kernel: &Kernel, args: &[Arg], numbers: 
     for (param, arg) in kernel.params.iter().zip(args) {
         vars[param.index()] = match *arg {
             Arg::Fixed(bits) | Arg::Free(bits) => Value::from_bits(kernel.frame.ty(*param), bits),
+            Arg::Odd(is_odd) => Value::from_bits(kernel.frame.ty(*param), is_odd.into()),
             Arg::Within(value, _) | Arg::Ranging(value, _) => {
                 Value::from_bits(kernel.frame.ty(*param), value.into())
             }
