@@ -111,7 +111,7 @@ impl Cache {
             let path = self.bequest(key)?;
             let bytes = fs::read(&path).ok()?;
             self.put(key, &bytes);
-            let _ = fs::remove_file(path);
+            let _ = (fs::remove_file(path.with_extension("lock")), fs::remove_file(path));
             Some(bytes)
         })
     }

@@ -212,7 +212,7 @@ mod tests {
         for (cells, seconds) in levels.repeat(85) {
             let class = row.class_of(cells);
             if class.count(cells, machine) {
-                let timed = if class.is_sampled() { &mut class.sample } else { &mut class.certain };
+                let timed = if class.is_sampled { &mut class.sample } else { &mut class.certain };
                 timed.launches += 1;
                 timed.cells += cells;
                 timed.seconds += seconds;
