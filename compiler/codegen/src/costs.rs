@@ -53,6 +53,8 @@ pub struct GpuCosts {
     /// How much slower tiles are that reread, and those whose threads' rows are twice as long as a vector.
     pub rereading: f64,
     pub long_rows: f64,
+    /// Tiles of several warps save this share of the work for the colour that a sweep skips.
+    pub colours_saving: f64,
     /// A loop with more units of cost outgrows the instruction cache, and slows by this power of the excess.
     pub cached_code: f64,
     pub fetching: f64,
@@ -66,7 +68,7 @@ pub struct GpuCosts {
 }
 
 /// Fitted to the kernel times of `make bench` on an H100 80GB HBM3 and an H200, at 1.75 GHz.
-/// `crowding`, `rereading` and `long_rows` are from some 400 ways to run the groups of 14 solvers on an H200.
+/// Those from `crowding` to `colours_saving` are from some 400 ways to run the groups of 14 solvers on an H200.
 pub const GPU: GpuCosts = GpuCosts {
     memory_bytes: 12.0,
     second_cache_bytes: 25.0,
@@ -87,6 +89,7 @@ pub const GPU: GpuCosts = GpuCosts {
     crowding: (0.9, 0.5),
     rereading: 1.14,
     long_rows: 1.25,
+    colours_saving: 0.5,
     cached_code: 850.0,
     fetching: 0.7,
     instruction: 7.0,

@@ -196,9 +196,11 @@ impl<'a> Model<'a> {
         let bands = (resident * f64::from(processors) / warps as f64 / tiles_across).max(1.0);
         let redundancy = tiling.overhead()
             * (1.0 + (tiling.warm_up() + 2) as f64 / (self.extent(Z) / bands).clamp(1.0, 500.0));
-        let per_cell = operations
-            + borrowing(pipeline, columns, rows) * share
-            + (20.0 + 4.0 * core.stages.len() as f64) / held;
+        let [known, all] = [(operations, share), (self.operations, 1.0)]
+            .map(|(operations, share)| operations + borrowing(pipeline, columns, rows) * share);
+        let saving = if warps > 1 && self.is_cautious { GPU.colours_saving } else { 1.0 };
+        let per_cell =
+            all - saving * (all - known) + (20.0 + 4.0 * core.stages.len() as f64) / held;
         let busy = (0.45 + resident / 30.0).min(1.0);
         // The warps of a larger block wait for each other, and so fetch their code together.
         let fetching =
