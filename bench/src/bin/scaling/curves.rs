@@ -46,9 +46,9 @@ const KERNELS: [(&str, Kernel); 7] = [
     ("Jacobi, `--opt 1`", star(PLANE, 1, 94.0, 1)),
     ("heat3d, 3 steps a pass", star(CUBE, 3, 400.0, 0)),
     ("heat3d, `--opt 1`", star(CUBE, 1, 168.0, 0)),
-    ("euler2d", workload(EULER, 1836.0, [1, 2, 4])),
-    ("weather3d", workload(WEATHER, 992.0, [0, 1, 1])),
-    ("cg3d", workload(CG, 1294.0, [2, 1, 2])),
+    ("euler2d", workload(EULER, 1342.0, [1, 2, 4])),
+    ("weather3d", workload(WEATHER, 765.0, [0, 1, 1])),
+    ("cg3d", workload(CG, 1104.0, [2, 1, 2])),
 ];
 
 /// With `times` as many cells, and the same proportions. Columns keep their height.
