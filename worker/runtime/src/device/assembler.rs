@@ -6,6 +6,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::process::Command;
 use std::ptr::null_mut;
+use std::sync::LazyLock;
 
 use anyhow::{Context as _, Result, ensure};
 use cudarc::driver::sys;
@@ -17,6 +18,13 @@ use super::{Code, Loader};
 
 /// So many bytes of PTX take about a tenth of a second, beside which starting a process is cheap.
 const LONG: usize = 32 << 10;
+
+/// NVIDIA's checkers and profilers follow the processes that this one starts, and compute-sanitizer
+/// does not survive ours. Each puts a library with this word in its name into the process.
+static IS_UNDER_A_TOOL: LazyLock<bool> = LazyLock::new(|| {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    String::from_utf8_lossy(&maps).to_lowercase().contains("injection")
+});
 
 pub struct Assembler {
     pub context: Context,
@@ -76,7 +84,8 @@ impl Loader for Assembler {
 
     fn assemble(&self, source: &str, bequest: Option<Bequest>) -> Result<Vec<u8>> {
         // NVIDIA does not promise where the library is, or what it exports. The driver's own way is sure.
-        let elsewhere = (source.len() >= LONG).then(|| self.in_another_process(source, bequest));
+        let is_worth_it = source.len() >= LONG && !*IS_UNDER_A_TOOL;
+        let elsewhere = is_worth_it.then(|| self.in_another_process(source, bequest));
         elsewhere.and_then(Result::ok).map_or_else(|| self.in_this_process(source), Ok)
     }
 

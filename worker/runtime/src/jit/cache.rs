@@ -1,12 +1,12 @@
 //! Assembled code and tuning results on disk. A cache that cannot be used is merely empty.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::hash::{Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use sha2::{Digest, Sha256};
 
@@ -44,6 +44,8 @@ impl Drop for Lock {
 
 /// The cache may outgrow its size by this part of it, for each process that is writing to it.
 const SLACK: u64 = 16;
+/// The holder of a lock may be stopped or stuck, so after this long the entry is built without it.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn key(parts: &[&str]) -> String {
     let digest = parts
@@ -151,9 +153,22 @@ impl Cache {
 
     /// Lets one process at a time build an entry, so that the ranks of a node build it once.
     pub fn lock(&self, key: &str) -> Option<Lock> {
+        self.lock_within(key, PATIENCE)
+    }
+
+    fn lock_within(&self, key: &str, patience: Duration) -> Option<Lock> {
         let path = self.folder.as_ref()?.join(format!("{key}.lock"));
         let file = File::create(&path).ok()?;
-        file.lock().ok().map(|()| Lock { file, path, bequest: self.bequest(key) })
+        let start = Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Some(Lock { file, path, bequest: self.bequest(key) }),
+                Err(TryLockError::WouldBlock) if start.elapsed() < patience => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Err(_) => return None,
+            }
+        }
     }
 
     /// Removes the entries that have gone unused for longest.
@@ -208,6 +223,17 @@ mod tests {
         drop(lock);
         waiting.try_lock().unwrap();
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_lock_that_is_never_given_up_is_not_waited_for_for_ever() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::at(Some(folder.path().into()), 1 << 20);
+        let is_had = |key| cache.lock_within(key, Duration::from_millis(20)).is_some();
+        let stuck = cache.lock("code");
+        assert_eq!(["code", "other"].map(is_had), [false, true]);
+        drop(stuck);
+        assert!(is_had("code"));
     }
 
     #[test]
