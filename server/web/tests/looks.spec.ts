@@ -52,3 +52,18 @@ for (const [colorScheme, width] of [
     await check("signing in");
   });
 }
+
+test.describe("on a dense screen", () => {
+  test.use({ deviceScaleFactor: 2 });
+
+  test("a canvas has two of its pixels to each of the page's", async ({ page, ramps }) => {
+    for (const [tab, selector] of [
+      ["fields", ".heat-map canvas"],
+      ["performance", ".timeline canvas"],
+    ]) {
+      await page.goto(`/#/jobs/${ramps.two}/${tab}`);
+      const density = () => page.locator(selector).evaluate((it: HTMLCanvasElement) => it.height / it.clientHeight);
+      await expect.poll(density).toBeCloseTo(2, 1);
+    }
+  });
+});

@@ -27,7 +27,7 @@ interface Props {
 export function Editor(props: Props): JSX.Element {
   const { name, text, marks, jump } = props;
   const holder = useRef<HTMLDivElement>(null);
-  const view = useRef<EditorView>();
+  const view = useRef<EditorView>(null);
   /** By file, so that each keeps its cursor and its undo history. */
   const states = useRef(new Map<string, EditorState>());
   const latest = useLatest(props);

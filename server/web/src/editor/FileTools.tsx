@@ -1,4 +1,4 @@
-import type { JSX } from "preact";
+import type { JSX, TargetedEvent } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { confirm, Dialog } from "../ui/Dialog";
 import { IconButton } from "../ui/Icon";
@@ -54,7 +54,7 @@ export function FileTools({ files, shown, onFiles, onUpload }: Props): JSX.Eleme
     if (await confirm({ title: "Remove this file?", text, verb: "Remove" }))
       onFiles(files.filter((it) => it !== shown));
   }
-  function upload({ currentTarget }: JSX.TargetedEvent<HTMLInputElement>) {
+  function upload({ currentTarget }: TargetedEvent<HTMLInputElement>) {
     onUpload(fromDisk(currentTarget.files ?? []));
     currentTarget.value = "";
   }

@@ -1,4 +1,4 @@
-import type { JSX } from "preact";
+import type { JSX, TargetedEvent } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { get, url, withQuery } from "../api/client";
 import { isFinal, type Field, type Job } from "../api/types";
@@ -116,7 +116,7 @@ function FilmView({ job, film, isSmall }: { job: Job; film: Film; isSmall?: bool
       <Icon name="download" /> .{form}
     </a>
   );
-  function savePicture({ currentTarget }: JSX.TargetedEvent<HTMLElement>) {
+  function savePicture({ currentTarget }: TargetedEvent<HTMLElement>) {
     const canvas = currentTarget.closest(".card")?.querySelector("canvas");
     Object.assign(document.createElement("a"), { href: canvas?.toDataURL(), download: `${shown}.png` }).click();
   }

@@ -181,11 +181,11 @@ export function HeatMap({ name, plane, look, view: asked, mostHeight, holdsScale
         aria-label={`Heat map of ${name}, from ${number(least)} to ${number(most)}. Arrow keys read values, and plus and minus zoom.`}
         aria-busy={overview.data?.of !== key}
         class={view.zoom > 1 ? "zoomed" : undefined}
-        style={{ width, height }}
+        style={{ width: `${width}px`, height: `${height}px` }}
         onKeyDown={keys}
         {...gestures}
       />
-      <div class="colour-bar" style={{ width: Math.max(width, 220) }}>
+      <div class="colour-bar" style={{ width: `${Math.max(width, 220)}px` }}>
         <div style={{ background: gradient(palette) }} />
         {[low, low / 2 + high / 2, high].map((value) => (
           <span>

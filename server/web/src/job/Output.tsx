@@ -1,4 +1,4 @@
-import type { JSX } from "preact";
+import type { JSX, TargetedEvent } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { url } from "../api/client";
 import { isFinal, type Job } from "../api/types";
@@ -15,7 +15,7 @@ export function Output({ job, stream, tail }: { job: Job; stream: keyof typeof T
   useLayoutEffect(() => {
     if (isFollowing.current) box.current?.scrollTo({ top: box.current.scrollHeight });
   }, [tail]);
-  const onScroll = ({ currentTarget: it }: JSX.TargetedEvent<HTMLElement>) => {
+  const onScroll = ({ currentTarget: it }: TargetedEvent<HTMLElement>) => {
     isFollowing.current = it.scrollHeight - it.scrollTop - it.clientHeight < 24;
   };
   const download = tail.text && (

@@ -80,7 +80,7 @@ export function useNow(isTicking: boolean): number {
   return Date.now();
 }
 
-export function useWidth(element: RefObject<HTMLElement>): number {
+export function useWidth(element: RefObject<HTMLElement | null>): number {
   const [width, setWidth] = useState(0);
   useLayoutEffect(() => {
     if (!element.current) return;

@@ -128,7 +128,14 @@ export function Timeline({ lanes: all }: { lanes: Lane[] }): JSX.Element {
   return (
     <Card title="Timeline" tools={tools}>
       <div class="timeline" ref={holder}>
-        <canvas ref={canvas} role="img" aria-label={label} style={{ width, height }} onKeyDown={keys} {...gestures} />
+        <canvas
+          ref={canvas}
+          role="img"
+          aria-label={label}
+          style={{ width: `${width}px`, height: `${height}px` }}
+          onKeyDown={keys}
+          {...gestures}
+        />
       </div>
       <p class="hint">
         {pointed ? (

@@ -90,7 +90,7 @@ function options({ xLabel, x, lines, scale, isDiscrete }: Props, warp: Warp): Om
 export function Plot(props: Props): JSX.Element {
   const { summary, x, lines, scale, isDiscrete, height = 260 } = props;
   const holder = useRef<HTMLDivElement>(null);
-  const plot = useRef<uPlot>();
+  const plot = useRef<uPlot>(null);
   const width = useWidth(holder);
   const latest = useLatest(props);
   const warp = useLatest(warpOf(props));
@@ -117,5 +117,5 @@ export function Plot(props: Props): JSX.Element {
     shown.setData(dataOf({ x, lines }, warp.current), !isZoomed);
     if (isZoomed) shown.redraw();
   }, [x, lines, warp]);
-  return <div class="plot" ref={holder} role="img" aria-label={summary} style={{ minHeight: height }} />;
+  return <div class="plot" ref={holder} role="img" aria-label={summary} style={{ minHeight: `${height}px` }} />;
 }

@@ -1,6 +1,6 @@
 // What the heat map and the timeline share.
 
-import type { JSX } from "preact";
+import type { CanvasHTMLAttributes } from "preact";
 import { useRef } from "preact/hooks";
 import { CANVAS_FONT } from "../lib/theme";
 
@@ -36,7 +36,7 @@ export interface Gestures {
   zoom(factor: number, x: number, y: number): void;
 }
 
-export function useGestures({ point, pan, zoom }: Gestures): JSX.CanvasHTMLAttributes<HTMLCanvasElement> {
+export function useGestures({ point, pan, zoom }: Gestures): CanvasHTMLAttributes<HTMLCanvasElement> {
   const held = useRef<PointerEvent | null>(null);
   return {
     tabIndex: 0,

@@ -1,4 +1,4 @@
-import type { JSX } from "preact";
+import type { InputHTMLAttributes, JSX } from "preact";
 
 interface Labelled {
   label: string;
@@ -8,7 +8,7 @@ interface Labelled {
   onValue(value: string): void;
 }
 
-type InputProps = Labelled & Omit<JSX.InputHTMLAttributes<HTMLInputElement>, keyof Labelled>;
+type InputProps = Labelled & InputHTMLAttributes<HTMLInputElement>;
 
 export function Input({ label, inline, onValue, ...rest }: InputProps): JSX.Element {
   return (
