@@ -22,9 +22,6 @@ const MANY_INPUTS: std::ops::Range<usize> = 5..16;
 /// With so many operations and a division or a root, the assembler waits for loads too soon.
 const MANY_OPERATIONS: f64 = 200.0;
 
-/// The most that a thread moves with one instruction.
-const VECTOR_BYTES: f64 = 16.0;
-
 /// What a launch asks of a machine.
 #[derive(Default)]
 pub struct Load {
@@ -231,11 +228,12 @@ impl<'a> Model<'a> {
     fn friction(&self, wanted: i64, warps: i64, row_bytes: f64) -> f64 {
         let pressure = wanted as f64 / most_registers(warps) as f64;
         let crowding = 1.0 + GPU.crowding.1 * (pressure - GPU.crowding.0).max(0.0);
+        let vectors = row_bytes / gpu::VECTOR_BYTES as f64;
         let factors = [
             (pressure > GPU.harmless_spilling, GPU.spilling),
             (warps > 1, crowding),
             (self.pipeline.core_flow.is_rereading, GPU.rereading),
-            (row_bytes > VECTOR_BYTES, GPU.long_rows.powf((row_bytes / VECTOR_BYTES).log2())),
+            (vectors > 1.0, GPU.long_rows.powf(vectors.log2())),
         ];
         factors.into_iter().filter(|it| it.0).map(|it| it.1).product()
     }

@@ -13,6 +13,7 @@ use halocline_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::VECTOR_BYTES;
 use super::lanes::{around_loop, has_rows};
 use super::nest::accumulators;
 use crate::code::{Code, Function, Reg, all, eq, gt, load, lt, max, min, ne};
@@ -26,7 +27,6 @@ pub const THREADS: u32 = 32;
 const BUFFERED_BYTES: i64 = 11 << 10;
 const MAX_RUNS: usize = 4;
 /// A copy is aligned as its run is, so each buffer has a vector to spare.
-const VECTOR_BYTES: i64 = 16;
 pub const SHARED_BYTES: u32 = (BUFFERED_BYTES + MAX_RUNS as i64 * VECTOR_BYTES) as u32;
 
 /// A load that every trip makes, of the cell after the last trip's.

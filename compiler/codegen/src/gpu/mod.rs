@@ -38,6 +38,8 @@ const MOST_GUARDED_TESTS: f64 = 1.2;
 const FEW_TESTS: f64 = 0.5;
 /// So many tiles of one warp share a block. They start together, and so use long runs of memory.
 pub(crate) const ABREAST: i64 = 4;
+/// The most that a thread moves with one instruction.
+pub(crate) const VECTOR_BYTES: i64 = 16;
 const MAX_SPILT: i64 = 300;
 /// So many share one branch, or those of all a thread's cells. More would take too many registers.
 const DIVISIONS_TOGETHER: usize = 4;

@@ -7,11 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use halocline_ir::{Expr, Space, Stmt, Ty, VarId, walk};
 
+use super::VECTOR_BYTES;
 use super::stream::{load_cells, store_cells};
 use crate::code::Reg;
 use crate::specialise::Specialised;
-
-const VECTOR_BYTES: i64 = 16;
 
 /// Cells at constant distances from each other: a pointer, the terms that are added to it, and their type.
 type Row = (VarId, Vec<(VarId, i64)>, Ty);

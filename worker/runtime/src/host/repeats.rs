@@ -44,7 +44,7 @@ struct Trace {
     /// The small mappings whose bytes on the host are noted before it writes them.
     noted: Vec<u64>,
     /// Whether a launch suits only some values of a scalar, as that of a [restless](super::restless) kernel does.
-    has_ranges: bool,
+    is_choosy: bool,
 }
 
 /// Those of one construct.
@@ -162,9 +162,9 @@ impl Trace {
         Some(Trace {
             noted,
             given: given.map(|input| (*input, start[input.index()].bits())).collect(),
-            has_ranges: steps.iter().any(|step| {
-                let is_choosy = |arg: &Arg| matches!(arg, Arg::Ranging(..) | Arg::Odd(_));
-                matches!(step, Step::Launch(it, _) if it.launch.args.iter().any(is_choosy))
+            is_choosy: steps.iter().any(|step| {
+                let is_bound = |arg: &Arg| matches!(arg, Arg::Ranging(..) | Arg::Odd(_));
+                matches!(step, Step::Launch(it, _) if it.launch.args.iter().any(is_bound))
             }),
             steps: steps.into_iter().filter(is_needed).collect(),
         })
@@ -172,10 +172,10 @@ impl Trace {
 
     fn suits(&self, visit: &Visit, kernels: &[&Kernel]) -> bool {
         self.given.iter().all(|(var, bits)| visit.vars[var.index()].bits() == *bits)
-            && (!self.has_ranges || self.stays_in_ranges(visit.vars.clone(), kernels))
+            && (!self.is_choosy || self.suits_its_launches(visit.vars.clone(), kernels))
     }
 
-    fn stays_in_ranges(&self, mut vars: Vec<Value>, kernels: &[&Kernel]) -> bool {
+    fn suits_its_launches(&self, mut vars: Vec<Value>, kernels: &[&Kernel]) -> bool {
         self.steps.iter().all(|step| match step {
             Step::Assign(var, value) => value
                 .eval_with(|var| Some(vars[var.index()]))

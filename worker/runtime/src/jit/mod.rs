@@ -231,9 +231,12 @@ impl Jit {
 
     /// The code, if this run or an earlier one has built it.
     pub fn find(&self, source: &Source) -> Option<Build> {
-        let key = self.key(source);
-        self.note(&key, &source.entry);
-        self.load(&key, &source.entry)
+        self.ask_for(&self.key(source), &source.entry)
+    }
+
+    fn ask_for(&self, key: &str, entry: &str) -> Option<Build> {
+        self.note(key, entry);
+        self.load(key, entry)
     }
 
     fn load(&self, key: &str, entry: &str) -> Option<Build> {
@@ -255,8 +258,7 @@ impl Jit {
 
     fn build(&self, source: Source, turn: Option<(Arc<Turns>, u64)>) -> Build {
         let key = self.key(&source);
-        self.note(&key, &source.entry);
-        self.load(&key, &source.entry).unwrap_or_else(|| {
+        self.ask_for(&key, &source.entry).unwrap_or_else(|| {
             let build = Build::default();
             self.builds().insert(key.clone(), build.clone());
             let (jit, result, source) = (self.clone(), build.clone(), Arc::new(source));

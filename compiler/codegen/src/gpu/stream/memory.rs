@@ -191,7 +191,7 @@ impl Stream<'_> {
 }
 
 pub fn widest_vector(ty: Ty, columns: i64) -> i64 {
-    let most = if ty == Ty::Bool { 1 } else { 16 / i64::from(ty.bytes()) };
+    let most = if ty == Ty::Bool { 1 } else { crate::gpu::VECTOR_BYTES / i64::from(ty.bytes()) };
     [4, 2].into_iter().find(|&width| width <= most && columns % width == 0).unwrap_or(1)
 }
 
