@@ -14,9 +14,10 @@ const INPUTS: [&str; 6] = [
 ];
 
 fn run(command: &mut Command) {
-    let status = command.current_dir("web").status().unwrap_or_else(|error| {
-        panic!("the dashboard needs Node.js and npm, which scripts/setup installs: {error}")
-    });
+    let status = command
+        .current_dir("web")
+        .status()
+        .unwrap_or_else(|error| panic!("the dashboard needs Node.js 26 and npm: {error}"));
     assert!(status.success(), "{command:?} failed");
 }
 

@@ -1,6 +1,7 @@
 # From the repository's root: docker build -f deploy/docker/Dockerfile -t halocline .
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
+COPY --from=node:26-bookworm-slim /usr/local /usr/local
 WORKDIR /src
 COPY . .
 RUN make package

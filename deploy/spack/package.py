@@ -11,8 +11,8 @@ class Halocline(CargoPackage):
     version("develop")
 
     depends_on("c", type="build")
-    depends_on("rust@1.95:", type="build")
-    depends_on("node-js@18:", type="build")
+    depends_on("rust@1.100:", type="build")
+    depends_on("node-js@26:", type="build")
     depends_on("npm", type="build")
     depends_on("pkgconfig", type="build")
     depends_on("mpi")

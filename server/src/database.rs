@@ -3,29 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures_util::future::BoxFuture;
-use sqlx::error::BoxDynError;
-use sqlx::migrate::{Migration, MigrationSource, MigrationType, Migrator};
+use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{Connection, Executor, PgPool};
+use sqlx::{Connection, Executor, PgPool, SqlSafeStr};
 
 /// In order, and never edited once released.
 const MIGRATIONS: &[(&str, &str)] = &[
     ("schema", include_str!("../../migrations/0001_schema.sql")),
     ("long runs", include_str!("../../migrations/0002_long_runs.sql")),
 ];
-
-#[derive(Debug)]
-struct Embedded;
-
-impl MigrationSource<'static> for Embedded {
-    fn resolve(self) -> BoxFuture<'static, Result<Vec<Migration>, BoxDynError>> {
-        let migrations = MIGRATIONS.iter().zip(1..).map(|(&(name, sql), version)| {
-            Migration::new(version, name.into(), MigrationType::Simple, sql.into(), false)
-        });
-        Box::pin(std::future::ready(Ok(migrations.collect())))
-    }
-}
 
 pub async fn connect(options: PgConnectOptions) -> Result<PgPool> {
     // Every query here is short, so compiling one costs more than it saves. The timeout frees
@@ -47,7 +33,10 @@ pub async fn connect(options: PgConnectOptions) -> Result<PgPool> {
         .connect_with(options.application_name("halocline").extra_float_digits(None))
         .await
         .context("cannot connect to PostgreSQL")?;
-    let mut migrator = Migrator::new(Embedded).await?;
+    let migrations = MIGRATIONS.iter().zip(1..).map(|(&(name, sql), version)| {
+        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+    });
+    let mut migrator = Migrator::with_migrations(migrations.collect());
     // During a rolling upgrade an older server meets a newer schema.
     migrator.set_ignore_missing(true);
     migrator.run(&pool).await.context("cannot bring the database's schema up to date")?;

@@ -84,7 +84,7 @@ pub struct Server {
     address: SocketAddr,
     local_address: SocketAddr,
     opened: CancellationToken,
-    connections: axum_server::Handle,
+    connections: axum_server::Handle<SocketAddr>,
     // Dropped in this order: the tasks end before their database does.
     runtime: Runtime,
     _postgres: Option<PrivatePostgres>,
@@ -125,17 +125,18 @@ impl Server {
             tokio::spawn(queue::upkeep::tidy(app.clone()));
 
             let service = routes::router(app.clone()).into_make_service();
-            let server = |listener| axum_server::from_tcp(listener).handle(connections.clone());
+            let server =
+                |listener| axum_server::from_tcp(listener).map(|it| it.handle(connections.clone()));
             let local = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
             let local_address = local.local_addr()?;
-            tokio::spawn(server(local).acceptor(NoDelayAcceptor).serve(service.clone()));
+            tokio::spawn(server(local)?.acceptor(NoDelayAcceptor).serve(service.clone()));
             let public = match &config.tls {
-                None => server(listener).acceptor(NoDelayAcceptor).serve(service).boxed(),
+                None => server(listener)?.acceptor(NoDelayAcceptor).serve(service).boxed(),
                 Some(tls) => {
                     let keys = RustlsConfig::from_pem_file(&tls.certificate, &tls.key).await;
                     let keys = keys.context("cannot load the TLS certificate and key")?;
                     let acceptor = RustlsAcceptor::new(keys).acceptor(NoDelayAcceptor);
-                    server(listener).acceptor(acceptor).serve(service).boxed()
+                    server(listener)?.acceptor(acceptor).serve(service).boxed()
                 }
             };
             tokio::spawn(opened.clone().cancelled_owned().then(|()| public));

@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use base64::prelude::*;
+use futures_util::future::BoxFuture;
 use halocline_api::names::check_word;
-use halocline_api::{Quota, Role, Uuid};
+use halocline_api::{Quota, Role, Uuid, http_to, is_loopback};
 use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
 use openidconnect::{
     AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet,
-    EndpointSet, IssuerUrl, Nonce, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
-    TokenResponse, reqwest,
+    EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, PkceCodeChallenge, PkceCodeVerifier,
+    RedirectUrl, Scope, TokenResponse,
 };
 use serde_json::Value;
 use sqlx::PgPool;
@@ -65,19 +66,32 @@ impl Provider {
     /// It does not ask the provider yet, so the service starts while that is down.
     pub fn new(settings: Settings) -> anyhow::Result<Provider> {
         let issuer = IssuerUrl::new(settings.issuer.clone())?;
-        let is_local = matches!(issuer.url().host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         anyhow::ensure!(
-            is_local || issuer.url().scheme() == "https",
+            is_loopback(issuer.url()) || issuer.url().scheme() == "https",
             "the issuer must be an https address"
         );
         let callback = RedirectUrl::new(format!(
             "{}/oidc/callback",
             settings.public_url.trim_end_matches('/')
         ))?;
-        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let http = if is_local { http.no_proxy() } else { http };
+        let http = http_to(issuer.url()).redirect(reqwest::redirect::Policy::none());
         let http = http.timeout(Duration::from_secs(20)).build()?;
         Ok(Provider { settings, issuer, callback, http, metadata: Mutex::default() })
+    }
+
+    /// Carries openidconnect's requests. Its own client is an older reqwest, with a TLS of its own.
+    fn carrier(&self) -> impl Fn(HttpRequest) -> BoxFuture<'static, reqwest::Result<HttpResponse>> {
+        move |request| {
+            let http = self.http.clone();
+            Box::pin(async move {
+                let answer = http.execute(request.try_into()?).await?;
+                let mut response = HttpResponse::default();
+                *response.status_mut() = answer.status();
+                *response.headers_mut() = answer.headers().clone();
+                *response.body_mut() = answer.bytes().await?.into();
+                Ok(response)
+            })
+        }
     }
 
     async fn client(&self) -> Result<Client> {
@@ -86,7 +100,8 @@ impl Provider {
             Some((_, metadata)) => metadata.clone(),
             None => {
                 let found =
-                    CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await;
+                    CoreProviderMetadata::discover_async(self.issuer.clone(), &self.carrier())
+                        .await;
                 known.insert((Instant::now(), found.map_err(failed)?)).1.clone()
             }
         };
@@ -137,7 +152,7 @@ impl Provider {
         let client = self.client().await?;
         let exchange = client.exchange_code(AuthorizationCode::new(code)).map_err(failed)?;
         let exchange = exchange.set_pkce_verifier(PkceCodeVerifier::new(verifier.into()));
-        let answer = exchange.request_async(&self.http).await.map_err(failed)?;
+        let answer = exchange.request_async(&self.carrier()).await.map_err(failed)?;
         let token = answer.id_token().ok_or_else(|| refused("the provider sent no ID token"))?;
         let claims =
             token.claims(&client.id_token_verifier(), &Nonce::new(nonce.into())).map_err(failed)?;

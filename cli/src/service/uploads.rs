@@ -56,7 +56,7 @@ fn size(path: &Path) -> Result<u64> {
 }
 
 /// walkdir's own message gives the cause twice.
-fn found(entry: walkdir::Result<walkdir::DirEntry>) -> Result<PathBuf> {
+fn found(entry: Result<walkdir::DirEntry, walkdir::Error>) -> Result<PathBuf> {
     entry.map(walkdir::DirEntry::into_path).map_err(|error| {
         match (error.path(), error.io_error()) {
             (Some(path), Some(cause)) => anyhow!("cannot read {}: {cause}", path.display()),

@@ -55,7 +55,8 @@ fn people_sign_on_through_a_provider_and_their_groups_decide_their_roles() {
     serve
         .args(["serve", "--data", "data", "--listen", &listen.to_string()])
         .args(options.split_whitespace());
-    serve.current_dir(&folder).env_remove("DATABASE_URL");
+    let certificate = folder.path().join("certificate.pem");
+    serve.current_dir(&folder).env_remove("DATABASE_URL").env("SSL_CERT_FILE", &certificate);
     let server = Daemon::start(serve, folder.path().join("server.log"));
     until("the server", || server.log().contains("serving https").then_some(()));
     let settings = fs::read_to_string(folder.path().join("data/client.env")).unwrap();
@@ -64,7 +65,8 @@ fn people_sign_on_through_a_provider_and_their_groups_decide_their_roles() {
 
     let browser =
         reqwest::blocking::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-    let browser = browser.build().unwrap();
+    let certificate = reqwest::Certificate::from_pem(&fs::read(certificate).unwrap()).unwrap();
+    let browser = browser.tls_certs_only([certificate]).build().unwrap();
     let visit = |address: &str, cookie: &str| {
         let answer =
             browser.get(address.replace(public, &url)).header("cookie", cookie).send().unwrap();

@@ -187,6 +187,14 @@ fn quotas_and_rates_hold() {
 }
 
 #[test]
+fn a_host_with_no_certificates_can_use_plain_http() {
+    let service = Service::without_agent(&[]);
+    let nothing = [("SSL_CERT_FILE", "/dev/null"), ("SSL_CERT_DIR", "/nonexistent")];
+    let id = service.submit(HELLO, json!({})).to_string();
+    assert!(stdout_of(service.cli(&["jobs", "--json"]).envs(nothing)).contains(&id));
+}
+
+#[test]
 fn tls_serves_clients_that_trust_the_certificate() {
     let folder = tempfile::tempdir().unwrap();
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test \

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::{Expr, KernelId, Label, LocalId, ReduceOp, Reduction, Space, Span, Ty, VarId};
 
@@ -394,7 +394,7 @@ pub enum ShuffleMode {
 }
 
 /// Every walk asks each statement for such lists, so they must not cost an allocation.
-type Few<T> = SmallVec<[T; 3]>;
+type Few<T> = SmallVec<T, 3>;
 
 /// One body for `exprs` and `exprs_mut`, which differ only in how they borrow.
 macro_rules! own_exprs {
@@ -402,13 +402,13 @@ macro_rules! own_exprs {
         match $stmt {
             Stmt::Assign(_, value)
             | Stmt::If { cond: value, .. }
-            | Stmt::Simt(Simt::Prefetch(value) | Simt::Estimate { of: value, .. }) => smallvec![value],
-            Stmt::Simt(Simt::StartCopy { to, from, .. }) => smallvec![to, from],
+            | Stmt::Simt(Simt::Prefetch(value) | Simt::Estimate { of: value, .. }) => Few::from([value]),
+            Stmt::Simt(Simt::StartCopy { to, from, .. }) => Few::from([to, from]),
             Stmt::Atomic { op: AtomicOp::CompareExchange(expected), addr, value, .. } => {
-                smallvec![addr, expected, value]
+                Few::from([addr, expected, value])
             }
-            Stmt::Store { addr, value, .. } | Stmt::Atomic { addr, value, .. } => smallvec![addr, value],
-            Stmt::For(counted) => smallvec![&$($mut)? counted.count],
+            Stmt::Store { addr, value, .. } | Stmt::Atomic { addr, value, .. } => Few::from([addr, value]),
+            Stmt::For(counted) => Few::from([&$($mut)? counted.count]),
             Stmt::Call { args, .. } => args.into_iter().collect(),
             Stmt::Host(op) => match &$($mut)? **op {
                 HostOp::Enter { section, .. }
@@ -423,14 +423,14 @@ macro_rules! own_exprs {
                 HostOp::Scratch { bytes: only, .. } | HostOp::Rows { table: only, .. }
                 | HostOp::Fetch { address: only, .. } | HostOp::Async { queue: only }
                 | HostOp::Rename { address: only, .. }
-                | HostOp::Print { log: only, .. } => smallvec![only],
+                | HostOp::Print { log: only, .. } => Few::from([only]),
                 HostOp::Apart { pointers: [a, b], .. }
                 | HostOp::Combine { address: a, value: b, .. }
-                | HostOp::Watch { address: a, value: b, .. } => smallvec![a, b],
-                HostOp::Wait | HostOp::Launch(_) | HostOp::Log { .. } | HostOp::FlushModes { .. } => smallvec![],
+                | HostOp::Watch { address: a, value: b, .. } => Few::from([a, b]),
+                HostOp::Wait | HostOp::Launch(_) | HostOp::Log { .. } | HostOp::FlushModes { .. } => Few::new(),
             },
             Stmt::Simt(Simt::Shuffle { value, .. } | Simt::LoadVector { addr: value, .. }) => {
-                smallvec![value]
+                Few::from([value])
             }
             Stmt::Simt(Simt::StoreVector { addr, values, .. }) => {
                 std::iter::once(addr).chain(values).collect()
@@ -439,7 +439,7 @@ macro_rules! own_exprs {
             | Stmt::Block { .. }
             | Stmt::Exit(_)
             | Stmt::Region(_)
-            | Stmt::Simt(Simt::Barrier | Simt::CommitCopies | Simt::AwaitCopies(_)) => smallvec![],
+            | Stmt::Simt(Simt::Barrier | Simt::CommitCopies | Simt::AwaitCopies(_)) => Few::new(),
         }
     };
 }
@@ -447,11 +447,11 @@ macro_rules! own_exprs {
 macro_rules! own_bodies {
     ($stmt:expr, $($mut:tt)?) => {
         match $stmt {
-            Stmt::If { then, otherwise, .. } => smallvec![then, otherwise],
-            Stmt::For(counted) => smallvec![&$($mut)? counted.body],
-            Stmt::Loop { body, .. } | Stmt::Block { body, .. } => smallvec![body],
-            Stmt::Region(region) => smallvec![&$($mut)? region.body],
-            _ => smallvec![],
+            Stmt::If { then, otherwise, .. } => Few::from([then, otherwise]),
+            Stmt::For(counted) => Few::from([&$($mut)? counted.body]),
+            Stmt::Loop { body, .. } | Stmt::Block { body, .. } => Few::from([body]),
+            Stmt::Region(region) => Few::from([&$($mut)? region.body]),
+            _ => Few::new(),
         }
     };
 }

@@ -11,7 +11,7 @@ pub mod names;
 mod spec;
 mod user;
 
-pub use client::{Client, Error, Events, Response, Upload};
+pub use client::{Client, Error, Events, Response, Upload, http_to, is_loopback};
 pub use grid::Grid;
 pub use job::*;
 pub use spec::*;

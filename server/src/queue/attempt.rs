@@ -1,5 +1,6 @@
 //! What an agent may do to a job while its attempt lasts, and how an attempt ends.
 
+use const_format::formatcp;
 use halocline_api::agent::{AttemptId, FileKind, Outcome, Progress};
 use halocline_api::{FailureKind, JobState, Stream, Uuid, limits};
 use sqlx::postgres::PgArguments;
@@ -48,7 +49,7 @@ impl<'a> Fenced<'a> {
         worker: Option<Uuid>,
     ) -> Result<Fenced<'a>> {
         let mut tx = app.db.begin().await?;
-        let sql = format!(
+        let sql = formatcp!(
             "SELECT j.user_id, j.cancel_requested, j.faults, {IS_OVERDUE},
                     j.attempt = $2 AND j.state <> 'queued' AND j.finished_at IS NULL
              FROM jobs j JOIN attempts a ON a.job_id = j.id AND a.number = $2
@@ -56,14 +57,14 @@ impl<'a> Fenced<'a> {
                AND ($3::uuid IS NULL OR EXISTS (SELECT FROM agents WHERE id = a.agent_id AND user_id = $3))
              FOR NO KEY UPDATE OF j"
         );
-        let row = sqlx::query_as(&sql).bind(id.job).bind(i64::from(id.number)).bind(worker);
+        let row = sqlx::query_as(sql).bind(id.job).bind(i64::from(id.number)).bind(worker);
         let (owner, cancel_requested, faults, is_overdue, is_live) =
             row.fetch_optional(&mut *tx).await?.ok_or_else(|| has_ended(id))?;
         Ok(Fenced { app, tx, id, owner, cancel_requested, faults, is_live, is_overdue })
     }
 
     /// A statement in which `$1` is the job and `$2` the attempt.
-    fn query<'q>(&self, sql: &'q str) -> Query<'q, Postgres, PgArguments> {
+    fn query(&self, sql: &'static str) -> Query<'static, Postgres, PgArguments> {
         sqlx::query(sql).bind(self.id.job).bind(self.id.number as i32)
     }
 
@@ -156,8 +157,8 @@ impl<'a> Fenced<'a> {
         .execute(&mut *self.tx)
         .await?;
         let holder = Holder::Attempt(self.id);
-        let sql = format!("{} SELECT", store::ATTACH);
-        store::attach(&sql, self.owner, holder, std::slice::from_ref(&file))
+        let sql = formatcp!("{} SELECT", store::ATTACH);
+        store::attach(sql, self.owner, holder, std::slice::from_ref(&file))
             .execute(&mut *self.tx)
             .await?;
         if let (FileKind::Field, Some((field, _))) = (file.kind, file.name.split_once('@')) {

@@ -3,6 +3,7 @@
 //! Users take turns: first whoever holds the fewest ranks for their share, then whoever has
 //! used least of late. A user's own jobs go by priority, then age.
 
+use const_format::formatcp;
 use halocline_api::agent::{Assignment, AttemptId, FileKind, Offer, Placement, StoredFile};
 use halocline_api::names::Globs;
 use halocline_api::{JobSpec, Quota, Uuid};
@@ -36,12 +37,12 @@ struct Choice {
 pub async fn claim(app: &App, user: Uuid, agent: Uuid, only_compiles: bool) -> Result<Claim> {
     let mut tx = app.db.begin().await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(DISPATCH_LOCK).execute(&mut *tx).await?;
-    let sql = format!(
+    let sql = formatcp!(
         "SELECT offer, draining, {BUSY_GPUS}, u.role = 'user'
          FROM agents g JOIN users u ON u.id = g.user_id WHERE g.id = $1 AND u.id = $2"
     );
     let (Json(offer), draining, held, is_personal): (Json<Offer>, bool, Vec<String>, bool) =
-        sqlx::query_as(&sql)
+        sqlx::query_as(sql)
             .bind(agent)
             .bind(user)
             .fetch_optional(&mut *tx)
@@ -74,7 +75,7 @@ async fn choose(
     only_compiles: bool,
 ) -> Result<Option<Choice>> {
     // A job waits while another compiles the same sources, and then finds them in the cache.
-    let sql = format!(
+    let sql = formatcp!(
         "{QUEUES},
          held AS (SELECT user_id, sum(ranks) AS ranks, sum(gpus) AS gpus
                   FROM attempts WHERE ended_at IS NULL GROUP BY 1)
@@ -93,7 +94,7 @@ async fn choose(
          ORDER BY coalesce(held.ranks, 0)::float8 / u.share, recent_use(a) / u.share,
                   max(head.priority) OVER (PARTITION BY q.user_id) - head.priority, head.id"
     );
-    let heads: Vec<Head> = sqlx::query_as(&sql).bind(owner).fetch_all(db).await?;
+    let heads: Vec<Head> = sqlx::query_as(sql).bind(owner).fetch_all(db).await?;
     let mut reserved = false;
     for (job, Json(spec), Json(quota), holding, own_offers) in heads {
         // A job runs under its owner's account wherever it can.
@@ -183,23 +184,23 @@ async fn take(
 /// Gives an attempt the files and fields of the one before, so that its results are those of the
 /// whole run. Of the files that match `resume` it gets only the checkpoint, which this returns.
 async fn inherit(db: &mut PgConnection, id: AttemptId, resume: &Globs) -> Result<Vec<StoredFile>> {
-    let before = "job_id = $1 AND attempt = $2 - 1";
-    let sql = format!("SELECT name FROM files WHERE {before} AND kind = 'file'");
-    let names = sqlx::query_scalar(&sql).bind(id.job).bind(id.number as i32);
+    const BEFORE: &str = "job_id = $1 AND attempt = $2 - 1";
+    let sql = formatcp!("SELECT name FROM files WHERE {BEFORE} AND kind = 'file'");
+    let names = sqlx::query_scalar(sql).bind(id.job).bind(id.number as i32);
     let mut names: Vec<String> = names.fetch_all(&mut *db).await?;
     names.retain(|name| !resume.matches(name));
-    let sql = format!(
+    let sql = formatcp!(
         "WITH inherited AS (
              INSERT INTO files (content_id, job_id, attempt, kind, name, layout)
              SELECT content_id, $1, $2, new_kind, name, layout
              FROM files, unnest(CASE kind WHEN 'checkpoint' THEN ARRAY[kind, 'file'] ELSE ARRAY[kind] END) new_kind
-             WHERE {before} AND (kind = 'checkpoint' OR kind = 'file' AND name = ANY($3)
+             WHERE {BEFORE} AND (kind = 'checkpoint' OR kind = 'file' AND name = ANY($3)
                                  OR kind = 'field' AND name NOT LIKE '%@%')
              ORDER BY id RETURNING *)
          SELECT json_build_object('id', c.id, 'kind', kind, 'name', name, 'bytes', bytes)
          FROM inherited JOIN contents c ON c.id = content_id WHERE kind = 'checkpoint'"
     );
-    let files = sqlx::query_scalar(&sql).bind(id.job).bind(id.number as i32).bind(names);
+    let files = sqlx::query_scalar(sql).bind(id.job).bind(id.number as i32).bind(names);
     let files: Vec<Json<StoredFile>> = files.fetch_all(db).await?;
     Ok(files.into_iter().map(|file| file.0).collect())
 }

@@ -1,5 +1,6 @@
 //! Jobs as their users see and steer them.
 
+use const_format::formatcp;
 use halocline_api::agent::{Agent, Cluster};
 use halocline_api::{Job, JobFilter, JobPage, JobState, Quota, Uuid};
 use sqlx::types::Json;
@@ -30,12 +31,12 @@ pub fn no_such(id: Uuid) -> ApiError {
 }
 
 pub async fn find(db: &PgPool, caller: &Caller, id: Uuid) -> Result<Job> {
-    let sql = format!(
+    let sql = formatcp!(
         "{SELECT} FROM jobs j JOIN users u ON u.id = j.user_id
          WHERE j.id = $1 AND (coalesce(j.user_id = $2, true)
                               OR EXISTS (SELECT FROM readers WHERE job_id = $1 AND user_id = $2))"
     );
-    let rows = sqlx::query_as(&sql).bind(id).bind(caller.scope()).fetch_all(db).await?;
+    let rows = sqlx::query_as(sql).bind(id).bind(caller.scope()).fetch_all(db).await?;
     explained(db, rows).await?.pop().ok_or_else(|| no_such(id))
 }
 
@@ -116,7 +117,7 @@ async fn explained(db: &PgPool, rows: Vec<Row>) -> Result<Vec<Job>> {
 }
 
 pub async fn agents(db: &PgPool) -> Result<Vec<Agent>> {
-    let sql = format!(
+    let sql = formatcp!(
         "SELECT json_build_object(
              'id', g.id, 'offer', offer, 'draining', draining, 'seen_at', seen_at, 'online', {IS_ONLINE},
              'owner', CASE role WHEN 'user' THEN name END,
@@ -124,7 +125,7 @@ pub async fn agents(db: &PgPool) -> Result<Vec<Agent>> {
              'busy_gpus', {BUSY_GPUS})
          FROM agents g JOIN users u ON u.id = g.user_id ORDER BY offer ->> 'name', g.id"
     );
-    let agents: Vec<Json<Agent>> = sqlx::query_scalar(&sql).fetch_all(db).await?;
+    let agents: Vec<Json<Agent>> = sqlx::query_scalar(sql).fetch_all(db).await?;
     Ok(agents.into_iter().map(|agent| agent.0).collect())
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use const_format::formatcp;
 use halocline_api::agent::FileKind;
 use halocline_api::names::SourceKind;
 use halocline_api::{Job, JobSpec, JobState, Submitted, Uuid};
@@ -114,7 +115,7 @@ pub async fn submit(app: &App, caller: &Caller, mut submission: Submission) -> R
     };
 
     // One statement, so that the user's account is locked for no round trip.
-    let sql = format!(
+    let sql = formatcp!(
         "{},
          submission AS (INSERT INTO submissions VALUES ($2, $1, $13, $14)),
          queued AS (
@@ -128,7 +129,7 @@ pub async fn submit(app: &App, caller: &Caller, mut submission: Submission) -> R
     );
     let created_at = loop {
         submission.share_contents(app, caller.id).await?;
-        let inserted = store::attach(&sql, caller.id, Holder::Submission(id), &submission.files)
+        let inserted = store::attach(sql, caller.id, Holder::Submission(id), &submission.files)
             .bind(&submission.idempotency_key)
             .bind(&fingerprint)
             .bind(&ids)

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use const_format::formatcp;
 use halocline_api::agent::{AttemptId, Outcome};
 use halocline_api::{FailureKind, JobSpec, Quota, Uuid};
 use sqlx::types::Json;
@@ -17,7 +18,7 @@ const TICK: Duration = Duration::from_millis(500);
 /// While the server or its database was down, no agent could renew a lease. So each gets a
 /// fresh one's time, up to a minute, before it is held to it.
 pub async fn expire_leases(app: App) {
-    let sql = format!(
+    let sql = formatcp!(
         "SELECT job_id, number FROM attempts a JOIN jobs j ON j.id = a.job_id
          LEFT JOIN agents g ON g.id = a.agent_id
          WHERE ended_at IS NULL AND {IS_OVERDUE}
@@ -28,7 +29,7 @@ pub async fn expire_leases(app: App) {
         let tick = Instant::now();
         tokio::time::sleep(TICK).await;
         let overdue =
-            sqlx::query_as(&sql).bind(up_since.elapsed().as_secs_f64()).fetch_all(&app.db).await;
+            sqlx::query_as(sql).bind(up_since.elapsed().as_secs_f64()).fetch_all(&app.db).await;
         // A tick that took long was spent waiting for the database, or suspended.
         let (Ok(overdue), true) = (overdue, tick.elapsed() < 4 * TICK) else {
             up_since = Instant::now();
@@ -63,13 +64,13 @@ pub async fn tidy(app: App) {
 
 async fn fail_unrunnable(app: &App) -> Result<()> {
     type Queue = (Uuid, String, i64, Json<Quota>, Json<JobSpec>);
-    let sql = format!(
+    let sql = formatcp!(
         "{QUEUES} SELECT q.user_id, u.name, q.demand, u.quota,
              (SELECT spec FROM jobs WHERE state = 'queued' AND user_id = q.user_id AND demand = q.demand
               ORDER BY priority DESC, id LIMIT 1)
          FROM queues q JOIN users u ON u.id = q.user_id"
     );
-    let queues: Vec<Queue> = sqlx::query_as(&sql).fetch_all(&app.db).await?;
+    let queues: Vec<Queue> = sqlx::query_as(sql).fetch_all(&app.db).await?;
     let agents = jobs::agents(&app.db).await?;
     for (user, name, demand, quota, spec) in queues {
         let (reason, true) = fit::explain(&agents, &name, &spec, &quota) else { continue };

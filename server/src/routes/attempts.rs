@@ -5,6 +5,7 @@ use axum::body::{Body, BodyDataStream, Bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
+use const_format::formatcp;
 use futures_util::TryStreamExt;
 use halocline_api::agent::{AttemptId, FileKind, Names, Outcome, Progress};
 use halocline_api::names::check_path;
@@ -55,8 +56,8 @@ pub async fn fetch_file(
 ) -> Result<Response> {
     // This is an agent's first act on a job, and it may be gone again before its next heartbeat.
     Fenced::lock(&app, id, Some(caller.id)).await?.renew().await?;
-    let sql = format!("SELECT c.bytes {FILES_OF_JOB} AND c.id = $3");
-    let bytes = sqlx::query_scalar(&sql).bind(id.job).bind(id.number as i32).bind(file);
+    let sql = formatcp!("SELECT c.bytes {FILES_OF_JOB} AND c.id = $3");
+    let bytes = sqlx::query_scalar(sql).bind(id.job).bind(id.number as i32).bind(file);
     let bytes: Option<i64> = bytes.fetch_optional(&app.db).await?;
     let bytes = bytes.ok_or_else(|| ApiError::not_found("such file in this job"))? as u64;
     let file = Stored { id: file, bytes, layout: None };

@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use const_format::formatcp;
 use futures_util::{StreamExt, stream};
 use halocline_api::Uuid;
 use halocline_api::agent::FileKind;
@@ -40,12 +41,12 @@ pub async fn find(
     kinds: &[FileKind],
     name: Option<&str>,
 ) -> Result<Stored> {
-    let sql = format!(
+    let sql = formatcp!(
         "SELECT c.id, c.bytes, f.layout {FILES_OF_JOB} AND f.kind = ANY($3) AND coalesce(f.name = $4, true)
          ORDER BY f.id DESC LIMIT 1"
     );
     let words: Vec<_> = kinds.iter().map(|kind| kind.as_str()).collect();
-    let row = sqlx::query_as(&sql).bind(own.job.id).bind(own.attempt()).bind(words).bind(name);
+    let row = sqlx::query_as(sql).bind(own.job.id).bind(own.attempt()).bind(words).bind(name);
     let row = row.fetch_optional(db).await?;
     let (id, bytes, layout): (_, i64, Option<Json<Layout>>) = row.ok_or_else(|| match name {
         Some(name) => ApiError::not_found(format_args!("{} {name:?} in this job", kinds[0])),

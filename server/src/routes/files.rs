@@ -2,6 +2,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use axum::response::Response;
+use const_format::formatcp;
 use halocline_api::FileInfo;
 use halocline_api::agent::FileKind;
 use serde::Deserialize;
@@ -23,12 +24,12 @@ pub struct FilePath {
 }
 
 async fn list(app: &App, own: &OwnJob, kinds: &[FileKind]) -> Result<Json<Vec<FileInfo>>> {
-    let sql = format!(
+    let sql = formatcp!(
         "SELECT f.name, c.bytes, f.kind {FILES_OF_JOB} AND f.kind = ANY($3)
          ORDER BY CASE f.kind WHEN 'file' THEN f.name END COLLATE \"C\", f.id"
     );
     let kinds: Vec<_> = kinds.iter().map(|kind| kind.as_str()).collect();
-    let rows: Vec<(String, i64, String)> = sqlx::query_as(&sql)
+    let rows: Vec<(String, i64, String)> = sqlx::query_as(sql)
         .bind(own.job.id)
         .bind(own.attempt())
         .bind(kinds)

@@ -11,6 +11,7 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
+use const_format::formatcp;
 use futures_util::TryStreamExt;
 use halocline_api::{Output, Reduction, Stream, Uuid};
 use serde::Deserialize;
@@ -51,16 +52,16 @@ fn pieces(
     let (id, attempts) = (own.job.id, own.attempts());
     async_stream::try_stream! {
         for attempt in attempts {
-            let chosen = "FROM output WHERE job_id = $1 AND attempt = $2 AND stream = $3";
-            let sql = format!("SELECT start + bytes {chosen} ORDER BY start DESC LIMIT 1");
-            let length = sqlx::query_scalar(&sql).bind(id).bind(attempt).bind(stream.as_str());
+            const CHOSEN: &str = "FROM output WHERE job_id = $1 AND attempt = $2 AND stream = $3";
+            let sql = formatcp!("SELECT start + bytes {CHOSEN} ORDER BY start DESC LIMIT 1");
+            let length = sqlx::query_scalar(sql).bind(id).bind(attempt).bind(stream.as_str());
             let length: i64 = length.fetch_optional(&db).await?.unwrap_or(0);
-            let sql = format!(
+            let sql = formatcp!(
                 "SELECT string_agg(substring(data FROM greatest($4 - start, 0)::int + 1), '' ORDER BY start)
-                 {chosen} AND start BETWEEN (SELECT max(start) {chosen} AND start <= $4) AND $4 + $5"
+                 {CHOSEN} AND start BETWEEN (SELECT max(start) {CHOSEN} AND start <= $4) AND $4 + $5"
             );
             while offset < length {
-                let page = sqlx::query_scalar(&sql).bind(id).bind(attempt).bind(stream.as_str());
+                let page = sqlx::query_scalar(sql).bind(id).bind(attempt).bind(stream.as_str());
                 let page: Option<Vec<u8>> = page.bind(offset).bind(PAGE_BYTES).fetch_one(&db).await?;
                 let page = page.ok_or_else(|| jobs::no_such(id))?;
                 offset += page.len() as i64;

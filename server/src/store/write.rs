@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use bytes::{Bytes, BytesMut};
+use const_format::formatcp;
 use futures_util::{Stream, StreamExt};
 use halocline_api::Uuid;
 use halocline_api::agent::{AttemptId, FileKind};
@@ -155,8 +156,8 @@ impl Writer {
         let data = self.buffer.split_to(self.buffer.len().min(CHUNK as usize));
         let (db, id, number) = (self.db.clone(), self.file.id, self.chunks as i32);
         self.inserts.spawn(async move {
-            let sql = format!("INSERT INTO chunks SELECT $1, $2, $3 FROM {LAZILY}");
-            sqlx::query(&sql).bind(id).bind(number).bind(&data[..]).execute(&db).await.map(drop)
+            let sql = formatcp!("INSERT INTO chunks SELECT $1, $2, $3 FROM {LAZILY}");
+            sqlx::query(sql).bind(id).bind(number).bind(&data[..]).execute(&db).await.map(drop)
         });
         self.chunks += 1;
         Ok(())
@@ -186,10 +187,10 @@ impl Writer {
 
     /// Holds the user to their quota while the file grows.
     async fn charge(&self) -> Result<()> {
-        let sql = format!(
+        let sql = formatcp!(
             "UPDATE contents SET bytes = $2, written_at = now() FROM {LAZILY} WHERE id = $1"
         );
-        sqlx::query(&sql).bind(self.file.id).bind(self.file.bytes as i64).execute(&self.db).await?;
+        sqlx::query(sql).bind(self.file.id).bind(self.file.bytes as i64).execute(&self.db).await?;
         super::check_quota(&self.db, self.user, 0).await
     }
 
@@ -242,7 +243,7 @@ pub const ATTACH: &str = "
 
 /// `sql` starts with `ATTACH`. Call `keep` on the files once it has committed.
 pub fn attach<'a>(
-    sql: &'a str,
+    sql: &'static str,
     user: Uuid,
     holder: Holder,
     files: &'a [NewFile],

@@ -48,8 +48,8 @@ pub fn unpack(
         for index in 0..zip.len() {
             let mut member = zip.by_index(index).map_err(|error| damaged(error.into()))?;
             // Most tools write UTF-8 without saying so, and some on Windows write backslashes.
-            let path =
-                str::from_utf8(member.name_raw()).unwrap_or(member.name()).replace('\\', "/");
+            let path = str::from_utf8(member.name_raw()).map(Into::into).or_else(|_| member.name());
+            let path = path.map_err(|error| damaged(error.into()))?.replace('\\', "/");
             let bytes = (!member.is_dir()).then(|| member.size());
             place(&path, !member.is_symlink(), bytes, &mut member)?;
         }

@@ -52,14 +52,14 @@ pub struct Listing {
 pub fn list(root: &Path, is_wanted: impl Fn(&str) -> bool) -> Listing {
     let mut listing = Listing::default();
     for entry in WalkDir::new(root).max_depth(65).into_iter().take(MOST_ENTRIES + 1).flatten() {
-        let path = entry.path().strip_prefix(root).unwrap_or(entry.path());
+        let path = entry.relative_path();
         if entry.file_type().is_dir() || !is_wanted(&path.to_string_lossy()) {
             continue;
         }
         match path.to_str().filter(|name| entry.file_type().is_file() && check_path(name).is_ok()) {
-            Some(name) => {
-                listing.files.extend(entry.metadata().map(|file| (name.into(), Stamp::of(&file))))
-            }
+            Some(name) => listing.files.extend(
+                entry.path().symlink_metadata().map(|file| (name.into(), Stamp::of(&file))),
+            ),
             None => listing.others.push(path.into()),
         }
     }

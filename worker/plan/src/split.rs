@@ -222,7 +222,7 @@ pub fn anchor<'a, 'l>(work: Work<'a>, layouts: &'l [Layout]) -> Option<(&'a Acce
             && 2 * size(it).0 > size(&first).0
     };
     let finer = candidates.filter(is_finer).min_by_key(|it| Reverse(size(it)));
-    Some(finer.unwrap_or(first)).filter(|_| !first.1.is_parked())
+    (!first.1.is_parked()).then_some(finer.unwrap_or(first))
 }
 
 /// Whether a loop's steps go across an axis of the grid. A flat loop crosses the rows as well.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// A list for each launch. On a small grid a time step takes two microseconds, which is the time
 /// of a few dozen allocations.
-pub type Few<T> = smallvec::SmallVec<[T; 4]>;
+pub type Few<T> = smallvec::SmallVec<T, 4>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {

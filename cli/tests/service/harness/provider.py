@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import signal
+import ssl
 import subprocess
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -25,8 +26,10 @@ class Provider(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Location", location)
+        content = json.dumps(body).encode()
+        self.send_header("Content-Length", str(len(content)))
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(content)
 
     def do_GET(self) -> None:
         address = urlsplit(self.path)
@@ -69,7 +72,14 @@ requests: dict[str, dict[str, str]] = {}
 openssl("genrsa -out ours.pem 2048")
 openssl("genrsa -out another.pem 2048")
 server = HTTPServer(("127.0.0.1", 0), Provider)
-issuer = f"http://127.0.0.1:{server.server_port}"
+openssl(
+    "req -x509 -key ours.pem -out certificate.pem -subj /CN=provider"
+    " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+)
+tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+tls.load_cert_chain("certificate.pem", "ours.pem")
+server.socket = tls.wrap_socket(server.socket, server_side=True)
+issuer = f"https://127.0.0.1:{server.server_port}"
 # The test stops it with SIGINT, which a shell has its background jobs ignore.
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 print(issuer, flush=True)

@@ -27,7 +27,7 @@ impl Session {
     pub fn new(folder: &Path, url: &str, token: &str) -> Session {
         let http = reqwest::blocking::Client::builder()
             .no_proxy()
-            .tls_built_in_root_certs(false)
+            .tls_certs_only([])
             .timeout(None)
             .build()
             .unwrap();

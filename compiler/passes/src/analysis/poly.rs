@@ -2,14 +2,14 @@
 
 use std::ops::{Add, Mul, Neg, Sub};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// An unknown. [`Accesses`](super::access::Accesses) knows what each stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Atom(pub usize);
 
 /// Atoms in order. Few terms of a subscript have more than four.
-type Product = SmallVec<[Atom; 4]>;
+type Product = SmallVec<Atom, 4>;
 
 /// The products in order, each with its coefficient, which is never zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -23,7 +23,7 @@ impl From<i128> for Poly {
 
 impl From<Atom> for Poly {
     fn from(atom: Atom) -> Poly {
-        Poly::term(smallvec![atom], 1)
+        Poly::term(Product::from([atom]), 1)
     }
 }
 
@@ -42,14 +42,14 @@ impl Poly {
             (Ok(at), 0) => _ = self.0.remove(at),
             (Ok(at), _) => self.0[at].1 = sum,
             (Err(_), 0) => {}
-            (Err(at), _) => self.0.insert(at, (Product::from_slice(atoms), sum)),
+            (Err(at), _) => self.0.insert(at, (Product::from(atoms), sum)),
         }
     }
 
     /// This, and `sign` times `other`.
     fn plus(&self, sign: i128, other: &Poly) -> Poly {
         let mut sum = Poly(Vec::with_capacity(self.0.len() + other.0.len()));
-        sum.0.extend(self.terms().map(|(atoms, factor)| (Product::from_slice(atoms), factor)));
+        sum.0.extend(self.terms().map(|(atoms, factor)| (Product::from(atoms), factor)));
         other.terms().for_each(|(atoms, factor)| sum.add_term(atoms, sign * factor));
         sum
     }
@@ -87,7 +87,7 @@ impl Poly {
         for (atoms, factor) in self.terms() {
             match atoms.contains(&atom).then(|| remove(atoms, &[atom])).flatten() {
                 Some(others) => with.add_term(&others, factor),
-                None => without.0.push((Product::from_slice(atoms), factor)),
+                None => without.0.push((Product::from(atoms), factor)),
             }
         }
         (with, without)
@@ -133,7 +133,7 @@ fn nearest(a: i128, b: i128) -> i128 {
 
 /// What is left of a product without these factors, if it has them all.
 fn remove(atoms: &[Atom], factors: &[Atom]) -> Option<Product> {
-    let mut left = Product::from_slice(atoms);
+    let mut left = Product::from(atoms);
     for factor in factors {
         left.remove(left.iter().position(|atom| atom == factor)?);
     }
@@ -150,7 +150,7 @@ impl Add for &Poly {
 impl Neg for &Poly {
     type Output = Poly;
     fn neg(self) -> Poly {
-        Poly(self.terms().map(|(atoms, factor)| (Product::from_slice(atoms), -factor)).collect())
+        Poly(self.terms().map(|(atoms, factor)| (Product::from(atoms), -factor)).collect())
     }
 }
 
@@ -167,8 +167,8 @@ impl Mul for &Poly {
         let mut product = Poly::default();
         for (a, x) in self.terms() {
             for (b, y) in other.terms() {
-                let mut atoms = Product::from_slice(a);
-                atoms.extend_from_slice(b);
+                let mut atoms = Product::from(a);
+                atoms.extend(b);
                 atoms.sort_unstable();
                 product.add_term(&atoms, x.saturating_mul(y));
             }

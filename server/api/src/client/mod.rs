@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use digest_io::IoWrapper;
 use reqwest::{Method, RequestBuilder, Url, multipart};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -71,6 +72,18 @@ pub struct Upload {
     pub kind: FileKind,
 }
 
+pub fn is_loopback(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}
+
+/// The settings of every HTTP client that calls `url`.
+pub fn http_to(url: &Url) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder();
+    // Reading the system's certificates takes time, and fails on a host that has none.
+    let builder = if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) };
+    if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
@@ -83,13 +96,7 @@ impl Client {
     pub fn new(url: &str, token: &str) -> Result<Client, Error> {
         let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = parsed.ok_or_else(|| Error::Unusable(format!("`{url}` is no HTTP address")))?;
-        let mut builder = reqwest::Client::builder()
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(PATIENCE)
-            .tls_built_in_root_certs(url.scheme() == "https");
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            builder = builder.no_proxy();
-        }
+        let builder = http_to(&url).connect_timeout(Duration::from_secs(10)).timeout(PATIENCE);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = Arc::new(runtime.map_err(|error| Error::Unusable(error.to_string()))?);
@@ -188,12 +195,12 @@ impl Client {
     pub fn already_stored(&self, files: &[Upload]) -> Result<Vec<Option<String>>, Error> {
         let hash = |Upload { path, .. }: &Upload| {
             let read = || {
-                let (file, mut hash) = (File::open(path)?, Sha256::new());
+                let (file, mut hash) = (File::open(path)?, IoWrapper(Sha256::new()));
                 if file.metadata()?.len() < limits::SHARED_SOURCE_BYTES {
                     return Ok(None);
                 }
                 io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut hash)?;
-                Ok(Some(format!("{:x}", hash.finalize())))
+                Ok(Some(hex::encode(hash.0.finalize())))
             };
             read().map_err(|error| Error::File(path.clone(), error))
         };

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, SysconfVar, sysconf};
+use walkdir::os::unix::MetadataExt as _;
 
 use crate::listing::MOST_ENTRIES;
 

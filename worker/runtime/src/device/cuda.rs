@@ -106,7 +106,7 @@ impl Drop for Graph {
 /// Gives a driver call the launch. The driver copies its words.
 fn with_node<T>(launch: &Launch, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
     let Launch { function, geometry, words, .. } = launch;
-    let mut words = SmallVec::<[*mut c_void; 64]>::from_iter(
+    let mut words = SmallVec::<*mut c_void, 64>::from_iter(
         words.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast()),
     );
     call(&sys::CUDA_KERNEL_NODE_PARAMS {

@@ -120,7 +120,7 @@ fn copy_past_the_cache(to: &mut [u8], from: &[u8]) {
     tail.copy_from_slice(last);
     // SAFETY: each load is of 16 bytes that are there, and the fence comes before any other access.
     unsafe {
-        for (to, from) in vectors.iter_mut().zip(middle.chunks_exact(16)) {
+        for (to, from) in vectors.iter_mut().zip(middle.as_chunks::<16>().0) {
             _mm_stream_si128(to, _mm_loadu_si128(from.as_ptr().cast()));
         }
         _mm_sfence();

@@ -45,7 +45,7 @@ pub struct Launcher {
 impl Launcher {
     /// # Safety
     /// `block` must be filled in as the kernel's signature says.
-    pub unsafe fn words(&self, block: *const u8) -> SmallVec<[u64; 32]> {
+    pub unsafe fn words(&self, block: *const u8) -> SmallVec<u64, 32> {
         let construct = self.known.construct;
         let word = |(input, offset): (_, &u64)| {
             let (mut word, bytes) = ([0; 8], construct.frame.ty(input).bytes() as usize);

@@ -90,9 +90,8 @@ pub unsafe fn construct(key: u64, words: *mut u64) {
     let Construct { inputs, outputs, .. } = known.construct;
     // The words may share a guarded page with a local array, and the runtime itself must not fault.
     // SAFETY: as the caller promises.
-    let mut own = SmallVec::<[u64; 64]>::from_iter(
-        (0..inputs.len()).map(|index| unsafe { *words.add(index) }),
-    );
+    let mut own =
+        SmallVec::<u64, 64>::from_iter((0..inputs.len()).map(|index| unsafe { *words.add(index) }));
     with_host(|host| host.carry_out(known, &mut own));
     for (index, _) in inputs.iter().enumerate().filter(|(_, input)| outputs.contains(input)) {
         // SAFETY: as the caller promises.

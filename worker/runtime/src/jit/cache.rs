@@ -51,7 +51,7 @@ pub fn key(parts: &[&str]) -> String {
     let digest = parts
         .iter()
         .fold(Sha256::new(), |digest, part| digest.chain_update(part).chain_update([0]));
-    format!("{:x}", digest.finalize())
+    hex::encode(digest.finalize())
 }
 
 /// It names generated code, so two values must never share one.
@@ -142,7 +142,7 @@ impl Cache {
             file.write_all(&Sha256::digest(bytes))?;
             file.persist(folder.join(key))?;
             let spend = |left: u64| left.checked_sub(bytes.len() as u64 + 1);
-            if self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok() {
+            if self.allowance.try_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok() {
                 return Ok(());
             }
             self.allowance.store(self.most_bytes / SLACK, Ordering::Relaxed);

@@ -199,7 +199,7 @@ mod tests {
     fn a_copy_waits_only_for_the_launches_that_it_conflicts_with() {
         let mut waiting = Waiting::new();
         assert_eq!(waiting.on(Event::Launch((0, "a=b"))), None);
-        let [a, b, c] = [b'a', b'b', b'c'].map(|name| BufferId(name.into()));
+        let [a, b, c] = b"abc".map(|name| BufferId(name.into()));
         let events =
             [Event::Read(a), Event::Read(b), Event::Write(b), Event::Write(c), Event::Drain];
         assert_eq!(
