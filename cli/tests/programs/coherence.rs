@@ -52,7 +52,7 @@ macro_rules! programs {
 }
 
 programs! {
-    c_cells_under_other_names c_copyout_interior c_flush_to_zero c_fork_checkpoint
+    c_cells_under_other_names c_copyout_interior c_failed_lookups c_flush_to_zero c_fork_checkpoint
     c_fp_traps_enabled c_function_named_deallocate c_keep_member_result c_keep_mmap_output
     c_keep_writer_thread c_local_arrays c_managed_bounds c_managed_rows c_member_written_by_pointer
     c_member_written_other_file c_memcpy_default c_neighbours_in_a_page c_own_signal_handlers

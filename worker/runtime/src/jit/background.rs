@@ -1,14 +1,9 @@
 //! The threads that build code, and what becomes of them when the program exits.
-//!
-//! The driver may load its assembler late, and `exit` would then destroy that before any handler of ours
-//! runs, under the threads that are using it. So the handlers that those threads register are dropped.
-//! What was registered before the program started never runs, since our own handler ends the process.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::cache::{self, Cache};
@@ -26,7 +21,6 @@ const STACK_BYTES: usize = 8 << 20;
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 /// The builds that exit waits for, by the key that says one took too long, each with how often it has.
 static AWAITED: Mutex<BTreeMap<String, (Arc<Cache>, usize)>> = Mutex::new(BTreeMap::new());
-thread_local!(static IN_BACKGROUND: Cell<bool> = const { Cell::new(false) });
 
 pub fn is_building() -> bool {
     UNDER_WAY.load(Ordering::Acquire) > 0
@@ -43,7 +37,7 @@ pub fn in_background(work: impl FnOnce() + Send + 'static) {
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let _until_the_end = Counted;
         let _own = crate::process::InRuntime::enter();
-        IN_BACKGROUND.set(true);
+        crate::process::handlers::drop_those_of_this_thread();
         ignore_this_thread();
         work();
     });
@@ -64,30 +58,6 @@ pub fn workers(most: usize) -> anyhow::Result<rayon::ThreadPool> {
         ignore_this_thread();
     };
     Ok(rayon::ThreadPoolBuilder::new().num_threads(count).start_handler(for_good).build()?)
-}
-
-/// Stands in for the C library's, behind `atexit` and the destructors of C++, in the whole process.
-///
-/// # Safety
-/// As for the C library's.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __cxa_atexit(
-    handler: unsafe extern "C" fn(*mut c_void),
-    argument: *mut c_void,
-    object: *mut c_void,
-) -> c_int {
-    type Register =
-        unsafe extern "C" fn(unsafe extern "C" fn(*mut c_void), *mut c_void, *mut c_void) -> c_int;
-    if IN_BACKGROUND.get() {
-        return 0;
-    }
-    static NEXT: OnceLock<Register> = OnceLock::new();
-    // SAFETY: the next definition is the C library's, which has this type.
-    unsafe {
-        let find = || libc::dlsym(libc::RTLD_NEXT, c"__cxa_atexit".as_ptr());
-        let next = NEXT.get_or_init(|| std::mem::transmute::<*mut c_void, Register>(find()));
-        next(handler, argument, object)
-    }
 }
 
 fn awaited() -> MutexGuard<'static, BTreeMap<String, (Arc<Cache>, usize)>> {
@@ -138,11 +108,15 @@ fn linger() {
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::c_void;
+
     use super::*;
 
     #[test]
     fn only_handlers_from_the_foreground_are_run() {
+        type Handler = unsafe extern "C" fn(*mut c_void);
         unsafe extern "C" {
+            fn __cxa_atexit(handler: Handler, argument: *mut c_void, object: *mut c_void) -> c_int;
             fn __cxa_finalize(object: *mut c_void);
         }
         static RUN: AtomicUsize = AtomicUsize::new(0);

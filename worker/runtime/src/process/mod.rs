@@ -5,33 +5,8 @@
 //! faults, which [`signals`] catches. The kernel and the network do not fault, so [`calls`] and
 //! [`messages`] stand in front of the C library and MPI, for every library in the process.
 
-/// The definition of a C function that this binary's own hides.
-macro_rules! next {
-    ($name:ident: $ty:ty) => {{
-        static FOUND: crate::process::Next =
-            crate::process::Next::new(concat!(stringify!($name), "\0"));
-        std::mem::transmute::<usize, $ty>(FOUND.address())
-    }};
-}
-
-/// Defines C functions for the whole process. Nothing here calls them, so each is also named in a
-/// static, or the linker would leave it out. A thread that is cancelled unwinds through them.
-macro_rules! interpose {
-    ($($(#[$doc:meta])* fn $name:ident($($arg:ident: $ty:ty),*) $(-> $result:ty)? $body:block)*) => {$(
-        const _: () = {
-            $(#[$doc])*
-            #[unsafe(export_name = stringify!($name))]
-            #[inline(never)]
-            #[allow(unused_unsafe)]
-            unsafe extern "C-unwind" fn function($($arg: $ty),*) $(-> $result)? {
-                // SAFETY: the caller keeps the contract of the function that this one stands for.
-                unsafe { $body }
-            }
-            #[used]
-            static KEPT: unsafe extern "C-unwind" fn($($ty),*) $(-> $result)? = function;
-        };
-    )*};
-}
+#[macro_use]
+mod interposing;
 
 pub mod blank;
 pub mod blocks;
@@ -39,6 +14,7 @@ mod calls;
 pub mod children;
 pub mod floats;
 pub mod guards;
+pub mod handlers;
 mod messages;
 pub mod program;
 mod signals;
@@ -47,7 +23,7 @@ mod statuses;
 mod threads;
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use threads::{has_threads, is_on_stack};
 
@@ -72,6 +48,7 @@ pub fn start(may_guard: bool) {
         IS_CHILD.store(true, Ordering::Relaxed);
         RUNS_PROGRAM.store(false, Ordering::Relaxed);
     }
+    interposing::find_all();
     guards::start(may_guard);
     signals::start();
     threads::start();
@@ -121,33 +98,4 @@ pub fn apart<T>(work: impl FnOnce(floats::Modes) -> T) -> T {
     // SAFETY: as above.
     unsafe { *errno = before };
     result
-}
-
-struct Next {
-    name: &'static str,
-    address: AtomicUsize,
-}
-
-impl Next {
-    const fn new(name: &'static str) -> Next {
-        Next { name, address: AtomicUsize::new(0) }
-    }
-
-    fn address(&self) -> usize {
-        thread_local!(static IS_LOOKING: Cell<bool> = const { Cell::new(false) });
-        extern "C" fn nothing() {}
-        match self.address.load(Ordering::Relaxed) {
-            // `dlsym` may free an old message while it looks for `free`.
-            0 if IS_LOOKING.replace(true) => nothing as *const () as usize,
-            0 => {
-                // SAFETY: the name ends in a zero.
-                let found = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr().cast()) };
-                IS_LOOKING.set(false);
-                assert!(!found.is_null(), "no library has {}", self.name);
-                self.address.store(found as usize, Ordering::Relaxed);
-                found as usize
-            }
-            known => known,
-        }
-    }
 }
