@@ -38,7 +38,8 @@ export default defineConfig({
       workers: 1,
       // The tests of what is shown and of what is kept, where browsers differ most.
       grep: /@firefox/,
-      // This channel drives a stock Firefox, through WebDriver BiDi.
+      // This channel drives a stock Firefox, through WebDriver BiDi. Playwright is held at 1.64,
+      // since later ones need `emulation.setMediaFeaturesOverride`, which Firefox ESR 153 lacks.
       use: { browserName: "firefox", channel: "moz-firefox", launchOptions: { executablePath: firefox } },
     },
   ],

@@ -31,6 +31,7 @@ test("over HTTPS, a link and single sign-on both sign in", IN_FIREFOX, async ({ 
     const url = `https://localhost:${new URL(service.url).port}`;
     const tls = `--agents 0 --tls-cert cert.pem --tls-key key.pem --url ${url}`;
     const oidc = `--oidc-issuer ${issuer} --oidc-client halocline --oidc-secret secret --oidc-role ocean=user`;
+    service.variables = { SSL_CERT_FILE: "certificate.pem" };
     await service.start(...`${tls} ${oidc}`.split(" "));
 
     const page = await context.newPage();

@@ -5,10 +5,9 @@ import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 
-export const repository = fileURLToPath(new URL("../../..", import.meta.url));
+export const repository = resolve(import.meta.dirname, "../../..");
 const binary =
   process.env.HALOCLINE ?? resolve(repository, process.env.CARGO_TARGET_DIR ?? "target", "debug/halocline");
 const env = { ...process.env, DATABASE_URL: undefined, HALOCLINE_URL: undefined, HALOCLINE_TOKEN: undefined };
@@ -18,6 +17,8 @@ export class Service {
   url = "";
   token = "";
   log = "";
+  /** Variables for the server alone. */
+  variables = {};
   private server?: ChildProcess;
 
   /** A second start takes the first one's port. */
@@ -25,7 +26,7 @@ export class Service {
     const address = this.url ? new URL(this.url).host : "127.0.0.1:0";
     const server = spawn(binary, ["serve", "--listen", address, ...options], {
       cwd: this.folder,
-      env,
+      env: { ...env, ...this.variables },
       stdio: ["ignore", "ignore", "pipe"],
     });
     this.server = server;

@@ -1012,7 +1012,7 @@ export interface components {
             agent: string;
             /** Format: date-time */
             ended_at?: string | null;
-            failure?: null | components["schemas"]["FailureKind"];
+            failure?: components["schemas"]["FailureKind"] | null;
             /** Format: int32 */
             gpus: number;
             message?: string | null;
@@ -1064,13 +1064,13 @@ export interface components {
             cells: number;
             /** Format: int64 */
             differing: number;
-            first?: null | components["schemas"]["Cell"];
+            first?: components["schemas"]["Cell"] | null;
             /**
              * Format: double
              * @description The largest absolute difference that is finite.
              */
             largest: number;
-            largest_at?: null | components["schemas"]["Cell"];
+            largest_at?: components["schemas"]["Cell"] | null;
             /**
              * Format: double
              * @description The root of the sum of the squares of the finite differences.
@@ -1156,7 +1156,7 @@ export interface components {
              * @description The program's status, as a shell would give it.
              */
             exit_code?: number | null;
-            failure?: null | components["schemas"]["FailureKind"];
+            failure?: components["schemas"]["FailureKind"] | null;
             /** Format: date-time */
             finished_at?: string | null;
             /** Format: uuid */
@@ -1164,7 +1164,7 @@ export interface components {
             name: string;
             /** @description Why the job waits, or why it did not succeed. */
             reason?: string | null;
-            scheduler?: null | components["schemas"]["SchedulerStatus"];
+            scheduler?: components["schemas"]["SchedulerStatus"] | null;
             spec: components["schemas"]["JobSpec"];
             /** Format: date-time */
             started_at?: string | null;
@@ -1307,7 +1307,7 @@ export interface components {
             /** @default null */
             scheduler?: components["schemas"]["SchedulerOptions"];
             /** @default null */
-            signal?: null | components["schemas"]["Warning"];
+            signal?: components["schemas"]["Warning"] | null;
             /**
              * @description One job for each entry. Those with the same flags share one compile.
              * @default []
@@ -1381,7 +1381,7 @@ export interface components {
         Outcome: {
             /** Format: int32 */
             exit_code?: number | null;
-            failure?: null | components["schemas"]["Failure"];
+            failure?: components["schemas"]["Failure"] | null;
         };
         /** @description The data of a `stdout`, `stderr` or `history` event. */
         Output: {
@@ -1448,7 +1448,7 @@ export interface components {
             title: string;
         };
         Progress: {
-            scheduler?: null | components["schemas"]["SchedulerStatus"];
+            scheduler?: components["schemas"]["SchedulerStatus"] | null;
             state: components["schemas"]["JobState"];
         };
         /** @description A limit that is null or left out does not apply. */
@@ -1566,7 +1566,7 @@ export interface components {
              *     Each part's file name is its path in the job's folder.
              */
             source: components["schemas"]["Binary"][];
-            spec?: null | components["schemas"]["JobSpec"];
+            spec?: components["schemas"]["JobSpec"] | null;
             /** @description The same for an `input`. */
             stored_input?: components["schemas"]["Binary"][] | null;
             /** @description In place of a `source` that `/v1/stored` knows: its hash, under its file name. */
@@ -1623,9 +1623,9 @@ export interface components {
             /** @default null */
             disabled?: boolean | null;
             /** @default null */
-            quota?: null | components["schemas"]["Quota"];
+            quota?: components["schemas"]["Quota"] | null;
             /** @default null */
-            role?: null | components["schemas"]["Role"];
+            role?: components["schemas"]["Role"] | null;
             /**
              * Format: int32
              * @default null
