@@ -59,7 +59,6 @@ workloads! {
     multigrid3d: [("chained_", 0.0)], simulated(1, 2);
     maxwell3d: [("_x", 0.8)], cpu(2, 3);
     seismic3d: [], cpu(1, 1);
-    lattice3d: [], cpu(1, 0);
 }
 
 #[test]
@@ -67,6 +66,15 @@ fn euler2d() {
     let program = workload("euler2d", &[("fused_", 0.8)], cpu(1, 2));
     let has_ring = |code: &String| code.contains("entry fused_") && code.contains("cp.async");
     assert!(program.generated().iter().any(has_ring));
+}
+
+#[test]
+fn lattice3d() {
+    let program = workload("lattice3d", &[], cpu(1, 0));
+    for ranks in [1, 2] {
+        let profile = profile_with(&program, simulated(ranks, 3), &[("HALOCLINE_VARIANT", "0")]);
+        assert!(share(&profile, "_rereading_x2") > 0.2, "{}", profile["kernels"]);
+    }
 }
 
 #[test]
