@@ -55,7 +55,7 @@ fn size(path: &Path) -> Result<u64> {
     Ok(found.len())
 }
 
-/// walkdir's own message gives the cause twice.
+/// walkdir's own message says only "i/o error for operation".
 fn found(entry: Result<walkdir::DirEntry, walkdir::Error>) -> Result<PathBuf> {
     entry.map(walkdir::DirEntry::into_path).map_err(|error| {
         match (error.path(), error.io_error()) {

@@ -41,7 +41,7 @@ fn a_users_own_agent_gets_all_of_their_jobs_that_it_fits_and_nobody_elses() {
 fn people_sign_on_through_a_provider_and_their_groups_decide_their_roles() {
     let folder = tempfile::tempdir().unwrap();
     let mut python = Command::new("python3");
-    python.args(["-c", include_str!("harness/provider.py")]).current_dir(&folder);
+    python.args(["-c", include_str!("harness/provider.py"), "https"]).current_dir(&folder);
     let provider = Daemon::start(python, folder.path().join("provider.log"));
     let issuer = until("the provider", || provider.log().strip_suffix('\n').map(str::to_owned));
     let public = "https://halocline.invalid";

@@ -22,7 +22,7 @@ test("over HTTPS, a link and single sign-on both sign in", IN_FIREFOX, async ({ 
   const cwd = service.folder;
   const request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost";
   execFileSync("openssl", request.split(" "), { cwd, stdio: "ignore" });
-  const provider = spawn("python3", [join(repository, "cli/tests/service/harness/provider.py")], { cwd });
+  const provider = spawn("python3", [join(repository, "cli/tests/service/harness/provider.py"), "http"], { cwd });
   const context = await browser.newContext({ ignoreHTTPSErrors: true });
   try {
     const issuer = String(await once(provider.stdout, "data")).trim();
@@ -31,7 +31,6 @@ test("over HTTPS, a link and single sign-on both sign in", IN_FIREFOX, async ({ 
     const url = `https://localhost:${new URL(service.url).port}`;
     const tls = `--agents 0 --tls-cert cert.pem --tls-key key.pem --url ${url}`;
     const oidc = `--oidc-issuer ${issuer} --oidc-client halocline --oidc-secret secret --oidc-role ocean=user`;
-    service.variables = { SSL_CERT_FILE: "certificate.pem" };
     await service.start(...`${tls} ${oidc}`.split(" "));
 
     const page = await context.newPage();

@@ -17,8 +17,6 @@ export class Service {
   url = "";
   token = "";
   log = "";
-  /** Variables for the server alone. */
-  variables = {};
   private server?: ChildProcess;
 
   /** A second start takes the first one's port. */
@@ -26,7 +24,7 @@ export class Service {
     const address = this.url ? new URL(this.url).host : "127.0.0.1:0";
     const server = spawn(binary, ["serve", "--listen", address, ...options], {
       cwd: this.folder,
-      env: { ...env, ...this.variables },
+      env,
       stdio: ["ignore", "ignore", "pipe"],
     });
     this.server = server;

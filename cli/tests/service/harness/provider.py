@@ -1,4 +1,7 @@
-"""An OpenID Connect provider on loopback, which signs everyone in with the claims in claims.json."""
+"""An OpenID Connect provider on loopback, which signs everyone in with the claims in claims.json.
+
+Its argument is `http` or `https`.
+"""
 
 import base64
 import hashlib
@@ -6,8 +9,9 @@ import json
 import signal
 import ssl
 import subprocess
+import sys
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -71,16 +75,17 @@ class Provider(BaseHTTPRequestHandler):
 requests: dict[str, dict[str, str]] = {}
 openssl("genrsa -out ours.pem 2048")
 openssl("genrsa -out another.pem 2048")
-server = ThreadingHTTPServer(("127.0.0.1", 0), Provider)
-openssl(
-    "req -x509 -key ours.pem -out certificate.pem -subj /CN=provider"
-    " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
-)
-tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-tls.load_cert_chain("certificate.pem", "ours.pem")
-# A browser may open a connection and leave it unused, so each shakes hands on its own thread.
-server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-issuer = f"https://127.0.0.1:{server.server_port}"
+server = HTTPServer(("127.0.0.1", 0), Provider)
+scheme = sys.argv[1]
+if scheme == "https":
+    openssl(
+        "req -x509 -key ours.pem -out certificate.pem -subj /CN=provider"
+        " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("certificate.pem", "ours.pem")
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+issuer = f"{scheme}://127.0.0.1:{server.server_port}"
 # The test stops it with SIGINT, which a shell has its background jobs ignore.
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 print(issuer, flush=True)
